@@ -1,0 +1,23 @@
+"""How does an MPI program scale, where does its time go, and what happens on more ranks?"""
+
+from typing import TYPE_CHECKING, Any
+
+from perfkit.errors import PerfkitError
+from perfkit.record.regions import count, region
+
+if TYPE_CHECKING:
+    from perfkit.record.job import Job
+    from perfkit.study import Study, fit, load
+
+__all__ = ["Job", "PerfkitError", "Study", "count", "fit", "load", "region"]
+
+# Loaded on first use, so that a rank that only marks regions never imports pandas.
+_LAZY = {"Job": "record.job", "Study": "study", "fit": "study", "load": "study"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'perfkit' has no attribute {name!r}")
+    from importlib import import_module
+
+    return getattr(import_module(f"perfkit.{_LAZY[name]}"), name)

@@ -1,0 +1,1 @@
+"""All that runs inside a rank. It needs only the standard library."""

@@ -1,0 +1,42 @@
+"""Ways to start real programs from a test."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+PROJECT = Path(__file__).parent.parent
+SHARED_DATA = PROJECT.parent / "shared" / "data"
+
+MPI_ENVIRONMENT = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "self,sm",
+    "OMPI_MCA_mpi_yield_when_idle": "1",
+    "OMP_NUM_THREADS": "1",
+}
+
+
+def execute(*command, status=0, timeout=300, env=None, **options):
+    """Run a command, require its exit status (None takes any), and return the finished process."""
+    done = subprocess.run(
+        [str(word) for word in command],
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+        env={**os.environ, **(env or {})},
+        **options,
+    )
+    assert status in (None, done.returncode), f"exit {done.returncode}\n{done.stdout}{done.stderr}"
+    return done
+
+
+def perfkit(*arguments, **options):
+    return execute(sys.executable, "-m", "perfkit", *arguments, **options)
+
+
+def mpi_python(ranks, *arguments, env=None, **options):
+    """Run Python on any number of ranks, whatever the number of cores."""
+    launch = ["mpiexec", "--oversubscribe", "--bind-to", "none", "-n", ranks, sys.executable]
+    return execute(*launch, *arguments, env={**MPI_ENVIRONMENT, **(env or {})}, **options)
