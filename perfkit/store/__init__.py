@@ -1,0 +1,1 @@
+"""The study format, and one reader per foreign format."""

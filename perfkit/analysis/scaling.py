@@ -1,0 +1,64 @@
+"""From runs to points: time with its interval, speedup, efficiency and cost."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from perfkit.errors import PerfkitError
+from perfkit.store.schema import CATEGORIES
+
+POINT = ["series", "ranks", "origin"]
+"""The columns that tell one point from another."""
+CONFIDENCE = 0.9
+
+
+def counted(runs: pd.DataFrame) -> pd.DataFrame:
+    """The runs that count in the statistics."""
+    return runs[runs["status"] == "ok"]
+
+
+def scaling(runs: pd.DataFrame, baseline: int | None = None) -> pd.DataFrame:
+    """One row per point. `baseline` is a rank count; by default each series' smallest."""
+    runs = counted(runs)
+    runs = runs.assign(
+        log_seconds=np.log(runs["seconds"]),
+        core_hours=runs["cores"].fillna(runs["ranks"] * runs["threads"])
+        * runs["wall_seconds"].fillna(runs["seconds"])
+        / 3600,
+    )
+    groups = runs.groupby(POINT, sort=False)
+    points = groups[["nodes", "threads", "kind", "parameters", "timer"]].first()
+    points["runs"] = groups.size()
+    points["seconds"] = groups["seconds"].median()
+
+    # Student's t on log times, stretched where need be to hold the median.
+    logs = groups["log_seconds"]
+    quantile = stdtrit(points["runs"] - 1, (1 + CONFIDENCE) / 2)
+    reach = quantile * logs.std() / np.sqrt(points["runs"])
+    points["low"] = np.minimum(np.exp(logs.mean() - reach), points["seconds"])
+    points["high"] = np.maximum(np.exp(logs.mean() + reach), points["seconds"])
+
+    points[["wall_seconds", "core_hours"]] = groups[["wall_seconds", "core_hours"]].median()
+    points[list(CATEGORIES)] = groups[list(CATEGORIES)].mean()
+    return with_speedup(in_order(points.reset_index()), baseline)
+
+
+def in_order(points: pd.DataFrame) -> pd.DataFrame:
+    """Series as they first appear, then by ranks, with a measured point before any other."""
+    keys = (points["origin"] != "measured", points["ranks"], pd.factorize(points["series"])[0])
+    return points.iloc[np.lexsort(keys)].reset_index(drop=True)
+
+
+def with_speedup(points: pd.DataFrame, baseline: int | None = None) -> pd.DataFrame:
+    """Add `baseline`, `speedup` and `efficiency`. A weak series' speedup is the scaled speedup."""
+    candidates = points if baseline is None else points[points["ranks"] == baseline]
+    bases = candidates.drop_duplicates("series").set_index("series")
+    for series in points["series"][~points["series"].isin(bases.index)].head(1):
+        have = ", ".join(map(str, points["ranks"][points["series"] == series].unique()))
+        raise PerfkitError(
+            f"Series {series!r} has no point at {baseline} to be the baseline. Choose from: {have}."
+        )
+    base = bases.loc[points["series"]].set_index(points.index)
+    growth = points["ranks"] / base["ranks"]
+    speedup = base["seconds"] / points["seconds"] * growth.where(points["kind"] == "weak", 1)
+    return points.assign(baseline=base["ranks"], speedup=speedup, efficiency=speedup / growth)

@@ -1,0 +1,48 @@
+"""Reads a study folder. Tables are read on demand, a run at a time."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from perfkit.record.job import RESULTS_FILE
+from perfkit.store.layout import Layout, damaged, read_tail
+from perfkit.store.schema import TABLES
+from perfkit.store.source import Source
+
+
+class StudyFolder(Source):
+    """The runs that were finished when it was opened."""
+
+    def __init__(self, root: Path) -> None:
+        self.layout = Layout(root)
+        sweeps = self.layout.read_manifest().get("sweeps", [])
+        super().__init__(root.resolve().name, self.layout.finished_runs(), sweeps=sweeps)
+
+    def _read(self, name: str, runs: list[int], columns: list[str]) -> pd.DataFrame:
+        parts = [TABLES[name].empty_table().select(columns)]
+        for path in (self.layout.table(name, run) for run in runs):
+            try:
+                parts.append(pq.ParquetFile(path).read(columns))
+            except FileNotFoundError:
+                continue  # a run has no file for a table in which it has no rows
+            except (pa.ArrowException, OSError) as error:
+                raise damaged(path, error) from error
+        rows: pd.DataFrame = pa.concat_tables(parts).to_pandas()
+        return rows
+
+    def results(self, run: int) -> list[dict[str, Any]]:
+        path = self.layout.results(run) / RESULTS_FILE
+        try:
+            return [json.loads(line) for line in path.read_bytes().splitlines()]
+        except FileNotFoundError:
+            return []
+        except ValueError as error:
+            raise damaged(path, error) from error
+
+    def last_output(self, run: int, lines: int = 20) -> str:
+        path = self.layout.output(run)
+        return read_tail(path, lines) if path.exists() else ""

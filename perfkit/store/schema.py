@@ -1,0 +1,108 @@
+"""The study format: its version, its tables and a run's record. See docs/format.md."""
+
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+FORMAT = 1
+CATEGORIES = ("solve", "communication", "io", "overhead", "startup")
+
+
+@dataclass
+class Run:
+    """One repeat of one point."""
+
+    run: int
+    series: str
+    """Names what the points that differ only in scale have in common."""
+    ranks: int
+    nodes: int | None = 1
+    threads: int = 1
+    kind: str = "strong"
+    parameters: str = "{}"
+    """A JSON object of the values that this run was given."""
+    origin: str = "measured"
+    repeat: int = 0
+    status: str = "ok"
+    """`ok` runs count. `warmup` and `profile` runs never do, and `failed` ones have a cause."""
+    cause: str | None = None
+    timer: str = "recorded"
+    """What `seconds` is: `recorded`, `program` (its own printed timer), `wall` or `imported`."""
+    seconds: float | None = None
+    wall_seconds: float | None = None
+    cores: int | None = None
+    """Cores allocated, which may be more than those used."""
+    started: float | None = None
+    solve: float | None = None
+    """This and the next four are mean seconds per rank, or None where not measured."""
+    communication: float | None = None
+    io: float | None = None
+    overhead: float | None = None
+    startup: float | None = None
+    warnings: list[str] = field(default_factory=list)
+
+
+def _table(**columns: pa.DataType) -> pa.Schema:
+    return pa.schema({"run": pa.int32(), **columns})
+
+
+_TEXT, _INT, _LONG, _FLOAT = pa.string(), pa.int32(), pa.int64(), pa.float64()
+
+# Columns of `timings` that repeat the run's record, so that the table stands alone.
+POINT_COLUMNS = {
+    "series": _TEXT,
+    "ranks": _INT,
+    "nodes": _INT,
+    "threads": _INT,
+    "kind": _TEXT,
+    "parameters": _TEXT,
+    "origin": _TEXT,
+    "repeat": _INT,
+}
+
+TABLES = {
+    # Self time. A region's MPI time is its child `MPI`, or `MPI-IO`.
+    "timings": _table(
+        **POINT_COLUMNS, rank=_INT, region=_TEXT, category=_TEXT, calls=_LONG, seconds=_FLOAT
+    ),
+    # `timings` reduced over ranks. `total_*` include children, less their startup.
+    "regions": _table(
+        region=_TEXT,
+        category=_TEXT,
+        calls=_FLOAT,
+        self_mean=_FLOAT,
+        self_max=_FLOAT,
+        total_mean=_FLOAT,
+        total_max=_FLOAT,
+        slowest_rank=_INT,
+    ),
+    # `seconds` is the time outside startup; `cores` lists the processors, as in "0,1".
+    "ranks": _table(
+        rank=_INT,
+        host=_TEXT,
+        cores=_TEXT,
+        seconds=_FLOAT,
+        **dict.fromkeys(CATEGORIES, _FLOAT),
+        cpu_seconds=_FLOAT,
+        peak_bytes=_LONG,
+    ),
+    # `seconds` is the mean of `steps` steps from `step` on; `steps` is 1 but in very long runs.
+    "steps": _table(rank=_INT, step=_LONG, steps=_LONG, seconds=_FLOAT),
+    "counters": _table(rank=_INT, region=_TEXT, name=_TEXT, calls=_LONG, value=_FLOAT),
+    # Threads that ran beside the rank's timeline.
+    "threads": _table(
+        rank=_INT, thread=_TEXT, region=_TEXT, category=_TEXT, calls=_LONG, seconds=_FLOAT
+    ),
+    # Every MPI call, startup included, by enclosing region and calling library.
+    "mpi": _table(
+        rank=_INT,
+        region=_TEXT,
+        function=_TEXT,
+        library=_TEXT,
+        calls=_LONG,
+        bytes=_LONG,
+        seconds=_FLOAT,
+    ),
+    # Point-to-point traffic between ranks of MPI_COMM_WORLD.
+    "messages": _table(source=_INT, destination=_INT, messages=_LONG, bytes=_LONG),
+}

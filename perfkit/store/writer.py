@@ -1,0 +1,117 @@
+"""Adds sweeps and runs to a study folder, so that a crash at any moment leaves it whole."""
+
+import fcntl
+import json
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from perfkit.errors import PerfkitError
+from perfkit.store.layout import Layout
+from perfkit.store.regions import summarise_regions
+from perfkit.store.schema import FORMAT, POINT_COLUMNS, TABLES, Run
+
+Columns = Mapping[str, Any]
+"""A table's columns by name, without those that the run's record holds."""
+
+
+@contextmanager
+def writing(root: Path) -> Iterator["StudyWriter"]:
+    """Open or create a study as its only writer."""
+    layout = Layout(root)
+    visible = root.is_dir() and any(not name.startswith(".") for name in os.listdir(root))
+    if root.is_file() or (visible and not layout.manifest.exists()):
+        raise PerfkitError(f"{root} holds other files and is not a study. Give a new --out folder.")
+    root.mkdir(parents=True, exist_ok=True)
+    with (root / ".lock").open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise PerfkitError(
+                f"Another sweep is writing to {root}. Wait for it, or give another --out folder."
+            ) from None
+        yield StudyWriter(layout)
+
+
+class StudyWriter:
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        if not layout.manifest.exists():
+            _replace(layout.manifest, _json({"format": FORMAT, "sweeps": []}))
+        self.sweeps: list[dict[str, Any]] = layout.read_manifest()["sweeps"]
+        self.runs = layout.finished_runs()
+        self._next_run = layout.next_run()
+
+    def add_sweep(self, sweep: dict[str, Any]) -> None:
+        self.sweeps.append(sweep)
+        _replace(self.layout.manifest, _json({"format": FORMAT, "sweeps": self.sweeps}))
+
+    def begin_run(self) -> int:
+        """Take a run number and make its scratch folder."""
+        run, self._next_run = self._next_run, self._next_run + 1
+        self.layout.scratch(run).mkdir(parents=True)
+        self.layout.output(run).parent.mkdir(exist_ok=True)
+        return run
+
+    def finish_run(self, run: Run, tables: Mapping[str, Columns]) -> None:
+        """Store a run. The last file written is the one that makes it visible."""
+        stored = {name: _arrow(name, run, columns) for name, columns in tables.items()}
+        timings = stored.pop("timings", None)
+        if run.status == "ok":
+            stored["regions"] = _arrow("regions", run, summarise_regions(timings))
+        for name, table in stored.items():
+            if table.num_rows:
+                _replace(self.layout.table(name, run.run), _parquet(table))
+        _replace(self.layout.record(run.run), _json(vars(run)))
+        if run.status == "ok":
+            _replace(self.layout.table("timings", run.run), _parquet(timings))
+        self.runs.append(run)
+        shutil.rmtree(self.layout.scratch(run.run), ignore_errors=True)
+
+    def abandon_run(self, run: int) -> None:
+        """Remove what an unfinished run left, except its output and results."""
+        for path in (self.layout.record(run), *(self.layout.table(name, run) for name in TABLES)):
+            path.unlink(missing_ok=True)
+        shutil.rmtree(self.layout.scratch(run), ignore_errors=True)
+
+    def unfinished_runs(self) -> list[int]:
+        """Runs that were begun, by this sweep or by one that was interrupted."""
+        finished = {run.run for run in self.runs}
+        begun = (int(path.name) for path in self.layout.scratch(0).parent.glob("[0-9]*"))
+        return sorted(run for run in begun if run not in finished)
+
+
+def _arrow(name: str, run: Run, columns: Columns) -> pa.Table:
+    schema = TABLES[name]
+    length = len(next(iter(columns.values())))
+    constants = ["run", *(POINT_COLUMNS if name == "timings" else ())]
+    filled = {
+        c: pa.repeat(pa.scalar(getattr(run, c), schema.field(c).type), length) for c in constants
+    }
+    return pa.table({**filled, **columns}, schema=schema)
+
+
+def _json(value: object) -> bytes:
+    return json.dumps(value, indent=1).encode()
+
+
+def _parquet(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression="zstd")
+    return bytes(sink.getvalue())
+
+
+def _replace(path: Path, content: bytes) -> None:
+    path.parent.mkdir(exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")  # matches no reader's *.parquet
+    with partial.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)

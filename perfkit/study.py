@@ -1,0 +1,58 @@
+"""The public face of store and analysis."""
+
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+
+from perfkit.analysis.regions import region_points, region_runs, solver_split
+from perfkit.analysis.scaling import POINT, scaling
+from perfkit.store.opening import open_source
+from perfkit.store.source import Source
+
+
+class Study:
+    """The runs of a study, or a user's own timings, as DataFrames."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+
+    def __repr__(self) -> str:
+        return f"<Study {self.source.name!r}: {len(self.runs)} runs>"
+
+    @property
+    def runs(self) -> pd.DataFrame:
+        """One row per run, failed ones included."""
+        return self.source.runs
+
+    @cached_property
+    def timings(self) -> pd.DataFrame:
+        """Self time by run, rank and region."""
+        return self.table("timings")
+
+    def table(self, name: str) -> pd.DataFrame:
+        """Any table of the study format, such as `steps`, `counters` or `mpi`."""
+        return self.source.table(name)
+
+    def scaling(self, *, baseline: int | None = None, region: str | None = None) -> pd.DataFrame:
+        """One row per point: time, interval, speedup, efficiency, cost and breakdown."""
+        if region is not None:
+            return scaling(region_runs(self.runs, self.run_regions, region), baseline)
+        points = scaling(self.runs, baseline)
+        return points.merge(solver_split(self.regions), on=POINT, how="left")
+
+    @cached_property
+    def run_regions(self) -> pd.DataFrame:
+        """One row per run and region."""
+        return self.table("regions")
+
+    @cached_property
+    def regions(self) -> pd.DataFrame:
+        """One row per point and region."""
+        return region_points(self.runs, self.run_regions)
+
+
+def load(path: str | PathLike[str]) -> Study:
+    """Open a study folder, or a file of timings."""
+    return Study(open_source(Path(path)))
