@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from perfkit.analysis.diagnosis import Diagnosis, diagnose
+from perfkit.analysis.efficiency import pop_metrics
 from perfkit.analysis.regions import region_points, region_runs, solver_split
 from perfkit.analysis.scaling import POINT, scaling
 from perfkit.store.opening import open_source
@@ -51,6 +53,17 @@ class Study:
     def regions(self) -> pd.DataFrame:
         """One row per point and region."""
         return region_points(self.runs, self.run_regions)
+
+    def efficiencies(self, *, baseline: int | None = None) -> pd.DataFrame:
+        """POP's metrics for each point whose communication was measured."""
+        ranks = self.source.table("ranks", columns=["run", "seconds", "communication"])
+        return pop_metrics(self.runs, ranks, scaling(self.runs, baseline))
+
+    def diagnose(self, *, baseline: int | None = None) -> list[Diagnosis]:
+        """For each series, at its largest point: the losses, and a verdict in plain sentences."""
+        points = scaling(self.runs, baseline)
+        points = points.merge(self.efficiencies(baseline=baseline), on=POINT, how="left")
+        return diagnose(self.source, points, self.regions)
 
 
 def load(path: str | PathLike[str]) -> Study:

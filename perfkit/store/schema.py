@@ -105,4 +105,28 @@ TABLES = {
     ),
     # Point-to-point traffic between ranks of MPI_COMM_WORLD.
     "messages": _table(source=_INT, destination=_INT, messages=_LONG, bytes=_LONG),
+    # From a whole trace: MPI time spent waiting for `late_rank`, which was in `late_region`.
+    "waits": _table(
+        rank=_INT, region=_TEXT, function=_TEXT, late_rank=_INT, late_region=_TEXT, seconds=_FLOAT
+    ),
+    # A trace's regions and MPI calls, in seconds from the launch. MPI calls have a `function`.
+    "timeline": _table(
+        rank=_INT,
+        start=_FLOAT,
+        end=_FLOAT,
+        depth=_INT,
+        region=_TEXT,
+        category=_TEXT,
+        function=_TEXT,
+    ),
+    # Scalene's seconds by line, as a mean over ranks, from a run whose status is `profile`.
+    "lines": _table(
+        file=_TEXT,
+        line=_INT,
+        code=_TEXT,
+        python=_FLOAT,
+        native=_FLOAT,
+        system=_FLOAT,
+        peak_bytes=_LONG,
+    ),
 }

@@ -1,0 +1,144 @@
+"""Where a point loses time, against perfect scaling from its baseline."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from perfkit.analysis.units import number
+
+# What counts as many small messages: a rank's calls, their mean size and their mean time.
+MANY_CALLS, SMALL_BYTES, BRIEF_SECONDS = 1000, 1024, 100e-6
+RECEIVING = ("MPI_Recv", "MPI_Mrecv", "MPI_Probe", "MPI_Mprobe", "MPI_Sendrecv", "MPI_Wait")
+
+
+@dataclass(frozen=True)
+class Loss:
+    kind: str
+    region: str
+    seconds: float
+    """What the run would gain if the loss were removed."""
+    detail: str
+    rank: int | None = None
+    """The rank that others wait for."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What is known of one point. Tables hold means over its runs."""
+
+    point: Any
+    """Its row of `scaling`, joined with its row of `pop_metrics` where it has one."""
+    regions: pd.DataFrame
+    baseline_regions: pd.DataFrame
+    mpi: pd.DataFrame
+    """Calls, bytes and seconds by region and function, as a mean over ranks."""
+    waits: pd.DataFrame
+    """Seconds by region, function, late rank and late region, as a mean over ranks."""
+
+
+def losses(evidence: Evidence) -> list[Loss]:
+    """Largest first."""
+    regions = evidence.regions.set_index("region")
+    is_mpi = regions.index.str.contains(r"(?:^|/)MPI$")
+    work = regions[(regions["category"] != "startup") & ~is_mpi]
+    uneven = list(_uneven_work(evidence, work))
+    found = [
+        *uneven,
+        *_communication(evidence, sum(loss.seconds for loss in uneven)),
+        *_unscaled_work(evidence, work[work["category"] != "overhead"]),
+        *_overhead(work),
+    ]
+    return sorted((loss for loss in found if loss.seconds > 0), key=lambda loss: -loss.seconds)
+
+
+def _uneven_work(evidence: Evidence, work: pd.DataFrame) -> Iterator[Loss]:
+    point = evidence.point
+    if point.ranks < 2 or pd.isna(point.useful_mean):
+        return
+    excess = work["self_max"] - work["self_mean"]
+    idle = point.elapsed - point.useful_mean
+    if excess.sum() > 1.1 * idle:
+        # Ranks are slow in different regions at the same time, so only the net excess costs.
+        excess *= (point.useful_max - point.useful_mean) / excess.sum()
+    call = _longest_call(evidence)
+    for path, seconds in excess.nlargest(10).items():
+        region: Any = work.loc[str(path)]
+        rank = int(region.slowest_rank)
+        others = (region.self_mean * point.ranks - region.self_max) / (point.ranks - 1)
+        detail = (
+            f"rank {rank} spends {number(region.self_max)} s there, "
+            f"the others {number(max(round(others, 9), 0))} s"
+        )
+        kind = "serial section" if others < 0.05 * region.self_max else "load imbalance"
+        if call is not None and call.seconds > seconds / 2:
+            detail += f", and they wait in {call.function}{_within(call.region)}"
+            kind = "late sender" if call.function.startswith(RECEIVING) else kind
+        yield Loss(kind, str(path), seconds, detail, rank)
+
+
+def _communication(evidence: Evidence, uneven: float) -> Iterator[Loss]:
+    """MPI time that uneven work does not explain."""
+    point, call = evidence.point, _longest_call(evidence)
+    if call is None or pd.isna(point.useful_mean):
+        return
+    seconds = min(point.elapsed - point.useful_mean - uneven, point.communication)
+    size, each = call.bytes / call.calls, call.seconds / call.calls
+    traffic = f"{number(call.calls)} calls of {call.function} per rank"
+    traffic += f", of {number(size)} bytes each," if size else ""
+    traffic += f" take {number(call.seconds)} s"
+    if call.calls >= MANY_CALLS and size < SMALL_BYTES and each < BRIEF_SECONDS:
+        yield Loss("many small messages", call.region, seconds, traffic)
+        return
+    waiting = min(seconds, max(0.0, evidence.waits["seconds"].sum() - uneven))
+    if waiting:
+        wait: Any = evidence.waits.nlargest(1, "seconds").iloc[0]
+        kind = "late sender" if wait.function.startswith(RECEIVING) else "waiting in turn"
+        detail = (
+            f"ranks wait in {wait.function}{_within(wait.region)}, "
+            f"longest for rank {wait.late_rank}"
+        )
+        yield Loss(kind, wait.late_region, waiting, detail, int(wait.late_rank))
+    yield Loss("communication", call.region, seconds - waiting, traffic)
+
+
+def _unscaled_work(evidence: Evidence, work: pd.DataFrame) -> Iterator[Loss]:
+    point = evidence.point
+    if point.ranks <= point.baseline:
+        return
+    before = evidence.baseline_regions.set_index("region")["self_mean"].reindex(work.index)
+    before = before.fillna(0)
+    ideal = before * (point.baseline / point.ranks if point.kind == "strong" else 1)
+    for path, seconds in (work["self_mean"] - ideal).nlargest(10).items():
+        was, now = before[str(path)], work["self_mean"][str(path)]
+        flat = point.kind == "strong" and 0.9 * was < now < 1.1 * was
+        detail = (
+            f"each rank spends {number(now)} s there, "
+            f"where perfect scaling would take {number(ideal[str(path)])} s"
+        )
+        yield Loss("serial section" if flat else "poorly scaling work", str(path), seconds, detail)
+
+
+def _overhead(work: pd.DataFrame) -> Iterator[Loss]:
+    spent = work["self_mean"][work["category"] == "overhead"]
+    if len(spent):
+        solving = work["self_mean"][work["category"] == "solve"].sum()
+        detail = (
+            f"each rank spends {number(spent.sum())} s around {number(solving)} s of numerical work"
+        )
+        yield Loss("overhead", str(spent.idxmax()), spent.sum(), detail)
+
+
+def _longest_call(evidence: Evidence) -> Any:
+    """The function that takes longest in the region with the most MPI time outside startup."""
+    regions = evidence.regions[evidence.regions["category"] == "communication"]
+    for path in regions.sort_values("self_mean", ascending=False)["region"]:
+        calls = evidence.mpi[evidence.mpi["region"] == path.rpartition("/")[0]]
+        if len(calls):
+            return calls.nlargest(1, "seconds").iloc[0]
+    return None
+
+
+def _within(region: str) -> str:
+    return f" in '{region}'" if region else ""
