@@ -3,6 +3,7 @@
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -11,6 +12,7 @@ from perfkit.analysis.efficiency import pop_metrics
 from perfkit.analysis.regions import region_points, region_runs, solver_split
 from perfkit.analysis.scaling import POINT, scaling
 from perfkit.store.opening import open_source
+from perfkit.store.readers.options import Reading
 from perfkit.store.source import Source
 
 
@@ -66,6 +68,10 @@ class Study:
         return diagnose(self.source, points, self.regions)
 
 
-def load(path: str | PathLike[str]) -> Study:
-    """Open a study folder, or a file of timings."""
-    return Study(open_source(Path(path)))
+def load(path: str | PathLike[str], **options: Any) -> Study:
+    """Open a study folder, or a file of timings.
+
+    `options` say how to read a file, as on the command line: `weak=True`, `time_column="wall"`,
+    `where={"solver": "cg"}`. See docs/importing.md.
+    """
+    return Study(open_source(Path(path), Reading(**options)))

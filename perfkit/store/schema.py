@@ -105,6 +105,17 @@ TABLES = {
     ),
     # Point-to-point traffic between ranks of MPI_COMM_WORLD.
     "messages": _table(source=_INT, destination=_INT, messages=_LONG, bytes=_LONG),
+    # Programs that ran side by side. `start` and `stop` are seconds from the run's earliest start,
+    # null for one that never got there. `reason` says why one is not `counted` in the throughput.
+    "instances": _table(
+        job=_INT,
+        instance=_INT,
+        seed=_LONG,
+        start=_FLOAT,
+        stop=_FLOAT,
+        counted=pa.bool_(),
+        reason=_TEXT,
+    ),
     # From a whole trace: MPI time spent waiting for `late_rank`, which was in `late_region`.
     "waits": _table(
         rank=_INT, region=_TEXT, function=_TEXT, late_rank=_INT, late_region=_TEXT, seconds=_FLOAT

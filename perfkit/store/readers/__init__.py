@@ -1,0 +1,1 @@
+"""One reader per foreign format. See docs/importing.md."""

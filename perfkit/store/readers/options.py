@@ -1,0 +1,26 @@
+"""What a user can say about a file that does not say it itself."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Reading:
+    """The keywords of `perfkit.load`, and the options of every command that takes a SOURCE."""
+
+    weak: bool | None = None
+    ranks_column: str | None = None
+    time_column: Sequence[str] = ()
+    rate_column: Sequence[str] = ()
+    series_column: Sequence[str] = ()
+    ignore_column: Sequence[str] = ()
+    where: Mapping[str, object] = field(default_factory=dict)
+    time_unit: str | None = None
+    decimal: str | None = None
+    sheet: str | None = None
+    assume_ranks: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if name != "ranks_column" and name.endswith("_column") and isinstance(value, str):
+                setattr(self, name, [value])
