@@ -1,0 +1,102 @@
+"""Messages between two ranks. Backward, each travels the other way."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from mpi4py import MPI
+
+from perfkit import PerfkitError
+from perfkit.adjoint._operation import Array, Operation, communicator
+
+Like = jax.Array | jax.ShapeDtypeStruct | Array
+
+
+def send(x: Any, dest: int | None, *, tag: int = 0, comm: MPI.Comm | None = None) -> None:
+    """Send `x` to `dest`. Backward, receive its gradient."""
+    x = jnp.asarray(x)
+    _exchange("send", x, dest, None, _nothing(x), tag, communicator(comm))
+
+
+def recv(
+    like: Like, source: int | None, *, tag: int = 0, comm: MPI.Comm | None = None
+) -> jax.Array:
+    """Receive an array with the shape and type of `like`. Backward, send back its gradient."""
+    result = _described(like)
+    empty = jnp.zeros(0, result.dtype)
+    return _exchange("recv", empty, None, source, result, tag, communicator(comm))
+
+
+def sendrecv(
+    x: Any,
+    dest: int | None,
+    source: int | None,
+    *,
+    like: Like | None = None,
+    tag: int = 0,
+    comm: MPI.Comm | None = None,
+) -> jax.Array:
+    """Send `x` to `dest` while receiving from `source`. A source of None gives zeros."""
+    x = jnp.asarray(x)
+    result = _described(x if like is None else like)
+    if result.dtype != x.dtype:
+        raise PerfkitError(
+            f"sendrecv would send {x.dtype} and receive {result.dtype}. "
+            "Use one type, or send and recv."
+        )
+    return _exchange("sendrecv", x, dest, source, result, tag, communicator(comm))
+
+
+def as_bytes(x: Array) -> Array:
+    """The memory of a contiguous array, in a type that MPI knows."""
+    return x.reshape(-1).view(np.uint8)
+
+
+def _exchange(
+    name: str,
+    x: jax.Array,
+    dest: int | None,
+    source: int | None,
+    result: jax.ShapeDtypeStruct,
+    tag: int,
+    comm: MPI.Comm,
+) -> jax.Array:
+    to, origin = _peer("dest", dest, comm), _peer("source", source, comm)
+    if tag < 0:
+        raise PerfkitError(f"tag is {tag}. Name the tag, so that the gradient can find its way.")
+    status = MPI.Status()
+
+    def run(out: Array, x: Array) -> None:
+        comm.Sendrecv(as_bytes(x), to, tag, as_bytes(out), origin, tag, status)
+        if origin == MPI.PROC_NULL:
+            out.fill(0)
+        elif status.Get_count() != out.nbytes:
+            raise PerfkitError(
+                f"Rank {origin} sent {status.Get_count()} bytes where {name} expected "
+                f"{out.nbytes}. Receive with the sender's shape and type."
+            )
+
+    sent = _described(x)
+    reverse = {"send": "recv", "recv": "send"}.get(name, name)
+    return Operation(
+        name, run, result, lambda y: [_exchange(reverse, y, source, dest, sent, tag, comm)]
+    )(x)
+
+
+def _peer(role: str, rank: int | None, comm: MPI.Comm) -> int:
+    if rank is None or rank == MPI.PROC_NULL:
+        return MPI.PROC_NULL
+    if rank not in range(comm.size):
+        raise PerfkitError(
+            f"{role} is {rank!r}. Choose a rank from 0 to {comm.size - 1}, or None for no rank."
+        )
+    return int(rank)
+
+
+def _described(like: Like) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(getattr(like, "shape", ()), jnp.result_type(like))
+
+
+def _nothing(like: jax.Array) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct((0,), like.dtype)
