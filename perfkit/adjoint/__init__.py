@@ -7,16 +7,21 @@ sum over the ranks of what each rank's function returns.
 from perfkit.adjoint._collectives import allgather, allreduce, bcast, gather, reduce, scatter
 from perfkit.adjoint._halo import halo_exchange
 from perfkit.adjoint._messages import recv, send, sendrecv
+from perfkit.adjoint._minimize import minimize
+from perfkit.adjoint._sparse import SparseMatrix, solve
 
 __all__ = [
+    "SparseMatrix",
     "allgather",
     "allreduce",
     "bcast",
     "gather",
     "halo_exchange",
+    "minimize",
     "recv",
     "reduce",
     "scatter",
     "send",
     "sendrecv",
+    "solve",
 ]

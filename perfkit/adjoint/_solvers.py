@@ -1,0 +1,200 @@
+"""Linear solvers on Hypre's BoomerAMG. Every decision is taken alike on all ranks."""
+
+from itertools import count as counter
+from math import ceil, log
+from typing import Any
+
+import numpy as np
+from petsc4py import PETSc
+
+from perfkit import PerfkitError, count, region
+from perfkit.adjoint._history import History
+from perfkit.adjoint._operation import Array
+from perfkit.adjoint._petsc import Assembled
+
+SETUP_CYCLES = 15  # building a hierarchy costs about as much as this many iterations
+# Gauss-Seidel forward on the way down and backward on the way up: symmetric, at half the sweeps.
+CHEAP_CYCLE = {"relax_type_down": "SOR/Jacobi", "relax_type_up": "backward-SOR/Jacobi"}
+_prefixes = (f"perfkit{n}_" for n in counter())
+
+
+def solver(assembled: Assembled, method: str, rtol: float, max_iterations: int) -> "Solver":
+    kind = ReusingSolver if method == "cg" else Solver
+    return kind(assembled, method, rtol, max_iterations)
+
+
+class Solver:
+    """Builds a hierarchy for each solve, on an explicit transpose for the adjoint."""
+
+    def __init__(self, assembled: Assembled, method: str, rtol: float, max_iterations: int) -> None:
+        self.assembled, self.matrix, self.comm = assembled, assembled.matrix, assembled.comm
+        self.method, self.rtol, self.max_iterations = method, rtol, max_iterations
+
+    def solve(self, right_side: Array, transpose: bool) -> Array:
+        b = self.assembled.vector(np.array(right_side, float))
+        x = self.assembled.vector(np.zeros(len(right_side)))
+        size = b.norm()
+        if not np.isfinite(size):
+            raise self._failure(transpose, "its right-hand side is not finite. Check its inputs.")
+        if size:
+            iterations = self._iterate(b, x, transpose)
+            count("iterations", iterations)
+            self._check(b, x, transpose, iterations)
+        return np.asarray(x.array_r)
+
+    def _iterate(self, b: Any, x: Any, transpose: bool) -> int:
+        self._require_usable(transpose)
+        matrix = self.matrix
+        if transpose:
+            with region("transpose"):
+                matrix = self.matrix.transpose(PETSc.Mat())
+        with region("solver", "solve"):
+            ksp = self._ksp("richardson" if self.method == "amg" else self.method, matrix)
+            _boomeramg(ksp.pc)
+            ksp.solve(b, x)
+            iterations: int = ksp.its
+            ksp.destroy()
+        if transpose:
+            matrix.destroy()
+        return iterations
+
+    def _ksp(self, kind: str, matrix: Any) -> Any:
+        ksp = PETSc.KSP().create(self.comm)
+        ksp.setOperators(matrix)
+        ksp.setType(kind)
+        ksp.setTolerances(rtol=self.rtol, atol=0, max_it=self.max_iterations)
+        if kind != "richardson":  # which hands the whole iteration to Hypre
+            ksp.setNormType(PETSc.KSP.NormType.UNPRECONDITIONED)
+        return ksp
+
+    def _require_usable(self, transpose: bool) -> None:
+        if not np.isfinite(self.matrix.norm()):
+            raise self._failure(transpose, "its matrix is not finite. Check its inputs.")
+        diagonal = self.matrix.getDiagonal()
+        diagonal.abs()
+        smallest = diagonal.min()[1]
+        diagonal.destroy()
+        if not smallest:
+            raise self._failure(
+                transpose, "multigrid needs a diagonal without zeros. Reorder the equations."
+            )
+
+    def _check(self, b: Any, x: Any, transpose: bool, iterations: int) -> None:
+        """Judge by the true residual, with room for the rounding in a recurrence."""
+        residual = self.assembled.residual(b, x, transpose) / b.norm()
+        if not residual <= 2 * self.rtol:
+            other = "" if self.method == "gmres" else ", or use method='gmres'"
+            needs = " and is symmetric positive definite" if self.method == "cg" else ""
+            raise self._failure(
+                transpose,
+                f"after {iterations} iterations of {self.method}, the relative residual is "
+                f"{residual:.2g} and rtol is {self.rtol:g}. Check that the matrix is regular"
+                f"{needs}, raise max_iterations or rtol{other}.",
+            )
+
+    @staticmethod
+    def _failure(transpose: bool, why: str) -> PerfkitError:
+        return PerfkitError(f"The {'adjoint ' * transpose}solve did not converge: {why}")
+
+
+class ReusingSolver(Solver):
+    """Conjugate gradients from the best mix of earlier solutions, on an earlier hierarchy.
+
+    The hierarchy is rebuilt once the iterations lost to its age would have paid for a new one. The
+    adjoint solve uses the matrix itself, and is then checked against the transpose.
+    """
+
+    def __init__(self, *settings: Any) -> None:
+        super().__init__(*settings)
+        self.histories = History(self.assembled), History(self.assembled)
+        self.ksp = self._ksp("cg", self.matrix)
+        self.ksp.setInitialGuessNonzero(True)
+        self.ksp.setConvergenceHistory(self.max_iterations + 1, reset=True)
+        self.cycle = _RescaledCycle(self.matrix)
+        self.ksp.pc.setType("python")
+        self.ksp.pc.setPythonContext(self.cycle)
+        self.rate = 0.0  # the residual's fall per iteration, in e-folds, on the new hierarchy
+        self.lost = SETUP_CYCLES
+
+    def _iterate(self, b: Any, x: Any, transpose: bool) -> int:
+        with region("solver", "solve"):
+            history, iterations = self.histories[transpose], 0
+            x.array_w[...] = guess = history.guess(b.array_r)
+            if self.lost < SETUP_CYCLES:
+                iterations = self._on_old_hierarchy(b, x)
+                if self.ksp.reason <= 0:
+                    x.array_w[...] = guess
+            if (not iterations and self.lost >= SETUP_CYCLES) or self.ksp.reason <= 0:
+                iterations += self._on_new_hierarchy(b, x, transpose)
+            if self.ksp.reason > 0 and iterations:
+                history.add(x.array_r, guess)
+        return iterations
+
+    def _on_old_hierarchy(self, b: Any, x: Any) -> int:
+        patience = ceil(-log(self.rtol) / self.rate) + SETUP_CYCLES
+        iterations, fall = self._run(b, x, min(patience, self.max_iterations))
+        self.lost += max(0, iterations - ceil(fall / self.rate) - 1)
+        return iterations
+
+    def _on_new_hierarchy(self, b: Any, x: Any, transpose: bool) -> int:
+        self.lost = SETUP_CYCLES
+        self._require_usable(transpose)
+        self.cycle.rebuild()
+        iterations, fall = self._run(b, x, self.max_iterations)
+        if fall:
+            self.rate, self.lost = fall / iterations, 0
+        return iterations
+
+    def _run(self, b: Any, x: Any, limit: int) -> tuple[int, float]:
+        self.cycle.rescale()
+        self.ksp.setTolerances(max_it=limit)
+        self.ksp.solve(b, x)
+        if self.ksp.reason <= 0 or not self.ksp.its:
+            return self.ksp.its, 0.0
+        first, *_, last = self.ksp.getConvergenceHistory()
+        return self.ksp.its, log(first / max(last, first * 1e-16))
+
+
+class _RescaledCycle:
+    """S B S, where B is a V-cycle for an earlier matrix and S² the ratio of the two diagonals.
+
+    A smooth change in a PDE's coefficient is nearly such a scaling, so B stays effective.
+    """
+
+    def __init__(self, matrix: Any) -> None:
+        self.matrix, self.amg = matrix, PETSc.PC()
+        self.diagonal, self.scale, self.work = (matrix.createVecLeft() for _ in range(3))
+
+    def rebuild(self) -> None:
+        self.amg.destroy()
+        self.amg.create(self.matrix.comm)
+        self.amg.setOperators(self.matrix)
+        _boomeramg(self.amg, **CHEAP_CYCLE)
+        self.amg.setReusePreconditioner(True)
+        self.matrix.getDiagonal(self.diagonal)
+
+    def rescale(self) -> None:
+        self.matrix.getDiagonal(self.work)
+        self.scale.pointwiseDivide(self.diagonal, self.work)
+        self.scale.sqrtabs()
+
+    def apply(self, _: Any, residual: Any, out: Any) -> None:
+        self.work.pointwiseMult(self.scale, residual)
+        self.amg.apply(self.work, out)
+        out.pointwiseMult(self.scale, out)
+
+
+def _boomeramg(pc: Any, **settings: str) -> None:
+    """Build the hierarchy. PETSc takes Hypre's settings only through its options database."""
+    prefix = next(_prefixes)
+    options = PETSc.Options(f"{prefix}pc_hypre_boomeramg_")
+    pc.setOptionsPrefix(prefix)
+    pc.setType("hypre")
+    for name, value in settings.items():
+        options[name] = value
+    pc.setFromOptions()
+    for name in settings:
+        del options[name]
+    with region("setup"):
+        pc.setUp()
+    count("hierarchies")
