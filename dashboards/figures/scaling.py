@@ -1,0 +1,166 @@
+"""Time, speedup and efficiency against scale."""
+
+from collections.abc import Iterator
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from perfkit.analysis.scaling import POINT
+from perfkit.analysis.units import counting, number, percent
+from perfkit.dashboards.figures import style
+from perfkit.dashboards.markup import Plot
+
+TITLES = {"seconds": "Time", "speedup": "Speedup", "efficiency": "Efficiency"}
+MOST_BOUNDARIES = 4  # past this, only the step from one node to several is marked
+
+
+def scaling_plot(
+    name: str, measure: str, points: pd.DataFrame, curves: pd.DataFrame, unit: str
+) -> Plot:
+    """`points` holds series of one kind, and `curves` their models, both from `with_ranges`."""
+    several = points["series"].nunique() > 1
+    traces: list[dict[str, Any]] = []
+    boundaries = []
+    for (series, rows), colour in zip(points.groupby("series", sort=False), cycle(style.LINES)):
+        group = {"legendgroup": str(series), "showlegend": False}
+        drawn = [
+            _ideal(rows, measure),
+            *_model(curves[curves["series"] == series], measure, colour),
+            *_points(rows, measure, colour, unit),
+        ]
+        traces += [{**trace, **group} for trace in drawn]
+        if several:
+            key = _key(style.label(series, 44), mode="lines", line={"color": colour, "width": 3})
+            traces.append({**key, "legendgroup": str(series)})
+        boundaries += [(*boundary, colour) for boundary in _node_boundaries(rows)]
+    traces += _keys(points, len(curves) > 0, style.MUTED if several else style.LINES[0])
+
+    weak = points["kind"].iloc[0] == "weak"
+    title = "Scaled speedup" if weak and measure == "speedup" else TITLES[measure]
+
+    def axes(log: bool) -> dict[str, Any]:
+        y = style.axis(title, log=log, rangemode="tozero")
+        if measure == "seconds":
+            y = style.axis("Seconds", log=log and not weak, rangemode="tozero")
+        elif measure == "efficiency":
+            top = 1.08 * max(1, points["efficiency"].max())
+            y = style.axis(title, tickformat=".0%", range=[0, top])
+        x = style.scale_axis(points["ranks"], unit, log=log)
+        return {"xaxis": x, "yaxis": y, **_boundary_marks(boundaries, log)}
+
+    return Plot(name, title, style.figure(traces, 350, showlegend=True, **axes(True)), axes(False))
+
+
+def _ideal(rows: pd.DataFrame, measure: str) -> dict[str, Any]:
+    base = rows[rows["ranks"] == rows["baseline"]].iloc[0]
+    ranks = np.geomspace(rows["ranks"].min(), rows["ranks"].max(), 60)
+    growth = ranks / base["ranks"]
+    ideal = {
+        "seconds": base["seconds"] / (growth if base["kind"] == "strong" else growth**0),
+        "speedup": growth,
+        "efficiency": growth**0,
+    }
+    return _line(ranks, ideal[measure], line={"color": style.RULE, "width": 1.5})
+
+
+def _model(curve: pd.DataFrame, measure: str, colour: str) -> Iterator[dict[str, Any]]:
+    if len(curve):
+        ranks, low, high = (curve[c] for c in ("ranks", f"{measure}_low", f"{measure}_high"))
+        band = {"fill": "toself", "fillcolor": style.tint(colour, 0.12), "line": {"width": 0}}
+        yield _line([*ranks, *ranks[::-1]], [*low, *high[::-1]], **band)
+        line = {"color": colour, "width": 1.2, "dash": style.DASHES["predicted"]}
+        yield _line(ranks, curve[measure], line=line)
+
+
+def _points(rows: pd.DataFrame, measure: str, colour: str, unit: str) -> Iterator[dict[str, Any]]:
+    for origin, part in rows.groupby("origin", sort=False):
+        trace = {
+            **style.marks(str(origin), colour),
+            **style.hover(_describe(point, unit) for point in part.itertuples()),
+            "name": origin,
+            "x": part["ranks"].tolist(),
+            "y": part[measure].tolist(),
+        }
+        if origin == "predicted":
+            yield {**trace, "mode": "markers"}  # the band is its interval
+            continue
+        bars = {
+            "array": (part[f"{measure}_high"] - part[measure]).tolist(),
+            "arrayminus": (part[measure] - part[f"{measure}_low"]).tolist(),
+            "color": style.tint(colour, 0.6),
+            "thickness": 1.2,
+            "width": 3,
+        }
+        yield {**trace, "error_y": bars, "customdata": part[POINT].to_numpy().tolist()}
+
+
+def _describe(point: Any, unit: str) -> str:
+    nodes = f" on {counting(int(point.nodes), 'nodes')}" if _on_nodes(point, unit) else ""
+    interval = f" ({number(point.low)} to {number(point.high)})" if pd.notna(point.low) else ""
+    return (
+        f"{point.series}\n{counting(point.ranks, unit)}{nodes}, {point.origin}\n"
+        f"{number(point.seconds)} s{interval}\n"
+        f"speedup {number(point.speedup)}, efficiency {percent(point.efficiency)}"
+    )
+
+
+def _on_nodes(point: Any, unit: str) -> bool:
+    return unit != "nodes" and point.origin == "measured" and pd.notna(point.nodes)
+
+
+def _keys(points: pd.DataFrame, modelled: bool, colour: str) -> Iterator[dict[str, Any]]:
+    for origin in (o for o in style.SYMBOLS if o in set(points["origin"])):
+        yield _key(origin, **{**style.marks(origin, colour), "mode": "markers"})
+    if modelled:
+        line = {"color": colour, "width": 1.2, "dash": style.DASHES["predicted"]}
+        yield _key("model", mode="lines", line=line)
+    yield _key("ideal", mode="lines", line={"color": style.RULE, "width": 1.5})
+
+
+def _key(name: str, **look: Any) -> dict[str, Any]:
+    """An entry of the legend that draws nothing."""
+    return {"type": "scatter", **look, "name": name, "x": [None], "y": [None], "hoverinfo": "skip"}
+
+
+def _line(x: Any, y: Any, **look: Any) -> dict[str, Any]:
+    return {
+        "type": "scatter",
+        "mode": "lines",
+        "x": list(x),
+        "y": list(y),
+        "hoverinfo": "skip",
+        **look,
+    }
+
+
+def _node_boundaries(rows: pd.DataFrame) -> list[tuple[float, int]]:
+    """Where each node count that was used is full, as (ranks, nodes)."""
+    rows = rows[(rows["origin"] == "measured") & rows["nodes"].notna()]
+    per_node = np.ceil((rows["ranks"] / rows["nodes"]).max())
+    counts = sorted(map(int, rows["nodes"].unique()))[:-1]
+    if per_node == 1:
+        return []
+    return [(per_node * n, n) for n in (counts if len(counts) <= MOST_BOUNDARIES else counts[:1])]
+
+
+def _boundary_marks(boundaries: list[tuple[float, int, str]], log: bool) -> dict[str, Any]:
+    upright = {"type": "line", "layer": "below", "yref": "paper", "y0": 0, "y1": 1}
+    caption = {"yref": "paper", "y": 0, "showarrow": False, "textangle": -90, "xanchor": "right"}
+    distinct = {ranks: (nodes, colour) for ranks, nodes, colour in reversed(boundaries)}
+    return {
+        "shapes": [
+            {**upright, "x0": x, "x1": x, "line": {"color": style.tint(colour, 0.4), "width": 1}}
+            for x, (_, colour) in distinct.items()
+        ],
+        "annotations": [
+            {
+                **caption,
+                "x": np.log10(x) if log else x,
+                "text": counting(nodes, "nodes"),
+                "font": {"size": 10, "color": colour},
+            }
+            for x, (nodes, colour) in distinct.items()
+        ],
+    }

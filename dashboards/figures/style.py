@@ -1,0 +1,132 @@
+"""What all figures share: colours, type, axes and safe labels."""
+
+from collections.abc import Iterable, Sequence
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from perfkit.dashboards.markup import Figure
+
+INK, MUTED, RULE, GRID = "#1b2430", "#5b6675", "#b9c0ca", "#edf0f3"
+FONT = "Inter, system-ui, -apple-system, 'Segoe UI', Helvetica, Arial, sans-serif"
+
+# Okabe and Ito's colours, which stay apart under each common form of colour blindness.
+LINES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#56b4e9", "#e69f00", "#000000")
+CATEGORIES = {
+    "solve": ("Solve", "#0072b2"),
+    "communication": ("Communication", "#e69f00"),
+    "io": ("I/O", "#009e73"),
+    "overhead": ("Overhead", "#cc79a7"),
+    "startup": ("Startup", "#dde1e6"),
+}
+AMOUNTS = [[0, "#f3f7fb"], [0.35, "#9cc7e4"], [0.7, "#1f7fb9"], [1, "#08304f"]]
+DIFFERENCES = [[0, "#0072b2"], [0.5, "#f6f7f8"], [1, "#d55e00"]]
+SYMBOLS = {"measured": "circle", "emulated": "square", "predicted": "diamond"}
+DASHES = {"measured": "solid", "emulated": "6px,3px", "predicted": "2px,3px"}
+
+CONFIG = {
+    "displaylogo": False,
+    "showSendToCloud": False,
+    "showTips": False,
+    "responsive": True,
+    "modeBarButtons": [["zoom2d", "pan2d", "resetScale2d"]],
+}
+
+
+def label(text: object, width: int = 200) -> str:
+    """Text that Plotly shows as it is, though it reads HTML, `%{fields}` and `$TeX$` in labels."""
+    text = str(text)
+    if len(text) > width:
+        text = f"{text[: width // 3]}…{text[width // 3 + 1 - width :]}"
+    return escape(text, quote=False).replace("$", "&#36;").replace("%{", "%&#123;")
+
+
+def hover(texts: Iterable[str]) -> dict[str, Any]:
+    """A trace's hover boxes, from texts with one fact a line."""
+    boxes = ["<br>".join(map(label, text.split("\n"))) for text in texts]
+    return {"hovertext": boxes, "hoverinfo": "text"}
+
+
+def tint(colour: str, opacity: float) -> str:
+    red, green, blue = bytes.fromhex(colour[1:])
+    return f"rgba({red},{green},{blue},{opacity})"
+
+
+def marks(origin: str, colour: str) -> dict[str, Any]:
+    """Only a measured point is filled, and only measured points are joined by a solid line."""
+    fill = colour if origin == "measured" else "#fff"
+    outline = {"color": colour, "width": 1.5}
+    return {
+        "type": "scatter",
+        "mode": "lines+markers",
+        "cliponaxis": False,
+        "line": {"color": colour, "width": 2, "dash": DASHES[origin]},
+        "marker": {"symbol": SYMBOLS[origin], "size": 7, "color": fill, "line": outline},
+    }
+
+
+def axis(title: str = "", *, log: bool = False, **options: Any) -> dict[str, Any]:
+    return {
+        "title": {"text": label(title), "standoff": 8, "font": {"size": 12}},
+        "type": "log" if log else "linear",
+        "automargin": True,
+        "gridcolor": GRID,
+        "linecolor": RULE,
+        "zeroline": False,
+        "minorloglabels": "complete",
+        "exponentformat": "power",
+        "minexponent": 4,
+        "separatethousands": True,
+        "ticklabelstandoff": 4,
+        **options,
+    }
+
+
+def named_axis(names: Sequence[str], title: str = "", **options: Any) -> dict[str, Any]:
+    """An axis whose positions 0, 1, 2... have names."""
+    ticks = {"tickvals": list(range(len(names))), "ticktext": [label(n, 34) for n in names]}
+    return axis(title, showgrid=False, **ticks, **options)
+
+
+def scale_axis(counts: Iterable[int], unit: str, *, log: bool = True) -> dict[str, Any]:
+    """Rank counts, with ticks at as many of those run as there is room for."""
+    values = np.unique(list(counts))
+    places = np.log(values) if log else values
+    ticks, last = [], np.inf
+    for value, place in zip(values[::-1], places[::-1], strict=True):
+        if last - place >= np.ptp(places) * (0.06 + 0.022 * len(f"{value:,}")):
+            ticks.append(int(value))
+            last = place
+    title = unit[0].upper() + unit[1:]
+    return axis(title, log=log, tickvals=ticks, tickformat=",d", tickangle=0, showline=True)
+
+
+def figure(traces: Iterable[dict[str, Any]], height: int = 320, **layout: Any) -> Figure:
+    return {
+        "data": list(traces),
+        "layout": {
+            "height": height,
+            "font": {"family": FONT, "size": 11, "color": MUTED},
+            "margin": {"l": 8, "r": 14, "t": 18, "b": 8},
+            "paper_bgcolor": "#fff",
+            "plot_bgcolor": "#fff",
+            "hovermode": "closest",
+            "hoverlabel": {
+                "bgcolor": "#fff",
+                "bordercolor": RULE,
+                "align": "left",
+                "font": {"family": FONT, "size": 12, "color": INK},
+            },
+            "legend": {
+                "orientation": "h",
+                "traceorder": "normal",
+                "xref": "container",
+                "x": 0,
+                "y": 1.03,
+                "yanchor": "bottom",
+            },
+            "modebar": {"orientation": "v", "bgcolor": "rgba(255,255,255,0.8)"},
+            **layout,
+        },
+    }

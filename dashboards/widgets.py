@@ -1,0 +1,55 @@
+"""The pieces that sections are made of."""
+
+from collections.abc import Collection, Mapping, Sequence
+from urllib.parse import quote
+
+from perfkit.dashboards.markup import Content, Element, Plot, element, flatten
+
+
+def chart(plot: Plot, caption: str = "", *, wide: bool = False) -> Element:
+    saves = [
+        element("button", kind.upper(), data_format=kind, data_name=plot.name)
+        for kind in ("svg", "png")
+    ]
+    return card(plot.title, plot, caption=caption, saves=saves, wide=wide)
+
+
+def card(
+    title: str, content: Content, *, caption: str = "", saves: Content = None, wide: bool = False
+) -> Element:
+    heading = element("header", element("h4", title), element("span.saves", saves))
+    below = element("figcaption", caption) if caption else None
+    return element("figure.card.wide" if wide else "figure.card", heading, content, below)
+
+
+def group(title: str, content: Content, *, columns: int = 2, aside: str = "") -> Element | None:
+    """Cards under a subheading, or nothing where there are no cards."""
+    if not (cards := flatten(content)):
+        return None
+    heading = element("h3", title, element("small", aside) if aside else None) if title else None
+    return element("div.group", heading, element(f"div.cards.of-{columns}", cards))
+
+
+def table(columns: Mapping[str, Sequence[Content]], *, text: Collection[str] = ()) -> Element:
+    """Columns under their headings. Those named in `text` hold words, and the rest numbers."""
+    kinds = [".text" if heading in text else "" for heading in columns]
+    head = [element(f"th{k}", heading) for k, heading in zip(kinds, columns, strict=True)]
+    rows = [
+        element("tr", (element(f"td{k}", cell) for k, cell in zip(kinds, row, strict=True)))
+        for row in zip(*columns.values(), strict=True)
+    ]
+    parts = element("thead", element("tr", head)), element("tbody", rows)
+    return element("div.scrolls", element("table", parts))
+
+
+def facts(pairs: Mapping[str, str]) -> Element:
+    return element("dl", ((element("dt", k), element("dd", v)) for k, v in pairs.items()))
+
+
+def download(title: str, file_name: str, text: str) -> Element:
+    address = f"data:text/plain;charset=utf-8,{quote(text)}"
+    return element("a", title, href=address, download=file_name)
+
+
+def origin_tag(origin: str) -> Element:
+    return element(f"span.origin.{origin}", origin)
