@@ -1,38 +1,47 @@
 """Opens a SOURCE: a study folder, or timings that a user already has."""
 
+import json
 from pathlib import Path
-
-import pandas as pd
 
 from perfkit.errors import PerfkitError
 from perfkit.store.folder import StudyFolder
 from perfkit.store.layout import Layout
+from perfkit.store.readers.formats import read_file, read_files
 from perfkit.store.readers.options import Reading
-from perfkit.store.schema import Run
+from perfkit.store.readers.runs import to_source
+from perfkit.store.readers.table import Table, select
 from perfkit.store.source import Source
 
 
 def open_source(path: Path, reading: Reading | None = None) -> Source:
     reading = reading or Reading()
     if Layout(path).manifest.is_file():
-        return StudyFolder(path)
+        return _chosen_runs(StudyFolder(path), reading)
     if not path.exists():
         raise PerfkitError(f"{path} does not exist. Give a study folder or a file of timings.")
-    if path.is_dir():
-        raise PerfkitError(f"{path} is not a study. Give the folder that a sweep wrote.")
-    table = pd.read_csv(path, dtype={"series": str})
-    if not {"ranks", "seconds"} <= set(table.columns):
-        raise PerfkitError(f"{path} needs the columns ranks and seconds.")
-    if "kind" not in table:
-        table["kind"] = "weak" if reading.weak else "strong"
-    if "series" not in table:
-        table["series"] = table["kind"]
-    table["repeat"] = table.groupby(["series", "ranks"]).cumcount()
-    rows = zip(
-        *(table[c].tolist() for c in ["series", "ranks", "kind", "repeat", "seconds"]), strict=True
+    try:
+        if not path.is_dir():
+            return to_source(path.stem, read_file(path, reading), reading)
+        files = sorted(file for file in path.rglob("*") if file.is_file())
+        if table := read_files(files, reading):
+            return to_source(path.resolve().name, table, reading)
+    except PerfkitError as error:
+        raise PerfkitError(f"{path}: {error}") from error
+    raise PerfkitError(
+        f"{path} is not a study. Give the folder that a sweep wrote, or one file of timings."
     )
-    records = [
-        Run(run, series, ranks, None, kind=kind, repeat=repeat, timer="imported", seconds=seconds)
-        for run, (series, ranks, kind, repeat, seconds) in enumerate(rows)
-    ]
-    return Source(path.stem, records)
+
+
+def _chosen_runs(study: StudyFolder, reading: Reading) -> StudyFolder:
+    """A study says how it is to be read, so only `where` applies to it."""
+    if reading.where and study.records:
+        rows = [json.loads(run.parameters) | vars(run) for run in study.records]
+        kept = select(Table.of_rows(rows).cells, reading.where).index
+        study.records = [study.records[line - 1] for line in kept]
+    asked = "weak" if reading.weak else "strong"
+    if reading.weak is not None and any(run.kind != asked for run in study.records):
+        raise PerfkitError(
+            f"{study.name} has runs that were not swept as {asked} scaling. Leave out --{asked}, "
+            f"or choose runs with --where kind={asked}."
+        )
+    return study
