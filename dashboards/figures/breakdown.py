@@ -17,63 +17,61 @@ HATCHED = {"fgcolor": "#fff", "fillmode": "overlay", "size": 6, "solidity": 0.25
 def stacked_figure(points: pd.DataFrame, unit: str, *, shares: bool) -> Figure:
     """Mean seconds per rank by category, or each category's share. Emulated bars are hatched."""
     total = points[WORK].sum(axis=1)
-    emulated = points["origin"] != "measured"
+    hatching = ["" if origin == "measured" else "/" for origin in points["origin"]]
     traces: list[dict[str, Any]] = []
     for category in (c for c in WORK if points[c].sum() > 0):
         name, colour = style.CATEGORIES[category]
         share = points[category] / total
         facts = zip(points["ranks"], points["origin"], points[category], share, strict=True)
-        traces += [
-            {
-                "type": "bar",
-                "x": list(range(len(points))),
-                "y": (share if shares else points[category]).tolist(),
-                "marker": {
-                    "color": colour,
-                    "line": {"color": "#fff", "width": 0.5},
-                    "pattern": {"shape": ["/" if e else "" for e in emulated], **HATCHED},
-                },
-                "customdata": points[POINT].to_numpy().tolist(),
-                "legendgroup": category,
-                "showlegend": False,
-                **style.hover(
-                    f"{counting(ranks, unit)}, {origin}\n{name}: {number(s)} s ({percent(part)})"
-                    for ranks, origin, s, part in facts
-                ),
+        bars = {
+            "type": "bar",
+            "x": list(range(len(points))),
+            "y": (share if shares else points[category]).tolist(),
+            "marker": {
+                "color": colour,
+                "line": {"color": "#fff", "width": 0.5},
+                "pattern": {"shape": hatching, **HATCHED},
             },
-            {**_swatch(name, color=colour), "legendgroup": category},
-        ]
-    if emulated.any():
-        traces.append(_swatch("emulated", color=style.MUTED, pattern={"shape": "/", **HATCHED}))
+            "customdata": points[POINT].to_numpy().tolist(),
+            "legendgroup": name,
+            "showlegend": False,
+            **style.hover(
+                f"{counting(ranks, unit)}, {origin}\n{name}: {number(s)} s ({percent(part)})"
+                for ranks, origin, s, part in facts
+            ),
+        }
+        traces += [bars, style.swatch(name, colour)]
+    if any(hatching):
+        traces.append(style.swatch("emulated", style.MUTED, pattern={"shape": "/", **HATCHED}))
     y = style.axis("Share of time", tickformat=".0%") if shares else style.axis("Seconds per rank")
-    x = style.named_axis([f"{r:,}" for r in points["ranks"]], unit[0].upper() + unit[1:])
+    x = style.named_axis([f"{r:,}" for r in points["ranks"]], style.capital(unit))
     gap = 0.55 if len(points) < 4 else 0.25
     return style.figure(traces, xaxis=x, yaxis=y, barmode="stack", bargap=gap, showlegend=True)
 
 
-def parts_figure(points: pd.DataFrame, parts: Mapping[str, str], unit: str) -> Figure:
-    """A line for each column of seconds in `parts`, which maps it to its name."""
+def parts_figure(
+    points: pd.DataFrame, parts: Mapping[str, str], unit: str, *, fractions: bool = False
+) -> Figure:
+    """A line for each column of seconds, or of fractions, in `parts`, which gives its name."""
     traces = []
     for (column, name), colour in zip(parts.items(), style.LINES, strict=False):
         for origin, rows in points.dropna(subset=column).groupby("origin", sort=False):
-            facts = zip(rows["ranks"], rows[column], strict=True)
-            traces.append(
-                {
-                    **style.marks(str(origin), colour),
-                    "name": name if origin == "measured" else f"{name}, {origin}",
-                    "x": rows["ranks"].tolist(),
-                    "y": rows[column].tolist(),
-                    "customdata": rows[POINT].to_numpy().tolist(),
-                    **style.hover(
-                        f"{counting(r, unit)}, {origin}\n{name}: {number(s)} s" for r, s in facts
-                    ),
-                }
-            )
-    seconds = points[list(parts)]
-    log = bool(seconds.max().max() > 30 * seconds.min().min() > 0)
-    y = style.axis("Seconds per rank", log=log, rangemode="tozero")
+            spelt = [percent(v) if fractions else f"{number(v)} s" for v in rows[column]]
+            facts = zip(rows["ranks"], spelt, strict=True)
+            line = {
+                **style.marks(str(origin), colour),
+                **style.hover(f"{counting(r, unit)}, {origin}\n{name}: {v}" for r, v in facts),
+                "x": rows["ranks"].tolist(),
+                "y": rows[column].tolist(),
+                "customdata": rows[POINT].to_numpy().tolist(),
+            }
+            traces.append({**line, "legendgroup": name, "showlegend": False})
+        traces.append(style.key(name, line={"color": colour, "width": 3}))
+    if set(points["origin"]) != {"measured"}:
+        traces += style.origin_keys(points["origin"], style.MUTED)
+
+    values = points[list(parts)].stack().dropna()
+    y = style.value_axis("Seconds per rank", values, log=bool(values.max() > 30 * values.min() > 0))
+    if fractions:
+        y = style.axis("Efficiency", tickformat=".0%", rangemode="tozero")
     return style.figure(traces, xaxis=style.scale_axis(points["ranks"], unit), yaxis=y)
-
-
-def _swatch(name: str, **marker: Any) -> dict[str, Any]:
-    return {"type": "bar", "name": name, "x": [None], "y": [None], "marker": marker}

@@ -13,6 +13,8 @@ from perfkit.dashboards.figures import style
 from perfkit.dashboards.markup import Plot
 
 TITLES = {"seconds": "Time", "speedup": "Speedup", "efficiency": "Efficiency"}
+IDEAL = {"color": style.RULE, "width": 1.5}
+MODEL = {"width": 1.2, "dash": style.DASHES["predicted"]}
 MOST_BOUNDARIES = 4  # past this, only the step from one node to several is marked
 
 
@@ -24,7 +26,7 @@ def scaling_plot(
     traces: list[dict[str, Any]] = []
     boundaries = []
     for (series, rows), colour in zip(points.groupby("series", sort=False), cycle(style.LINES)):
-        group = {"legendgroup": str(series), "showlegend": False}
+        group = {"legendgroup": style.label(series), "showlegend": False}
         drawn = [
             _ideal(rows, measure),
             *_model(curves[curves["series"] == series], measure, colour),
@@ -32,21 +34,28 @@ def scaling_plot(
         ]
         traces += [{**trace, **group} for trace in drawn]
         if several:
-            key = _key(style.label(series, 44), mode="lines", line={"color": colour, "width": 3})
-            traces.append({**key, "legendgroup": str(series)})
+            key = style.key(style.label(series, 44), line={"color": colour, "width": 3})
+            traces.append({**key, "legendgroup": style.label(series)})
         boundaries += [(*boundary, colour) for boundary in _node_boundaries(rows)]
-    traces += _keys(points, len(curves) > 0, style.MUTED if several else style.LINES[0])
+    neutral = style.MUTED if several else style.LINES[0]
+    traces += style.origin_keys(points["origin"], neutral)
+    if len(curves):
+        traces.append(style.key("model", line={"color": neutral, **MODEL}))
+    traces.append(style.key("ideal", line=IDEAL))
 
     weak = points["kind"].iloc[0] == "weak"
     title = "Scaled speedup" if weak and measure == "speedup" else TITLES[measure]
 
+    heights = [y for trace in traces for y in trace["y"]]
+
     def axes(log: bool) -> dict[str, Any]:
-        y = style.axis(title, log=log, rangemode="tozero")
-        if measure == "seconds":
-            y = style.axis("Seconds", log=log and not weak, rangemode="tozero")
-        elif measure == "efficiency":
-            top = 1.08 * max(1, points["efficiency"].max())
-            y = style.axis(title, tickformat=".0%", range=[0, top])
+        if measure == "efficiency":
+            limits = {"include": 1.05, "clipmax": 1.15 * max(1, points["efficiency"].max())}
+            y = style.axis(title, tickformat=".0%", rangemode="tozero", autorangeoptions=limits)
+        elif measure == "seconds":
+            y = style.value_axis("Seconds", heights, log=log and not weak)
+        else:
+            y = style.value_axis(title, heights, log=log)
         x = style.scale_axis(points["ranks"], unit, log=log)
         return {"xaxis": x, "yaxis": y, **_boundary_marks(boundaries, log)}
 
@@ -62,7 +71,7 @@ def _ideal(rows: pd.DataFrame, measure: str) -> dict[str, Any]:
         "speedup": growth,
         "efficiency": growth**0,
     }
-    return _line(ranks, ideal[measure], line={"color": style.RULE, "width": 1.5})
+    return _line(ranks, ideal[measure], line=IDEAL)
 
 
 def _model(curve: pd.DataFrame, measure: str, colour: str) -> Iterator[dict[str, Any]]:
@@ -70,8 +79,7 @@ def _model(curve: pd.DataFrame, measure: str, colour: str) -> Iterator[dict[str,
         ranks, low, high = (curve[c] for c in ("ranks", f"{measure}_low", f"{measure}_high"))
         band = {"fill": "toself", "fillcolor": style.tint(colour, 0.12), "line": {"width": 0}}
         yield _line([*ranks, *ranks[::-1]], [*low, *high[::-1]], **band)
-        line = {"color": colour, "width": 1.2, "dash": style.DASHES["predicted"]}
-        yield _line(ranks, curve[measure], line=line)
+        yield _line(ranks, curve[measure], line={"color": colour, **MODEL})
 
 
 def _points(rows: pd.DataFrame, measure: str, colour: str, unit: str) -> Iterator[dict[str, Any]]:
@@ -108,20 +116,6 @@ def _describe(point: Any, unit: str) -> str:
 
 def _on_nodes(point: Any, unit: str) -> bool:
     return unit != "nodes" and point.origin == "measured" and pd.notna(point.nodes)
-
-
-def _keys(points: pd.DataFrame, modelled: bool, colour: str) -> Iterator[dict[str, Any]]:
-    for origin in (o for o in style.SYMBOLS if o in set(points["origin"])):
-        yield _key(origin, **{**style.marks(origin, colour), "mode": "markers"})
-    if modelled:
-        line = {"color": colour, "width": 1.2, "dash": style.DASHES["predicted"]}
-        yield _key("model", mode="lines", line=line)
-    yield _key("ideal", mode="lines", line={"color": style.RULE, "width": 1.5})
-
-
-def _key(name: str, **look: Any) -> dict[str, Any]:
-    """An entry of the legend that draws nothing."""
-    return {"type": "scatter", **look, "name": name, "x": [None], "y": [None], "hoverinfo": "skip"}
 
 
 def _line(x: Any, y: Any, **look: Any) -> dict[str, Any]:

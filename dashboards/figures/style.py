@@ -1,5 +1,6 @@
 """What all figures share: colours, type, axes and safe labels."""
 
+from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from html import escape
 from typing import Any
@@ -66,21 +67,48 @@ def marks(origin: str, colour: str) -> dict[str, Any]:
     }
 
 
-def axis(title: str = "", *, log: bool = False, **options: Any) -> dict[str, Any]:
+def key(name: str, **look: Any) -> dict[str, Any]:
+    """An entry in the legend of a line chart, which draws nothing."""
+    nothing = {"x": [None], "y": [None], "hoverinfo": "skip", "mode": "lines"}
+    return {"type": "scatter", **nothing, "name": name, "legendgroup": name, **look}
+
+
+def origin_keys(origins: Iterable[str], colour: str) -> list[dict[str, Any]]:
+    present = set(origins)
+    return [
+        key(origin, mode="markers", marker=marks(origin, colour)["marker"])
+        for origin in SYMBOLS
+        if origin in present
+    ]
+
+
+def axis(title: str = "", **options: Any) -> dict[str, Any]:
     return {
         "title": {"text": label(title), "standoff": 8, "font": {"size": 12}},
-        "type": "log" if log else "linear",
+        "type": "linear",
         "automargin": True,
         "gridcolor": GRID,
         "linecolor": RULE,
         "zeroline": False,
-        "minorloglabels": "complete",
-        "exponentformat": "power",
-        "minexponent": 4,
+        "exponentformat": "e",
+        "minexponent": 5,
         "separatethousands": True,
         "ticklabelstandoff": 4,
         **options,
     }
+
+
+def value_axis(title: str, values: Any, *, log: bool) -> dict[str, Any]:
+    """From zero, or logarithmic with few enough ticks for the spread of `values`."""
+    values = np.asarray(values, float)
+    positive = values[np.isfinite(values) & (values > 0)]
+    if not log or not len(positive):
+        return axis(title, rangemode="tozero")
+    decades = np.ptp(np.log10(positive))
+    if decades > 2.6:
+        return axis(title, type="log", dtick=max(1, round(decades / 6)))
+    spelling = ",.4~r" if 1e-4 < positive.min() < 1e6 else ".3~e"
+    return axis(title, type="log", tickformat=spelling, dtick="D2" if decades > 0.7 else None)
 
 
 def named_axis(names: Sequence[str], title: str = "", **options: Any) -> dict[str, Any]:
@@ -98,8 +126,30 @@ def scale_axis(counts: Iterable[int], unit: str, *, log: bool = True) -> dict[st
         if last - place >= np.ptp(places) * (0.06 + 0.022 * len(f"{value:,}")):
             ticks.append(int(value))
             last = place
-    title = unit[0].upper() + unit[1:]
-    return axis(title, log=log, tickvals=ticks, tickformat=",d", tickangle=0, showline=True)
+    look = {"type": "log" if log else "linear", "tickformat": ",d", "tickangle": 0}
+    return axis(capital(unit), tickvals=ticks, showline=True, **look)
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def grid(values: Any) -> dict[str, str]:
+    """A 2-D array in Plotly's binary spelling, a quarter the size of its digits."""
+    values = np.ascontiguousarray(values, "<f4")
+    shape = ",".join(map(str, values.shape))
+    return {"dtype": "f4", "bdata": b64encode(values.tobytes()).decode(), "shape": shape}
+
+
+def colour_bar(title: str = "", **options: Any) -> dict[str, Any]:
+    heading = {"text": title, "side": "right", "font": {"size": 11}}
+    return {"title": heading, "thickness": 10, "outlinewidth": 0, "ypad": 0, **options}
+
+
+def swatch(name: str, colour: str, **marker: Any) -> dict[str, Any]:
+    """An entry in the legend of a bar chart, which draws nothing."""
+    look = {"marker": {"color": colour, **marker}, "hoverinfo": "skip"}
+    return {"type": "bar", "name": name, "legendgroup": name, "x": [None], "y": [None], **look}
 
 
 def figure(traces: Iterable[dict[str, Any]], height: int = 320, **layout: Any) -> Figure:
@@ -121,7 +171,6 @@ def figure(traces: Iterable[dict[str, Any]], height: int = 320, **layout: Any) -
             "legend": {
                 "orientation": "h",
                 "traceorder": "normal",
-                "xref": "container",
                 "x": 0,
                 "y": 1.03,
                 "yanchor": "bottom",
