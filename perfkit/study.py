@@ -11,7 +11,9 @@ from perfkit.analysis.diagnosis import Diagnosis, diagnose
 from perfkit.analysis.efficiency import pop_metrics
 from perfkit.analysis.regions import region_points, region_runs, solver_split
 from perfkit.analysis.scaling import POINT, scaling
+from perfkit.analysis.throughput import score
 from perfkit.store.opening import open_source
+from perfkit.store.readers.mlperf import LogFolder
 from perfkit.store.readers.options import Reading
 from perfkit.store.source import Source
 
@@ -74,4 +76,9 @@ def load(path: str | PathLike[str], **options: Any) -> Study:
     `options` say how to read a file, as on the command line: `weak=True`, `time_column="wall"`,
     `where={"solver": "cg"}`. See docs/importing.md.
     """
-    return Study(open_source(Path(path), Reading(**options)))
+    reading = Reading(**options)
+    source = open_source(Path(path), reading)
+    if isinstance(source, LogFolder):
+        result = score(source.logs, reading.weak)
+        source = source.with_score(result.instances, result.weak, result.lines())
+    return Study(source)

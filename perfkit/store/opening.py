@@ -7,6 +7,7 @@ from perfkit.errors import PerfkitError
 from perfkit.store.folder import StudyFolder
 from perfkit.store.layout import Layout
 from perfkit.store.readers.formats import read_file, read_files
+from perfkit.store.readers.mlperf import LogFolder, read_logs
 from perfkit.store.readers.options import Reading
 from perfkit.store.readers.runs import to_source
 from perfkit.store.readers.table import Table, select
@@ -22,13 +23,16 @@ def open_source(path: Path, reading: Reading | None = None) -> Source:
     try:
         if not path.is_dir():
             return to_source(path.stem, read_file(path, reading), reading)
+        if logs := read_logs(path):
+            return LogFolder(logs)
         files = sorted(file for file in path.rglob("*") if file.is_file())
         if table := read_files(files, reading):
             return to_source(path.resolve().name, table, reading)
     except PerfkitError as error:
         raise PerfkitError(f"{path}: {error}") from error
     raise PerfkitError(
-        f"{path} is not a study. Give the folder that a sweep wrote, or one file of timings."
+        f"{path} is not a study. Give the folder that a sweep wrote, one file of timings, or a "
+        "folder of Caliper, PETSc or MLPerf logs."
     )
 
 

@@ -155,7 +155,7 @@ def _table(measurements: Iterable[Measurement]) -> Table:
 
 
 def _trees(paths: dict[str, list[float]], whole: str | None) -> dict[str, dict[str, list[float]]]:
-    """Everything lies inside the whole run, if a region stands for it. Else each root is a series."""
+    """All lies inside the region that stands for the whole run. With none, a root is a series."""
     trees: dict[str, dict[str, list[float]]] = {}
     for path, values in paths.items():
         root = path.partition("/")[0]

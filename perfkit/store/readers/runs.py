@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import pandas as pd
@@ -42,7 +43,7 @@ def to_source(name: str, table: Table, reading: Reading) -> ImportedSource:
             rates = durations(values, "s", reading.decimal, table.semicolons)
             whole = rates * runs["ranks"] if _is_per_unit(measure) else rates
             runs["seconds"] = 1 / whole.where(whole > 0)
-            spelt.append(f"1 / {measure!r}, the seconds per unit of work,")
+            spelt.append(f"1 / {measure!r} (seconds per unit of work)")
         else:
             time_unit = columns.time_unit(measure, table, reading)
             runs["seconds"] = columns.seconds(values, time_unit, table, reading)
@@ -81,7 +82,7 @@ def to_source(name: str, table: Table, reading: Reading) -> ImportedSource:
 def _is_per_unit(name: str) -> bool:
     """As in "FOM per node"."""
     words = names.words(name)
-    return any(a == "per" and names.scale_unit(b) for a, b in zip(words, words[1:], strict=False))
+    return any(a == "per" and names.scale_unit(b) for a, b in pairwise(words))
 
 
 def _spelling(values: "pd.Series[str]", unit: str, table: Table) -> str:
