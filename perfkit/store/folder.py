@@ -1,6 +1,5 @@
 """Reads a study folder. Tables are read on demand, a run at a time."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +7,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from perfkit.record.job import RESULTS_FILE
 from perfkit.store.layout import Layout, damaged, read_tail
 from perfkit.store.schema import TABLES
 from perfkit.store.source import Source
@@ -35,13 +33,7 @@ class StudyFolder(Source):
         return rows
 
     def results(self, run: int) -> list[dict[str, Any]]:
-        path = self.layout.results(run) / RESULTS_FILE
-        try:
-            return [json.loads(line) for line in path.read_bytes().splitlines()]
-        except FileNotFoundError:
-            return []
-        except ValueError as error:
-            raise damaged(path, error) from error
+        return self.layout.read_results(run)
 
     def last_output(self, run: int, lines: int = 20) -> str:
         path = self.layout.output(run)

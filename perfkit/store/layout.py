@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from perfkit.errors import PerfkitError
+from perfkit.record.job import RESULTS_FILE
 from perfkit.store.schema import FORMAT, Run
 
 
@@ -56,6 +57,15 @@ class Layout:
             if run.status != "ok" or number in timed:
                 runs.append(run)
         return runs
+
+    def read_results(self, run: int) -> list[dict[str, Any]]:
+        path = self.results(run) / RESULTS_FILE
+        try:
+            return [json.loads(line) for line in path.read_bytes().splitlines()]
+        except FileNotFoundError:
+            return []
+        except ValueError as error:
+            raise damaged(path, error) from error
 
     def next_run(self) -> int:
         """A number that no run has had, finished or not."""

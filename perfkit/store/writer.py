@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,7 @@ Columns = Mapping[str, Any]
 @contextmanager
 def writing(root: Path) -> Iterator["StudyWriter"]:
     """Open or create a study as its only writer."""
-    layout = Layout(root)
+    layout = Layout(root.absolute())
     visible = root.is_dir() and any(not name.startswith(".") for name in os.listdir(root))
     if root.is_file() or (visible and not layout.manifest.exists()):
         raise PerfkitError(f"{root} holds other files and is not a study. Give a new --out folder.")
@@ -48,9 +48,10 @@ class StudyWriter:
         self.runs = layout.finished_runs()
         self._next_run = layout.next_run()
 
-    def add_sweep(self, sweep: dict[str, Any]) -> None:
-        self.sweeps.append(sweep)
-        _replace(self.layout.manifest, _json({"format": FORMAT, "sweeps": self.sweeps}))
+    def save_sweeps(self) -> None:
+        content = _json({"format": FORMAT, "sweeps": self.sweeps})
+        if content != self.layout.manifest.read_bytes():
+            _replace(self.layout.manifest, content)
 
     def begin_run(self) -> int:
         """Take a run number and make its scratch folder."""
@@ -72,13 +73,18 @@ class StudyWriter:
         if run.status == "ok":
             _replace(self.layout.table("timings", run.run), _parquet(timings))
         self.runs.append(run)
-        shutil.rmtree(self.layout.scratch(run.run), ignore_errors=True)
+        self._tidy(run.run)
 
     def abandon_run(self, run: int) -> None:
         """Remove what an unfinished run left, except its output and results."""
         for path in (self.layout.record(run), *(self.layout.table(name, run) for name in TABLES)):
             path.unlink(missing_ok=True)
+        self._tidy(run)
+
+    def _tidy(self, run: int) -> None:
         shutil.rmtree(self.layout.scratch(run), ignore_errors=True)
+        with suppress(OSError):
+            self.layout.results(run).rmdir()  # only if it is empty
 
     def unfinished_runs(self) -> list[int]:
         """Runs that were begun, by this sweep or by one that was interrupted."""

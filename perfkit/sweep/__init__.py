@@ -1,0 +1,1 @@
+"""Plan, launch and collect the runs of a study."""

@@ -1,0 +1,157 @@
+"""A study as text: for each series its scaling, its breakdown and the verdict."""
+
+import shutil
+import textwrap
+from collections.abc import Callable, Iterable
+
+import click
+import pandas as pd
+
+from perfkit.analysis.doubts import doubts
+from perfkit.analysis.lines import hot_lines
+from perfkit.analysis.scaling import POINT
+from perfkit.analysis.units import MISSING, cost_unit, counting, number, percent
+from perfkit.cli._output import print_table, printable
+from perfkit.store.schema import CATEGORIES
+from perfkit.study import Study
+
+TIMERS = {
+    "recorded": "the slowest rank's time outside startup",
+    "program": "the time that the program printed",
+    "wall": "the slowest process's wall time, since nothing could be recorded",
+}
+POP_HEADINGS = {
+    "load_balance": "load balance",
+    "communication_efficiency": "communication",
+    "parallel_efficiency": "parallel",
+    "computation_scaling": "computation scaling",
+}
+SHOWN_REGIONS = 8
+
+
+def print_summary(
+    study: Study, *, baseline: int | None = None, region: str | None = None, failures: bool = True
+) -> None:
+    unit = study.source.unit
+    points = study.scaling(baseline=baseline, region=region)
+    diagnoses = {}
+    if region is None:
+        points = points.merge(study.efficiencies(baseline=baseline), on=POINT, how="left")
+        diagnoses = {diagnosis.series: diagnosis for diagnosis in study.diagnose(baseline=baseline)}
+    lines = hot_lines(study.source)
+
+    for note in study.source.notes:
+        _paragraph(note)
+    for warning in doubts(study.runs, unit):
+        _paragraph(f"warning: {warning}", err=True)
+    if failures:
+        for run in study.runs[study.runs["status"] == "failed"].tail(10).to_dict("records"):
+            place = f"{run['series']}, {counting(run['ranks'], unit)}"
+            _paragraph(f"Run {run['run']} ({place}) failed. {run['cause']}", err=True)
+
+    for series, rows in points.groupby("series", sort=False):
+        first = rows.iloc[0]
+        against = f"{first['kind']} scaling against {counting(first['baseline'], unit)}"
+        click.secho(f"\n{printable(str(series))}: {against}", bold=True)
+        timed = f"the slowest rank's time in {region!r}" if region else TIMERS.get(first["timer"])
+        if timed:
+            click.echo(f"Seconds are {timed}.")
+        _print_scaling(rows, unit)
+        _print_breakdown(rows, unit)
+        if region is None:
+            _print_efficiencies(rows, unit)
+            _print_regions(study, rows.iloc[-1], unit)
+            _print_lines(lines[lines["series"] == series])
+            click.echo()
+            for sentence in diagnoses[str(series)].verdict:
+                _paragraph(sentence)
+
+
+def _print_scaling(rows: pd.DataFrame, unit: str) -> None:
+    intervals = zip(rows["low"], rows["high"], strict=True)
+    columns = {
+        unit: _cells(rows["ranks"], "{:,}".format),
+        **(
+            {"nodes": _cells(rows["nodes"], "{:,.0f}".format)}
+            if rows["nodes"].max() > 1 and unit != "nodes"
+            else {}
+        ),
+        "origin": list(rows["origin"]),
+        "runs": _cells(rows["runs"], str),
+        "seconds": _cells(rows["seconds"], number),
+        "90% interval": [
+            MISSING if pd.isna(a) else f"{number(a)} to {number(b)}" for a, b in intervals
+        ],
+        "speedup": _cells(rows["speedup"], number),
+        "efficiency": _cells(rows["efficiency"], percent),
+        **(
+            {"wall": _cells(rows["wall_seconds"], number)}
+            if rows["wall_seconds"].notna().any()
+            else {}
+        ),
+        cost_unit(unit): _cells(rows["core_hours"], number),
+    }
+    print_table(columns, left=["origin"])
+
+
+def _print_breakdown(rows: pd.DataFrame, unit: str) -> None:
+    if rows[list(CATEGORIES)].isna().all(axis=None):
+        return
+    columns = {name: _cells(rows[name], number, "not measured") for name in CATEGORIES}
+    if "outside_solver" in rows and rows["outside_solver"].notna().any():
+        columns["outside solver"] = _cells(rows["outside_solver"], number)
+    click.echo("\nMean seconds per rank")
+    print_table({**_scale(rows, unit), **columns}, left=["origin"])
+
+
+def _print_efficiencies(rows: pd.DataFrame, unit: str) -> None:
+    if rows["parallel_efficiency"].notna().any() and rows["ranks"].max() > 1:
+        click.echo("\nPOP efficiencies")
+        columns = {heading: _cells(rows[name], percent) for name, heading in POP_HEADINGS.items()}
+        print_table({**_scale(rows, unit), **columns}, left=["origin"])
+
+
+def _print_regions(study: Study, point: "pd.Series[float]", unit: str) -> None:
+    regions = study.regions
+    here = (regions[POINT] == point[POINT]).all(axis=1) & (regions["category"] != "startup")
+    if here.sum() > 1:
+        costly = regions[here].nlargest(SHOWN_REGIONS, "self_mean")
+        click.echo(f"\nCostliest regions on {counting(int(point['ranks']), unit)}, in self seconds")
+        columns = {
+            "mean": _cells(costly["self_mean"], number),
+            "slowest": _cells(costly["self_max"], number),
+            "calls": _cells(costly["calls"], "{:,.0f}".format),
+            "category": _cells(costly["category"], str),
+            "region": list(costly["region"]),
+        }
+        print_table(columns, left=["category", "region"])
+
+
+def _print_lines(lines: pd.DataFrame) -> None:
+    if len(lines):
+        click.echo(
+            f"\nHot lines under Scalene on {counting(lines['ranks'].iloc[0], 'ranks')}, in mean seconds"
+        )
+        columns = {name: _cells(lines[name], number) for name in ("python", "native", "system")}
+        if lines["peak_bytes"].notna().any():
+            columns["MiB"] = _cells(lines["peak_bytes"] / 2**20, number)
+        places = zip(lines["file"], lines["line"], lines["code"], strict=True)
+        columns["line"] = [
+            f"{file.rpartition('/')[2]}:{line}  {code[:60]}" for file, line, code in places
+        ]
+        print_table(columns, left=["line"])
+
+
+def _scale(rows: pd.DataFrame, unit: str) -> dict[str, list[str]]:
+    return {unit: _cells(rows["ranks"], "{:,}".format), "origin": list(rows["origin"])}
+
+
+def _cells(
+    values: Iterable[object], spell: Callable[..., str], missing: str = MISSING
+) -> list[str]:
+    return [missing if value is None or value != value else spell(value) for value in values]
+
+
+def _paragraph(text: str, err: bool = False) -> None:
+    width = shutil.get_terminal_size((10_000, 0)).columns  # piped text keeps its lines whole
+    click.echo(textwrap.fill(printable(text), width, break_on_hyphens=False), err=err)

@@ -1,0 +1,45 @@
+import sys
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from perfkit.cli._plan import WithProgram, carry_out, launch_options, options, read_plans
+from perfkit.errors import PerfkitError
+
+
+@click.command(cls=WithProgram)
+@click.argument("target", nargs=-1, metavar="[WORKLOAD | STUDY.toml]")
+@options(("--ranks", "N", "Ranks, which may be more than there are cores.  [default: 1]"))
+@launch_options
+def command(target: tuple[str, ...], dry_run: bool, **given: Any) -> None:
+    """Run a workload or a command once, for its result.
+
+    \b
+    perfkit run poisson --ranks 4 --set grid=200
+    """
+    plans, name = read_plans(target, given)
+    from perfkit.analysis.units import number
+    from perfkit.store.layout import Layout
+    from perfkit.sweep.sweep import Sweep
+
+    once = {"for_result": True, "per_rank": True, "until": None}
+    plans = [replace(p, ranks=p.ranks or (() if p.nodes else (1,)), **once) for p in plans]  # type: ignore[arg-type]
+    sweep = Sweep(plans, name)
+    if len(sweep.points) > 1:
+        raise PerfkitError("`run` takes one value of each option. Use `perfkit sweep` for several.")
+    run = carry_out(sweep, dry_run)[-1]
+    if run.seconds is None:
+        sys.exit(1)
+
+    layout = Layout(sweep.root)
+    for result in layout.read_results(run.run):
+        if result["form"] == "value":
+            value = result["value"]
+            click.echo(f"{result['name']}: {value if isinstance(value, str) else f'{value:.6g}'}")
+    for warning in run.warnings:
+        click.echo(f"warning: {warning}", err=True)
+    files = (
+        f", and its files in {layout.results(run.run)}" if layout.results(run.run).exists() else ""
+    )
+    click.echo(f"It took {number(run.seconds)} s. The run is in {sweep.root}{files}.", err=True)

@@ -1,0 +1,82 @@
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from perfkit.cli._output import print_json
+from perfkit.cli._source import reading_options
+from perfkit.errors import PerfkitError
+
+if TYPE_CHECKING:
+    from perfkit.study import Study
+
+
+@click.command()
+@click.argument("source", type=click.Path(path_type=Path))
+@click.option("--region", metavar="PATH", help="Show how this region scales, not the whole run.")
+@click.option("--baseline", type=int, metavar="RANKS", help="The point that speedup is against.")
+@click.option("--json", "form", flag_value="json", help="Print JSON.")
+@click.option("--csv", "form", flag_value="csv", help="Print the scaling table as CSV.")
+@click.option("--markdown", "form", flag_value="markdown", help="Print it as Markdown.")
+@click.option("--latex", "form", flag_value="latex", help="Print it as LaTeX.")
+@click.option("--extrap", "form", flag_value="extrap", help="Print the runs as Extra-P input.")
+@reading_options
+def command(
+    source: Path, region: str | None, baseline: int | None, form: str | None, **reading: Any
+) -> None:
+    """Print the scaling table, the breakdown and the verdict."""
+    from perfkit.store import export
+    from perfkit.study import load
+
+    study = load(source, **reading)
+    if not (study.runs["status"] == "ok").any():
+        causes = study.runs["cause"].dropna()
+        last = f" The last one failed: {causes.iloc[-1]}" if len(causes) else ""
+        raise PerfkitError(f"{source} has no finished run to show. Run its sweep again.{last}")
+    if form == "json":
+        print_json(_as_json(study, baseline, region))
+    elif form == "extrap":
+        click.echo(export.to_extrap(study.source), nl=False)
+    elif form:
+        points = study.scaling(baseline=baseline, region=region)
+        if form != "csv":
+            shown = ["series", "ranks", "origin", "seconds", "low", "high", "speedup", "efficiency"]
+            points = points[[*shown, "core_hours"]].dropna(axis=1, how="all")
+        points = (
+            points.rename(columns={"ranks": study.source.unit})
+            if study.source.unit not in points
+            else points
+        )
+        click.echo(getattr(export, f"to_{form}")(points), nl=False)
+    else:
+        from perfkit.cli._summary import print_summary
+
+        print_summary(study, baseline=baseline, region=region)
+
+
+def _as_json(study: "Study", baseline: int | None, region: str | None) -> dict[str, Any]:
+    from dataclasses import asdict
+
+    from perfkit.analysis.doubts import doubts
+    from perfkit.analysis.efficiency import METRICS
+    from perfkit.analysis.scaling import POINT
+    from perfkit.store.schema import CATEGORIES
+
+    table = study.scaling(baseline=baseline, region=region)
+    if region is None:
+        metrics = study.efficiencies(baseline=baseline)[[*POINT, *METRICS]]
+        table = table.merge(metrics, on=POINT, how="left")
+    points = table.to_dict("records")
+    for point in points:
+        point["parameters"] = json.loads(point["parameters"])
+        point["breakdown"] = {category: point.pop(category) for category in CATEGORIES}
+    failed = study.runs[study.runs["status"] == "failed"]
+    return {
+        "unit": study.source.unit,
+        "points": points,
+        "diagnoses": [] if region else [asdict(d) for d in study.diagnose(baseline=baseline)],
+        "failed": failed[["run", "series", "ranks", "cause"]].to_dict("records"),
+        "warnings": doubts(study.runs, study.source.unit),
+        "notes": list(study.source.notes),
+    }

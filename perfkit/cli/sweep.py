@@ -1,0 +1,47 @@
+import sys
+from typing import Any
+
+import click
+
+from perfkit.cli._plan import WithProgram, carry_out, launch_options, options, read_plans
+
+
+@click.command(cls=WithProgram)
+@click.argument("target", nargs=-1, metavar="[WORKLOAD | STUDY.toml]")
+@options(
+    ("--ranks", "N,N", "Rank counts.  [default: 1, 2, 4... up to this machine's cores]"),
+    ("--repeat", "N", "Runs per point.  [default: 3]"),
+    ("--until", "PERCENT", "Repeat further until each interval is within this, as in 5%."),
+    ("--warmup", "N", "Runs per point to discard first."),
+    ("--per-rank", "", "With --weak: the program's size is already per rank."),
+    ("--scalene", "", "Add one run per point under Scalene, for time by line."),
+    ("--scalene-memory", "", "The same, with memory by line."),
+    ("--max-queued", "N", "The most Slurm jobs in the queue at once.  [default: 20]"),
+)
+@launch_options
+def command(target: tuple[str, ...], dry_run: bool, **given: Any) -> None:
+    """Measure how a workload or a command scales.
+
+    {ranks}, {nodes}, {threads} and each --set name are filled into the command. Running the same
+    sweep again resumes it.
+
+    \b
+    perfkit sweep poisson --ranks 1,2,4 --set grid=900
+    perfkit sweep --ranks 1,2,4 --weak --set 'n=100*ranks' -- python solver.py --n {n}
+    """
+    plans, name = read_plans(target, given)
+    from perfkit.sweep.sweep import Sweep
+
+    sweep = Sweep(plans, name)
+    failed = sum(run.status == "failed" for run in carry_out(sweep, dry_run))
+
+    from perfkit.cli._summary import print_summary
+    from perfkit.study import load
+
+    study = load(sweep.root)
+    if (study.runs["status"] == "ok").any():
+        print_summary(study, failures=False)
+    click.echo(f"\nThe study is in {sweep.root}.", err=True)
+    if failed:
+        click.echo(f"{failed} of its runs failed. The same command tries them again.", err=True)
+        sys.exit(1)

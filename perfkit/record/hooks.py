@@ -1,0 +1,111 @@
+"""What the recorder sees without the program's help: imports, JAX's compilation, new threads."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from perfkit.record.regions import Region
+
+ASYNC_DISPATCH = "jax_cpu_enable_async_dispatch"
+
+
+class Outermost(threading.local):
+    """Enters a region for only the outermost of nested spans in each thread."""
+
+    def __init__(self, region: Region) -> None:
+        self.region = region
+        self.depth = 0
+
+    def begin(self) -> None:
+        if not self.depth:
+            self.region.__enter__()
+        self.depth += 1
+
+    def end(self) -> None:
+        self.depth -= 1
+        if not self.depth:
+            self.region.__exit__(None, None, None)
+
+
+def watch_imports(region: Region, on_jax: Callable[[], None]) -> None:
+    """Time every import that loads a module, whether by statement or through importlib."""
+    machinery: Any = importlib._bootstrap
+    load, span = machinery._find_and_load, Outermost(region)
+
+    def find_and_load(name: str, *args: Any, **kwargs: Any) -> Any:
+        if name in sys.modules:
+            return load(name, *args, **kwargs)
+        span.begin()
+        try:
+            module = load(name, *args, **kwargs)
+            if name == "jax" and hasattr(module, "monitoring"):
+                on_jax()
+            return module
+        finally:
+            span.end()
+
+    machinery._find_and_load = find_and_load
+    if "jax" in sys.modules:
+        on_jax()
+
+
+def watch_jax(region: Region, on_asynchronous: Callable[[Callable[[], None]], None]) -> None:
+    """Time tracing and compilation, and keep work inside the region that dispatched it."""
+    jax = sys.modules["jax"]
+    if not hasattr(jax.monitoring, "register_scalar_listener"):
+        return
+    jax.config.update(ASYNC_DISPATCH, False)
+    span = Outermost(region)
+
+    def began(event: str, *args: object, **kwargs: object) -> None:
+        if event.startswith("/jax/core/compile/"):
+            span.begin()
+
+    def ended(event: str, *args: object, **kwargs: object) -> None:
+        if event.startswith("/jax/core/compile/") and span.depth:
+            span.end()
+        compiled = event.endswith("/backend_compile_duration")  # so a backend has been chosen
+        if compiled and (jax.default_backend() != "cpu" or jax.config.read(ASYNC_DISPATCH)):
+            on_asynchronous(lambda: jax.block_until_ready(jax.live_arrays()))
+
+    jax.monitoring.register_scalar_listener(began)
+    jax.monitoring.register_event_duration_secs_listener(ended)
+
+
+def on_thread_start(callback: Callable[[], object]) -> None:
+    def first_event(*event: object) -> None:
+        sys.setprofile(None)
+        callback()
+
+    threading.setprofile(first_event)
+
+
+def on_sudden_exit(callback: Callable[[], object]) -> None:
+    """`os._exit` skips `atexit`."""
+    sudden_exit = os._exit
+
+    def exit_after_callback(status: int) -> None:
+        try:
+            callback()
+        finally:
+            sudden_exit(status)
+
+    os._exit = exit_after_callback  # type: ignore[assignment]
+
+
+def own_sources() -> list[str]:
+    """The files of loaded modules that are not installed ones: the program's own code."""
+    perfkit = os.path.dirname(os.path.dirname(__file__))
+    elsewhere = (os.path.dirname(os.__file__) + os.sep, perfkit + os.sep)
+    modules = (m for m in list(sys.modules.values()) if type(m) is type(sys))
+    files = (vars(module).get("__file__") for module in modules)
+    return [
+        os.path.realpath(file)
+        for file in files
+        if isinstance(file, str) and not file.startswith(elsewhere) and "-packages/" not in file
+    ]

@@ -1,0 +1,111 @@
+"""Writes the interposer's C source from the function table, and compiles it once per MPI."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import mmap
+import os
+import platform
+import re
+import shlex
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from perfkit.errors import PerfkitError
+from perfkit.record.interposer.functions import FUNCTIONS
+
+HERE = Path(__file__).parent
+MOST_ARGUMENTS = 12  # as in call_real
+HEADERS = (
+    "dlfcn fcntl limits link mpi pthread sched signal stdatomic stdbool stdint stdio stdlib string "
+    "sys/mman time unistd"
+)
+FLAGS = ["-O2", "-std=gnu11", "-shared", "-fPIC", "-fvisibility=hidden", "-ftls-model=initial-exec"]
+
+
+def interposer_for(mpi_library: Path, include: Path, cache: Path) -> Path:
+    """The compiled interposer for this MPI, built if `cache` lacks it."""
+    key = hashlib.sha256(f"{mpi_library} {mpi_library.stat().st_mtime_ns} {include}".encode())
+    key.update(f"{platform.machine()} {platform.libc_ver()}".encode())
+    for part in sorted([*HERE.glob("*.h"), *HERE.glob("*.py")]):
+        key.update(part.read_bytes())
+    built = cache / f"libperfkit-{key.hexdigest()[:16]}.so"
+    if not built.exists():
+        cache.mkdir(parents=True, exist_ok=True)
+        # Concurrent builds each compile their own copy, and the rename is atomic.
+        with tempfile.TemporaryDirectory(dir=cache) as scratch:
+            _compile(source(mpi_library), include, Path(scratch, built.name)).replace(built)
+    return built
+
+
+def source(mpi_library: Path) -> str:
+    roles = sorted({role for function in FUNCTIONS for role in function.arguments} - {"_"})
+    kinds = sorted({function.kind for function in FUNCTIONS})
+    lines = [
+        "#define _GNU_SOURCE",
+        *(f"#include <{header}.h>" for header in HEADERS.split()),
+        f"#define BUILT_FOR {json.dumps(str(mpi_library), ensure_ascii=False)}",
+        '#define EXPORT __attribute__((visibility("default")))',
+        "typedef intptr_t word;",
+        f"enum kind {{ {', '.join(kinds)} }};",
+        "/* A role holds its argument's position, counted from 1; or 0 where there is none. */",
+        f"static const struct function {{ char *name; enum kind kind; char {', '.join(roles)}; }}",
+        "functions[] = {",
+    ]
+    for name, kind, arguments in FUNCTIONS:
+        positions = (f".{role} = {at}" for at, role in enumerate(arguments, 1) if role != "_")
+        lines.append(f'  {{"{name}", {kind}, {", ".join(positions)}}},')
+    lines += ["};", '#include "intercept.h"']
+
+    # mpi4py calls any function that it finds, so export only those that this MPI has.
+    present = _symbols(mpi_library)
+    for number, function in enumerate(FUNCTIONS):
+        for name in (function.name, f"{function.name}_c"):
+            if name in present:
+                lines += _wrapper(name, number, len(function.arguments))
+    return "\n".join(lines) + "\n"
+
+
+def _wrapper(name: str, number: int, arity: int) -> list[str]:
+    """Fortran bindings call the PMPI names directly, so each wrapper takes both names."""
+    signature = f"({', '.join(f'word a{i}' for i in range(arity)) or 'void'})"
+    values = ", ".join(f"a{i}" for i in range(arity)) or "0"
+    return [
+        f'EXPORT int wrap_{name}{signature} __asm__("{name}");',
+        f"int wrap_{name}{signature} {{",
+        f"  word arguments[{MOST_ARGUMENTS}] = {{{values}}};",
+        f"  return intercept({number}, {int(name.endswith('_c'))}, arguments,"
+        " __builtin_return_address(0));",
+        "}",
+        f'EXPORT int wrap_P{name}{signature} __asm__("P{name}") __attribute__((alias("{name}")));',
+    ]
+
+
+def _symbols(library: Path) -> set[str]:
+    with library.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
+        return {name.decode() for name in re.findall(rb"P(MPI_\w+)\0", content)}
+
+
+def _compile(code: str, include: Path, target: Path) -> Path:
+    compiler = shlex.split(os.environ.get("CC") or shutil.which("cc") or "gcc")
+    command = [*compiler, *FLAGS, f"-I{include}", "-iquote", str(HERE), "-o", str(target)]
+    try:
+        subprocess.run(
+            [*command, "-x", "c", "-", "-ldl", "-lpthread"],
+            input=code,
+            text=True,
+            capture_output=True,
+            check=True,
+        )
+    except FileNotFoundError:
+        raise PerfkitError(
+            f"the C compiler {compiler[0]!r} was not found. Install one, or name it in CC"
+        ) from None
+    except subprocess.CalledProcessError as failure:
+        errors = [line for line in failure.stderr.splitlines() if "error" in line]
+        cause = (errors or [f"exit status {failure.returncode}"])[0]
+        raise PerfkitError(f"{compiler[0]} failed ({cause}). Name a working one in CC") from None
+    return target

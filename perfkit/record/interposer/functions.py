@@ -1,0 +1,148 @@
+"""The MPI functions that the interposer wraps, with the role of each argument.
+
+Every argument of these functions is an integer, a handle or a pointer, so a wrapper passes them
+on as machine words and reads only those that have a role:
+
+    count type    the payload; `counts` is an array of one count per rank, and `each` a count
+                  that goes to every rank
+    buffer        where it is MPI_IN_PLACE, the payload is `count2 type2` or `counts2 type2`
+    dest source root tag tag2 comm     as in MPI; `tag2` is that of a receive
+    request       made by the call; `requests`, of length `length`, are started or completed
+    flag index done indices status statuses newcomm     results
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Function(NamedTuple):
+    name: str
+    kind: str
+    arguments: list[str]
+
+
+_SEND = "_ count type dest tag comm"
+_RECEIVE = "_ count type source tag2 comm"
+_FILE = "_ _ count type"
+_FILE_AT = "_ _ _ count type"
+
+_COLLECTIVES = {
+    "Barrier": "comm",
+    "Bcast": "_ count type root comm",
+    "Reduce": "_ _ count type _ root comm",
+    "Allreduce Scan Exscan": "_ _ count type _ comm",
+    "Reduce_scatter": "_ _ counts type _ comm",
+    "Reduce_scatter_block": "_ _ each type _ comm",
+    "Gather": "buffer count type _ count2 type2 root comm",
+    "Gatherv": "buffer count type _ _ _ _ root comm",
+    "Scatter": "_ count2 type2 buffer count type root comm",
+    "Scatterv": "_ _ _ _ buffer count type root comm",
+    "Allgather": "buffer count type _ count2 type2 comm",
+    "Allgatherv": "buffer count type _ _ _ _ comm",
+    "Alltoall": "buffer each type _ count2 type2 comm",
+    "Alltoallv": "buffer counts _ type _ counts2 _ type2 comm",
+    "Alltoallw Neighbor_alltoallv Neighbor_alltoallw": "_ _ _ _ _ _ _ _ comm",
+    "Neighbor_allgather Neighbor_alltoall": "_ count type _ _ _ comm",
+    "Neighbor_allgatherv": "_ count type _ _ _ _ comm",
+}
+
+
+def _each_collective(spelling: str, more: str) -> dict[str, str]:
+    return {
+        spelling.format(name).capitalize(): f"{arguments} {more}"
+        for names, arguments in _COLLECTIVES.items()
+        for name in names.split()
+    }
+
+
+_TABLE = {
+    "INIT": {"Init": "_ _", "Init_thread": "_ _ _ _"},
+    "FINALIZE": {"Finalize": ""},
+    "MESSAGE": {
+        "Send Bsend Ssend Rsend": _SEND,
+        "Isend Ibsend Issend Irsend": f"{_SEND} request",
+        "Recv": f"{_RECEIVE} status",
+        "Irecv": f"{_RECEIVE} request",
+        "Sendrecv": "_ count type dest tag _ _ _ source tag2 comm status",
+        "Isendrecv": "_ count type dest tag _ _ _ source tag2 comm request",
+        "Sendrecv_replace": "_ count type dest tag source tag2 comm status",
+        "Isendrecv_replace": "_ count type dest tag source tag2 comm request",
+        "Mprobe": "source tag2 comm _ status",
+        "Improbe": "source tag2 comm flag _ status",
+        "Mrecv": "_ count type _ status",
+        "Imrecv": "_ count type _ _",
+    },
+    "PROBE": {"Probe": "source tag2 comm status", "Iprobe": "source tag2 comm flag status"},
+    "COLLECTIVE": {
+        **_each_collective("{}", ""),
+        **_each_collective("I{}", "request"),
+        "Comm_dup": "comm newcomm",
+        "Comm_dup_with_info Comm_create Cart_sub Intercomm_merge": "comm _ newcomm",
+        "Comm_split": "comm _ _ newcomm",
+        "Comm_split_type": "comm _ _ _ newcomm",
+        "Cart_create Graph_create": "comm _ _ _ _ newcomm",
+        "Dist_graph_create": "comm _ _ _ _ _ _ _ newcomm",
+        "Dist_graph_create_adjacent": "comm _ _ _ _ _ _ _ _ newcomm",
+        "Comm_idup": "comm _ request",
+    },
+    "PERSISTENT": {
+        "Send_init Bsend_init Ssend_init Rsend_init": f"{_SEND} request",
+        "Recv_init": f"{_RECEIVE} request",
+        **_each_collective("{}_init", "_ request"),
+    },
+    "START": {"Start": "requests", "Startall": "length requests"},
+    "COMPLETE": {
+        "Wait": "requests status",
+        "Test": "requests flag status",
+        "Waitall": "length requests statuses",
+        "Testall": "length requests flag statuses",
+        "Waitany": "length requests index status",
+        "Testany": "length requests index flag status",
+        "Waitsome Testsome": "length requests done indices statuses",
+    },
+    "FREE": {"Comm_free Comm_disconnect": "_"},
+    "FILE_IO": {
+        "File_open": "_ _ _ _ _",
+        "File_close File_sync": "_",
+        "File_delete File_set_size File_preallocate File_get_size": "_ _",
+        "File_seek File_seek_shared": "_ _ _",
+        "File_set_view": "_ _ _ _ _ _",
+        **{
+            names.format(verb): arguments
+            for verb in ("read", "write")
+            for names, arguments in {
+                "File_{0} File_{0}_all File_{0}_shared File_{0}_ordered": f"{_FILE} _",
+                "File_i{0} File_i{0}_all File_i{0}_shared": f"{_FILE} _",
+                "File_{0}_at File_{0}_at_all File_i{0}_at File_i{0}_at_all": f"{_FILE_AT} _",
+                "File_{0}_all_begin File_{0}_ordered_begin": _FILE,
+                "File_{0}_at_all_begin": _FILE_AT,
+                "File_{0}_all_end File_{0}_at_all_end File_{0}_ordered_end": "_ _ _",
+            }.items()
+        },
+    },
+    "OTHER": {
+        "Comm_create_group": "_ _ _ newcomm",
+        "Intercomm_create": "_ _ _ _ _ newcomm",
+        "Comm_spawn": "_ _ _ _ _ _ _ _",
+        "Comm_spawn_multiple": "_ _ _ _ _ _ _ _ _",
+        "Put Get": "_ count type _ _ _ _ _",
+        "Rput Rget Accumulate": "_ count type _ _ _ _ _ _",
+        "Raccumulate": "_ count type _ _ _ _ _ _ _",
+        "Get_accumulate": "_ _ _ _ count type _ _ _ _ _ _",
+        "Fetch_and_op Compare_and_swap": "_ _ _ _ _ _ _",
+        "Win_create Win_allocate Win_allocate_shared": "_ _ _ _ _ _",
+        "Win_lock": "_ _ _ _",
+        "Win_start Win_post": "_ _ _",
+        "Win_fence Win_unlock Win_lock_all Win_flush Win_flush_local": "_ _",
+        "Win_free Win_complete Win_wait Win_unlock_all Win_flush_all Win_flush_local_all": "_",
+    },
+}
+
+FUNCTIONS = [
+    Function(f"MPI_{name}", kind, arguments.split())
+    for kind, group in _TABLE.items()
+    for names, arguments in group.items()
+    for name in names.split()
+]
+"""A function's index here is its number in the raw files."""

@@ -1,0 +1,141 @@
+/* The one path that every wrapped MPI call takes. build.py writes the table and the wrappers. */
+
+#include "record.h"
+#include "regions.h"
+#include "library.h"
+#include "petsc.h"
+#include "communicators.h"
+#include "operations.h"
+
+enum { POLL_GAP_NS = 2000 }; /* failed polls this close together are one stretch of waiting */
+
+static __thread bool inside_mpi;
+static __thread struct event polling; /* the current stretch of failed polls, if start is set */
+
+static inline int call_real(const struct call *call) {
+  static int (*real[sizeof functions / sizeof *functions][2])(
+      word, word, word, word, word, word, word, word, word, word, word, word);
+  __typeof__(**real) *function = &real[call->event.function][call->large];
+  if (!*function) {
+    char name[64];
+    snprintf(name, sizeof name, "P%s%s", call->function->name, call->large ? "_c" : "");
+    if (!(*function = mpi_symbol(name))) return MPI_ERR_OTHER;
+  }
+  word *a = call->arguments;
+  return (*function)(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11]);
+}
+
+static void end_polling(void) {
+  if (polling.start) add_if_long(&polling), add_event(&polling), polling.start = 0;
+}
+
+/* A moment that all ranks share, by which a trace aligns the clocks of different hosts. */
+static int64_t synchronise(void) {
+  if (!trace_capacity) return 0;
+  REAL(Barrier)(MPI_COMM_WORLD), REAL(Barrier)(MPI_COMM_WORLD);
+  return now();
+}
+
+static int initialize(struct call *call) {
+  mpi_symbol("PMPI_Init");
+  if (open_record()) strcpy(record->mpi_library, mpi_path);
+  if (record && mpi_path[0] && !built_for_it && getenv("PERFKIT_MPI_GUESSED"))
+    _exit(1); /* the sweep reads which MPI this is, and starts again with that one's launcher */
+  inside_mpi = true;
+  int result = call_real(call);
+  if (result == MPI_SUCCESS && record && built_for_it) {
+    int rank, size, level;
+    REAL(Comm_rank)(MPI_COMM_WORLD, &rank), REAL(Comm_size)(MPI_COMM_WORLD, &size);
+    REAL(Query_thread)(&level);
+    communicator(MPI_COMM_WORLD), answer_supervisor();
+    if (!tell_python) main_thread = pthread_self(), threads_overlap = level == MPI_THREAD_MULTIPLE;
+    record->rank = rank, record->size = size, record->first_sync = synchronise();
+    if (tell_python) tell_python(false);
+    record->init_end = now();
+  }
+  inside_mpi = false;
+  return result;
+}
+
+static int finalize_now(void) {
+  inside_mpi = true;
+  record->last_sync = synchronise();
+  return REAL(Finalize)();
+}
+
+static void finalize_on_success(int status, void *unused) { if (!status) finalize_now(); }
+
+static int finalize(void) {
+  record->finalize_start = now();
+  lock(), end_polling();
+  while (main_line.timer) stop_innermost_timer(&main_line, record->finalize_start);
+  unlock();
+  if (tell_python) tell_python(true);
+  /* mpi4py finalizes before Python's exit status is known. A rank that is failing would wait here
+     for ranks that wait for it, so leave that to the exit. */
+  return python_exited ? on_exit(finalize_on_success, NULL) : finalize_now();
+}
+
+/* Where the caller ignores statuses, put in our own. Keep the requests that the call will clear. */
+static inline void prepare(struct call *call, MPI_Status *status) {
+  static __thread void *spare;
+  static __thread int spare_length;
+  if (HAS(status) && ARGUMENT(MPI_Status *, status) == MPI_STATUS_IGNORE)
+    call->arguments[HAS(status) - 1] = (word)status;
+  if (!trace_capacity || call->function->kind != COMPLETE) return;
+  int length = HAS(length) ? ARGUMENT(int, length) : 1;
+  if (length <= 0) return;
+  if (length > spare_length)
+    spare = realloc(spare, (spare_length = length) * (sizeof(MPI_Request) + sizeof(MPI_Status)));
+  call->requests = memcpy(spare, ARGUMENT(void *, requests), length * sizeof(MPI_Request));
+  if (HAS(statuses) && ARGUMENT(MPI_Status *, statuses) == MPI_STATUSES_IGNORE)
+    call->arguments[HAS(statuses) - 1] = (word)(call->requests + length);
+}
+
+static inline void account(struct call *call, bool succeeded, void *caller) {
+  struct event *event = &call->event;
+  bool poll = HAS(flag) || HAS(done);
+  bool in_vain = succeeded && poll && !*(HAS(flag) ? ARGUMENT(int *, flag) : ARGUMENT(int *, done));
+  int64_t ns = event->end - event->start;
+  if (polling.start) {
+    if (poll && event->start - polling.end < POLL_GAP_NS && event->region == polling.region)
+      ns = event->end - polling.end, event->start = polling.start, polling.start = 0;
+    end_polling();
+  }
+  int64_t bytes = succeeded && !in_vain ? report_operations(call) : 0;
+  add_total(event->region, event->function, library_of(caller), bytes, ns);
+  if (in_vain) {
+    polling = *event;
+    return;
+  }
+  add_if_long(event);
+  event->bytes = bytes;
+  if (!call->traced) add_event(event);
+}
+
+static int intercept(int number, bool large, word *arguments, void *caller) {
+  struct call *call = &(struct call){&functions[number], arguments, large, {.function = number}};
+  enum kind kind = call->function->kind;
+  if (kind == INIT && !inside_mpi) return initialize(call);
+  if (!recording()) return call_real(call);
+  if (kind == FREE) lock(), forget_communicator(*(MPI_Comm *)arguments[0]), unlock();
+  if (inside_mpi) return call_real(call);
+  if (kind == FINALIZE) return finalize();
+
+  MPI_Status status;
+  prepare(call, &status);
+  call->event.region = region_of(current_line());
+  inside_mpi = true, record->in_call = number;
+  call->event.start = now();
+  int result = call_real(call);
+  call->event.end = now();
+  lock();
+  if (HAS(newcomm) && result == MPI_SUCCESS && *ARGUMENT(MPI_Comm *, newcomm) != MPI_COMM_NULL) {
+    forget_communicator(*ARGUMENT(MPI_Comm *, newcomm));
+    if (trace_capacity) communicator(*ARGUMENT(MPI_Comm *, newcomm)); /* in the same order on all */
+  }
+  account(call, result == MPI_SUCCESS, caller);
+  unlock();
+  inside_mpi = false, record->in_call = -1;
+  return result;
+}

@@ -1,0 +1,116 @@
+/* What a call that has returned did: its payload, its messages and the requests it completed. */
+
+#define HAS(role) (call->function->role)
+#define ARGUMENT(type, role) ((type)call->arguments[call->function->role - 1])
+
+struct call {
+  const struct function *function;
+  word *arguments;
+  bool large; /* an MPI_Xxx_c function, whose counts are MPI_Count */
+  struct event event;
+  bool traced;
+  MPI_Request *requests; /* as they were before the call */
+};
+
+/* What a request stands for, kept for persistent requests and for receives in a trace. */
+struct request { struct event event; MPI_Comm comm; };
+
+static struct request *request(MPI_Request handle) {
+  static struct map requests;
+  void **known = lookup(&requests, (uintptr_t)handle);
+  return *known ? *known : (*known = calloc(1, sizeof(struct request)));
+}
+
+static inline int64_t received(MPI_Status *status) {
+  MPI_Count bytes = 0;
+  REAL(Get_elements_x)(status, MPI_BYTE, &bytes);
+  return bytes > 0 ? bytes : 0;
+}
+
+static inline int64_t payload(const struct call *call) {
+  if (!HAS(type) || (HAS(root) && ARGUMENT(int, root) < 0)) return 0;
+  if (HAS(status) && !HAS(dest)) return received(ARGUMENT(MPI_Status *, status));
+  bool second = HAS(buffer) && ARGUMENT(void *, buffer) == MPI_IN_PLACE;
+  if (second && !HAS(type2)) return 0;
+  int ranks = HAS(counts) || HAS(each) ? communicator(ARGUMENT(MPI_Comm, comm))->size : 1;
+  int64_t count = 0;
+  if (HAS(counts)) {
+    void *counts = second ? ARGUMENT(void *, counts2) : ARGUMENT(void *, counts);
+    for (int i = 0; i < ranks; i++) count += call->large ? ((MPI_Count *)counts)[i] : ((int *)counts)[i];
+  } else {
+    word given = second ? ARGUMENT(word, count2) : HAS(each) ? ARGUMENT(word, each) : ARGUMENT(word, count);
+    count = (call->large ? given : (int)given) * ranks;
+  }
+  MPI_Count size = 0;
+  if (count > 0) REAL(Type_size_x)(second ? ARGUMENT(MPI_Datatype, type2) : ARGUMENT(MPI_Datatype, type), &size);
+  return count * size;
+}
+
+static inline void report(struct call *call, const struct event *operation) {
+  if (operation->operation == SEND && operation->peer >= 0)
+    add_total(0, TO_PEER, operation->peer, operation->bytes, 0);
+  if (!trace_capacity) return;
+  struct event event = *operation;
+  event.start = call->event.start, event.end = call->event.end;
+  event.region = call->event.region, event.function = call->event.function;
+  add_event(&event);
+  call->traced = true;
+}
+
+static inline void begin_operation(struct call *call, enum operation kind, int peer, int tag, int64_t bytes) {
+  MPI_Comm handle = ARGUMENT(MPI_Comm, comm);
+  const struct communicator *comm = communicator(handle);
+  struct event operation = {.operation = kind, .comm = comm->id, .peer = world_rank(comm, peer), .tag = tag, .bytes = bytes};
+  bool persistent = call->function->kind == PERSISTENT;
+  if (HAS(request) && (persistent || trace_capacity)) {
+    operation.request = (intptr_t)*ARGUMENT(MPI_Request *, request);
+    *request(*ARGUMENT(MPI_Request *, request)) = (struct request){operation, handle};
+  }
+  if (!persistent) report(call, &operation);
+}
+
+static void complete_requests(struct call *call) {
+  int length = HAS(done) ? *ARGUMENT(int *, done) : HAS(statuses) ? ARGUMENT(int, length) : 1;
+  MPI_Status *status = HAS(statuses) ? ARGUMENT(MPI_Status *, statuses) : ARGUMENT(MPI_Status *, status);
+  for (int i = 0; i < length; i++) {
+    int index = HAS(indices) ? ARGUMENT(int *, indices)[i] : HAS(index) ? *ARGUMENT(int *, index) : i;
+    if (index < 0 || call->requests[index] == MPI_REQUEST_NULL) continue;
+    struct request *begun = request(call->requests[index]);
+    struct event done = {.operation = DONE, .peer = -1, .request = (intptr_t)call->requests[index]};
+    if (begun->event.operation == RECEIVE) {
+      const struct communicator *comm = *lookup(&communicators, (uintptr_t)begun->comm);
+      int cancelled;
+      REAL(Test_cancelled)(&status[i], &cancelled);
+      if (!cancelled) done.peer = comm ? world_rank(comm, status[i].MPI_SOURCE) : begun->event.peer;
+      done.tag = status[i].MPI_TAG, done.bytes = received(&status[i]);
+    }
+    report(call, &done);
+  }
+}
+
+/* Report the call's operations and return its bytes. */
+static inline int64_t report_operations(struct call *call) {
+  enum kind kind = call->function->kind;
+  int64_t bytes = payload(call);
+  if (kind == START) {
+    for (int i = 0; i < (HAS(length) ? ARGUMENT(int, length) : 1); i++) {
+      const struct event *operation = &request(ARGUMENT(MPI_Request *, requests)[i])->event;
+      bytes += operation->bytes;
+      report(call, operation);
+    }
+  }
+  if (HAS(dest)) begin_operation(call, SEND, ARGUMENT(int, dest), ARGUMENT(int, tag), bytes);
+  if (!trace_capacity && kind != PERSISTENT) return bytes;
+
+  if (kind == COMPLETE) {
+    complete_requests(call);
+  } else if (HAS(source) && HAS(status)) {
+    MPI_Status *status = ARGUMENT(MPI_Status *, status);
+    begin_operation(call, kind == PROBE ? PEEK : RECEIVE, status->MPI_SOURCE, status->MPI_TAG, received(status));
+  } else if (HAS(source)) {
+    begin_operation(call, RECEIVE, ARGUMENT(int, source), ARGUMENT(int, tag2), bytes);
+  } else if (HAS(comm) && !HAS(dest)) {
+    begin_operation(call, JOIN, HAS(root) ? ARGUMENT(int, root) : -1, 0, bytes);
+  }
+  return kind == PERSISTENT ? 0 : bytes;
+}

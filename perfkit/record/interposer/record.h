@@ -1,0 +1,127 @@
+/* The file that a process fills. It is mapped into memory, so it outlasts a crash.
+   perfkit/sweep/collect/raw.py reads it, and must agree on every field. */
+
+enum {
+  LIBRARIES = 64, TIMERS = 1 << 12, TOTALS = 1 << 18, LONG_CALLS = 1 << 13,
+  /* Regions: 0 is the root, Python's are addresses, and timer i is FIRST_TIMER - i. */
+  OTHER_THREAD = -1, FIRST_TIMER = -2,
+  /* Function numbers that stand for something else. */
+  TO_PEER = -1, TIMER_SPAN = -2,
+};
+enum operation { NOTHING, SEND, RECEIVE, PEEK, JOIN, DONE };
+
+struct total { int64_t region, function, caller, calls, bytes, ns; };
+struct timer { int64_t parent, calls, ns, start; char name[96]; };
+
+/* One operation of a call. The operations of one call are adjacent and share its times. */
+struct event { int64_t start, end, region, function, operation, comm, peer, tag, bytes, request; };
+
+static struct record {
+  int64_t region, in_call; /* where the program was when it was stopped */
+  int64_t rank, size, init_end, finalize_start, first_sync, last_sync;
+  int64_t libraries, timers, totals, long_calls, events, lost_events, lost_totals;
+  char mpi_library[4096];
+  char library[LIBRARIES][256];
+  struct timer timer[TIMERS];
+  struct total total[TOTALS];
+  struct event long_call[LONG_CALLS];
+  struct event event[];
+} *record;
+
+static int64_t trace_capacity;
+static bool forked;
+
+static inline int64_t now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.tv_sec * 1000000000LL + time.tv_nsec;
+}
+
+static atomic_flag locked = ATOMIC_FLAG_INIT;
+static inline void lock(void) {
+  while (atomic_flag_test_and_set_explicit(&locked, memory_order_acquire)) sched_yield();
+}
+static inline void unlock(void) { atomic_flag_clear_explicit(&locked, memory_order_release); }
+
+static void leave_record_to_parent(void) { record = NULL, forked = true; }
+
+static bool open_record(void) {
+  const char *stem = getenv("PERFKIT_RECORD"), *capacity = getenv("PERFKIT_TRACE");
+  if (record || forked || !stem) return record;
+  trace_capacity = capacity ? atoll(capacity) : 0;
+  size_t size = sizeof *record + trace_capacity * sizeof(struct event);
+  char path[4200];
+  snprintf(path, sizeof path, "%s.%d.mpi", stem, (int)getpid());
+  int file = open(path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  if (file < 0) return false;
+  void *memory = ftruncate(file, size) ? MAP_FAILED
+                                       : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  close(file);
+  if (memory == MAP_FAILED) return false;
+  madvise(memory, sizeof *record, MADV_RANDOM); /* the file is mostly holes: read none ahead */
+  pthread_atfork(NULL, NULL, leave_record_to_parent);
+  record = memory;
+  record->in_call = -1;
+  return true;
+}
+
+static inline uint64_t mix(uint64_t a, uint64_t b) { return (a * 31 + b) * 0x9E3779B97F4A7C15u; }
+
+/* A growing map from a word to a pointer, which is null at first. */
+struct map { size_t size, used; struct slot { uint64_t key; bool taken; void *value; } *slot; };
+
+static void **lookup(struct map *map, uint64_t key) {
+  if (2 * map->used >= map->size) {
+    struct map old = *map;
+    map->size = old.size ? 2 * old.size : 64, map->used = 0;
+    map->slot = calloc(map->size, sizeof *map->slot);
+    for (size_t i = 0; i < old.size; i++)
+      if (old.slot[i].taken) *lookup(map, old.slot[i].key) = old.slot[i].value;
+    free(old.slot);
+  }
+  for (size_t i = mix(0, key) >> 32;; i++) {
+    struct slot *slot = &map->slot[i & (map->size - 1)];
+    if (!slot->taken) slot->taken = true, slot->key = key, map->used++;
+    if (slot->key == key) return &slot->value;
+  }
+}
+
+static inline void add_total(int64_t region, int function, int caller, int64_t bytes, int64_t ns) {
+  static struct map totals;
+  uint64_t key = mix(0, region) + ((uint64_t)function << 32 | caller);
+  struct total **total = (struct total **)lookup(&totals, key);
+  if (!*total) {
+    if (record->totals == TOTALS) { record->lost_totals++; return; }
+    *total = &record->total[record->totals++];
+    **total = (struct total){region, function, caller};
+  }
+  (*total)->calls++, (*total)->bytes += bytes, (*total)->ns += ns;
+}
+
+static inline void add_event(const struct event *event) {
+  if (record->events < trace_capacity) record->event[record->events++] = *event;
+  else if (trace_capacity) record->lost_events++;
+}
+
+/* Long calls show where a rank waited for another's startup. What counts as long starts at 1 ms
+   and doubles with every 256 kept, which bounds their number. */
+static inline void add_if_long(const struct event *event) {
+  if (event->end - event->start >= 1000000LL << (record->long_calls / 256))
+    record->long_call[record->long_calls++] = *event;
+}
+
+/* The number of the shared object that holds a return address. */
+static inline int library_of(void *address) {
+  static struct map sites;
+  void **known = lookup(&sites, (uintptr_t)address);
+  if (!*known) {
+    Dl_info info;
+    const char *name = dladdr(address, &info) && info.dli_fname ? basename(info.dli_fname) : "";
+    intptr_t i = 0;
+    while (i < record->libraries && strcmp(record->library[i], name)) i++;
+    if (i == LIBRARIES) i--;
+    else if (i == record->libraries) snprintf(record->library[record->libraries++], 256, "%s", name);
+    *known = (void *)(i + 1);
+  }
+  return (intptr_t)*known - 1;
+}

@@ -1,0 +1,37 @@
+"""Python's link to the interposer, where one is preloaded."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable
+
+from perfkit.record.timeline import Line
+
+
+class Link:
+    """`on_mpi(finalizing)` is called as MPI_Init returns and as MPI_Finalize begins."""
+
+    def __init__(self, on_mpi: Callable[[int], None]) -> None:
+        self.library = ctypes.PyDLL(None)
+        self.callback = ctypes.CFUNCTYPE(None, ctypes.c_int)(on_mpi)
+        self.attached = hasattr(self.library, "perfkit_attach")
+        if self.attached:
+            self.library.perfkit_follow.restype = ctypes.c_void_p
+            self.library.perfkit_region.restype = ctypes.c_int64
+            self.library.perfkit_attach(self.callback)
+
+    def follow(self, line: Line) -> None:
+        """Let the interposer read the calling thread's open region, which costs a region nothing."""
+        if self.attached:
+            first_slot = id(line) + object.__basicsize__
+            assert ctypes.c_void_p.from_address(first_slot).value == id(line.open)
+            timer = self.library.perfkit_follow(ctypes.c_void_p(first_slot))
+            line.timer = memoryview(ctypes.c_int64.from_address(timer)).cast("B").cast("q")
+
+    def region(self, line: Line) -> int:
+        """The id of the calling thread's innermost region, which may be one of PETSc's."""
+        return int(self.library.perfkit_region()) if line.timer[0] else id(line.open)
+
+    def detach(self) -> None:
+        if self.attached:
+            self.library.perfkit_detach()

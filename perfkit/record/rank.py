@@ -1,0 +1,148 @@
+"""Runs one rank's program: pins it, preloads the recorder, and makes sure that it ends.
+
+The launcher starts this file as a script, so it imports nothing of perfkit:
+    python -I -S rank.py RAW_FOLDER
+The command comes in that folder's file `launch`, so that no launcher or shell can alter it.
+"""
+
+import _signal as signal  # type: ignore[import-not-found]  # `signal` takes 4 ms to import
+import ctypes
+import marshal
+import os
+import sys
+import time
+
+RANK = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PALS_RANKID", "SLURM_PROCID")
+LOCAL_RANK = ("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "PALS_LOCAL_RANKID", "SLURM_LOCALID")
+LOCAL_SIZE = ("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "PALS_LOCAL_SIZE")
+GRACE_SECONDS = 0.5  # between asking a program to end and killing it
+
+
+def launcher_value(names: tuple[str, ...], otherwise: int) -> int:
+    return next((int(os.environ[name]) for name in names if name in os.environ), otherwise)
+
+
+def first_sibling(cpu: int) -> int:
+    """The first hardware thread of the core that `cpu` belongs to."""
+    try:
+        with open(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list") as file:
+            return int(file.read().replace("-", ",").split(",")[0])
+    except OSError:
+        return cpu
+
+
+def pin(threads: int, ranks_per_node: int) -> list[int]:
+    """Take this rank's share of the processors, whole cores first."""
+    if not hasattr(os, "sched_setaffinity"):
+        return []
+    allowed = sorted(os.sched_getaffinity(0), key=lambda cpu: (first_sibling(cpu) != cpu, cpu))
+    local_rank = launcher_value(LOCAL_RANK, -1)
+    # With fewer than all ranks need, the launcher has bound this rank or the node is overfull.
+    if local_rank >= 0 and len(allowed) >= launcher_value(LOCAL_SIZE, ranks_per_node) * threads:
+        os.sched_setaffinity(0, allowed[local_rank * threads :][:threads] or allowed)
+    return sorted(os.sched_getaffinity(0))
+
+
+def end_with_parent(signal_number: int) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(1, signal_number)  # PR_SET_PDEATHSIG
+
+
+def become_program(stem: str, preload: str, command: list[str]) -> None:
+    os.setpgid(0, 0)
+    end_with_parent(signal.SIGKILL)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    boot = os.path.join(os.path.dirname(__file__), "boot")
+    folder, library = os.path.split(preload) if " " in preload else ("", preload)
+    os.environ["PERFKIT_RECORD"] = stem
+    for name, parts in {
+        "PYTHONPATH": [boot, os.environ.get("PYTHONPATH")],
+        "LD_LIBRARY_PATH": [os.environ.get("LD_LIBRARY_PATH"), folder],  # LD_PRELOAD splits at " "
+        "LD_PRELOAD": [os.environ.get("LD_PRELOAD"), library],  # last, so other PMPI tools reach us
+    }.items():
+        if any(parts):
+            os.environ[name] = ":".join(filter(None, parts))
+    try:
+        os.execvp(command[0], command)
+    except OSError as error:
+        print(f"cannot run {command[0]}: {error.strerror}", file=sys.stderr, flush=True)
+    os._exit(127)
+
+
+def system_counts() -> tuple[float, int]:
+    """Seconds that all of the host's processors have been busy, and its out-of-memory kills."""
+    try:
+        with open("/proc/stat") as stat, open("/proc/vmstat") as memory:
+            user, nice, system, _, _, _, _, steal = map(int, stat.readline().split()[1:9])
+            kills = memory.read().partition("oom_kill ")[2].partition("\n")[0]
+        return (user + nice + system + steal) / os.sysconf("SC_CLK_TCK"), int(kills or 0)
+    except OSError:
+        return 0, 0
+
+
+def main(folder: str) -> None:
+    with open(os.path.join(folder, "launch"), "rb") as file:
+        launch = marshal.load(file)
+    os.environ.update(launch["environment"])
+    os.chdir(launch["folder"])
+    stopping = [signal.SIGTERM, signal.SIGINT, signal.SIGHUP]
+    signal.pthread_sigmask(signal.SIG_BLOCK, stopping)
+    end_with_parent(signal.SIGTERM)
+    cores = pin(launch["threads"], launch["ranks_per_node"])
+    host = os.uname().nodename
+    stem = os.path.join(folder, f"{host.replace('.', '_')}-{os.getpid()}")
+    busy, kills = system_counts()
+    child = os.fork()
+    if not child:
+        become_program(stem, launch["preload"], launch["command"])
+
+    def note(**facts: object) -> None:
+        with open(f"{stem}.rank", "a") as file:
+            file.write(repr(facts) + "\n")
+
+    def send(signal_number: int) -> None:
+        for end in (os.killpg, os.kill):  # the child may not have made its group yet
+            try:
+                return end(child, signal_number)
+            except OSError:
+                pass
+
+    def stop(signal_number: int, frame: object) -> None:
+        signal.pthread_sigmask(signal.SIG_BLOCK, stopping)
+        send(signal.SIGURG)  # the interposer notes the program's region; others ignore it
+        note(stopped=time.time())
+        time.sleep(0.05)
+        send(signal.SIGTERM)
+        signal.setitimer(signal.ITIMER_REAL, GRACE_SECONDS)
+
+    for number in stopping:
+        signal.signal(number, stop)
+    for number in (signal.SIGUSR1, signal.SIGUSR2):
+        signal.signal(number, lambda received, frame: send(received))
+    signal.signal(signal.SIGALRM, lambda received, frame: send(signal.SIGKILL))
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, stopping)
+
+    note(rank=launcher_value(RANK, -1), host=host, cores=cores, pid=child, start=time.monotonic())
+    os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)  # its id stays ours until it is reaped
+    end = time.monotonic()
+    send(signal.SIGKILL)  # whatever the program left running
+    signal.pthread_sigmask(signal.SIG_BLOCK, [*stopping, signal.SIGALRM])
+    _, status, usage = os.wait4(child, 0)
+    code = os.waitstatus_to_exitcode(status)
+    busy_after, kills_after = system_counts()
+    note(
+        end=end,
+        ended_at=time.time(),
+        host_busy_seconds=busy_after - busy,
+        out_of_memory=kills_after > kills,
+        exit_code=code,
+        cpu_seconds=usage.ru_utime + usage.ru_stime,
+        peak_bytes=usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024),
+    )
+    os._exit(code if code >= 0 else 128 - code)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,58 @@
+"""Reasons to doubt the numbers of a run that succeeded."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from perfkit.record.interposer.functions import FUNCTIONS
+from perfkit.record.rank import first_sibling
+from perfkit.store.schema import Run
+from perfkit.sweep.collect.raw import RawRank
+from perfkit.sweep.launch.files import Outcome
+
+# Other work on a host is reported past both: cores kept busy on average, and CPU seconds.
+OTHER_CORES, OTHER_SECONDS = 0.25, 0.5
+SPAWNS = [number for number, function in enumerate(FUNCTIONS) if "spawn" in function.name]
+
+
+def doubts(run: Run, outcome: Outcome, ranks: Sequence[RawRank]) -> Iterator[str]:
+    records = [rank.mpi for rank in ranks if rank.mpi]
+    if outcome.unmeasured:
+        yield f"Communication was not measured: {outcome.unmeasured}."
+    elif len(records) < len(ranks) and run.ranks > 1:
+        yield (
+            "Communication was not measured: no call of MPI_Init was seen. Unless MPI is linked "
+            "statically, the ranks were separate copies of one program."
+        )
+    if any(function in SPAWNS for record in records for function in record.totals["function"]):
+        yield "The program spawned more MPI processes, which were neither recorded nor pinned."
+    if any(record.head["lost_totals"] for record in records):
+        yield "Some MPI time counts as work: there were too many regions to keep it apart."
+    if any(r.python and r.python.marks_regions and "exit" not in r.python.snapshots for r in ranks):
+        yield "Regions were lost, because compiled code ended the process. Let Python end it."
+    if run.timer == "recorded" and (run.seconds or 0) < min(0.002, (run.wall_seconds or 0) / 100):
+        yield (
+            "Nearly all of the time was startup. Work done before MPI_Init or while a module is "
+            "imported is timed only if you move it, or use --time-regex."
+        )
+    yield from _contention(ranks, run.threads)
+
+
+def _contention(ranks: Sequence[RawRank], threads: int) -> Iterator[str]:
+    hosts = defaultdict(list)
+    for rank in ranks:
+        hosts[rank.facts["host"]].append(rank.facts)
+    found = set()
+    for host, on_host in hosts.items():
+        sharing = Counter(tuple(facts["cores"]) for facts in on_host if facts["cores"])
+        cores = {core for allowed in sharing for core in allowed}
+        crowded = any(count * threads > len(allowed) for allowed, count in sharing.items())
+        if crowded or 0 < len(cores) < len(on_host) * threads:
+            found.add("Ranks shared a core, so these times do not show how the program scales.")
+        elif len(hosts) == 1 and len({first_sibling(c) for c in cores}) < len(on_host) * threads:
+            found.add("Ranks ran on hardware threads of one core, which scale worse than cores.")
+        span = max(facts["end"] - facts["start"] for facts in on_host)
+        own = sum(facts["cpu_seconds"] for facts in on_host)
+        other = max(facts["host_busy_seconds"] for facts in on_host) - own
+        if other > max(OTHER_SECONDS, OTHER_CORES * span):
+            found.add(f"Other work was running on {host}. Measure on a quiet machine.")
+    yield from sorted(found)[:5]

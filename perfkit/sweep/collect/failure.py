@@ -1,0 +1,94 @@
+"""Says why a run failed, from what its ranks left."""
+
+import signal
+from collections import defaultdict
+from collections.abc import Sequence
+
+from perfkit.record.interposer.functions import FUNCTIONS
+from perfkit.sweep.collect.raw import RawRank
+from perfkit.sweep.collect.tree import RankTree
+from perfkit.sweep.launch.files import Launch, Outcome
+
+
+def cause_of_failure(launch: Launch, outcome: Outcome, ranks: Sequence[RawRank]) -> str | None:
+    wanted = launch.record["ranks"]
+    if outcome.problem:
+        return f"{outcome.problem} {whereabouts(ranks)}".strip()
+    if outcome.timed_out:
+        stuck = len(ranks) == wanted and all(_call(rank) for rank in ranks)
+        ending = "a deadlock, since every rank was waiting in MPI" if stuck else "a timeout"
+        remedy = "Check that their calls match" if stuck else "Raise --timeout if it needs longer"
+        return f"Stopped after {launch.timeout:g} s: {ending}. {whereabouts(ranks)} {remedy}."
+
+    sizes = {rank.mpi.head["size"] for rank in ranks if rank.mpi}
+    if sizes - {wanted}:
+        started = (
+            f"{len(ranks)} separate one-rank programs" if sizes == {1} else f"{max(sizes)} ranks"
+        )
+        return (
+            f"The launcher ({outcome.launch_line}) started {started}, not one of {wanted} ranks. "
+            "Give --mpiexec the launch line of the program's own MPI, or leave it out."
+        )
+    crashed = [r for r in ranks if r.facts.get("exit_code") and "stopped" not in r.facts]
+    if crashed:
+        return _crash(min(crashed, key=lambda rank: rank.facts["ended_at"]))
+    if outcome.exit_code:
+        return (
+            f"The launcher ({outcome.launch_line}) ended with exit status {outcome.exit_code}, as "
+            "after MPI_Abort or a rank that left without MPI_Finalize. See the output."
+        )
+    finished = [rank.rank for rank in ranks if rank.facts.get("exit_code") == 0]
+    if finished != list(range(wanted)):
+        return (
+            f"{len(finished)} ranks finished where {wanted} were asked for. Check the launch line "
+            f"({outcome.launch_line}), and that every node can write to the study folder."
+        )
+    return None
+
+
+def whereabouts(ranks: Sequence[RawRank]) -> str:
+    """As in "Ranks 0-2 were in 'halo' (MPI_Recv). Rank 3 was in 'output'." """
+    places = defaultdict(list)
+    for rank in ranks:
+        if "stopped" not in rank.facts and "exit_code" in rank.facts:
+            places["already finished"].append(rank.rank)
+        elif rank.place:
+            branch = RankTree(rank, with_times=False).branches.get(rank.place["region"])
+            region = f"in '{branch.path}'" if branch and branch.path else "outside any region"
+            places[f"{region} ({call})" if (call := _call(rank)) else region].append(rank.rank)
+    return " ".join(
+        f"Rank {numbers[0]} was {place}."
+        if len(numbers) == 1
+        else f"Ranks {_ranges(numbers)} were {place}."
+        for place, numbers in list(places.items())[:20]
+    )
+
+
+def _crash(rank: RawRank) -> str:
+    code = rank.facts["exit_code"]
+    if code > 0 and not (code == 128 + signal.SIGKILL and rank.facts["out_of_memory"]):
+        return f"Rank {rank.rank} ended with exit status {code}. Its output should say why."
+    if rank.facts["out_of_memory"]:
+        return (
+            f"Rank {rank.rank} ran out of memory and was killed, at "
+            f"{rank.facts['peak_bytes'] / 2**20:,.0f} MiB. Use a smaller problem or more nodes."
+        )
+    name = signal.Signals(-code).name if -code in list(signal.Signals) else f"signal {-code}"
+    remedy = "A memory or time limit is the usual sender" if name == "SIGKILL" else "Debug it alone"
+    return f"Rank {rank.rank} was killed by {name}. {remedy}."
+
+
+def _call(rank: RawRank) -> str | None:
+    if "stopped" not in rank.facts and "exit_code" in rank.facts:
+        return None
+    if rank.place.get("finalize_start"):
+        return "MPI_Finalize"
+    return FUNCTIONS[number].name if (number := rank.place.get("in_call", -1)) >= 0 else None
+
+
+def _ranges(numbers: list[int]) -> str:
+    present = set(numbers)
+    firsts = [n for n in numbers if n - 1 not in present]
+    lasts = [n for n in numbers if n + 1 not in present]
+    spans = [str(a) if a == b else f"{a}-{b}" for a, b in zip(firsts, lasts, strict=True)]
+    return ", ".join(spans[:10]) + (", ..." if len(spans) > 10 else "")

@@ -1,0 +1,138 @@
+"""Reads the raw files that ranks leave: the supervisor's, the recorder's and the interposer's."""
+
+import ast
+import json
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+# These mirror record/interposer/record.h.
+OTHER_THREAD, FIRST_TIMER = -1, -2
+TO_PEER, TIMER_SPAN = -1, -2
+
+
+def _integers(names: str) -> list[tuple[str, str]]:
+    return [(name, "i8") for name in names.split()]
+
+
+EVENT = np.dtype(_integers("start end region function operation comm peer tag bytes request"))
+RECORD = np.dtype(
+    [
+        *_integers("region in_call rank size init_end finalize_start first_sync last_sync"),
+        *_integers("libraries timers totals long_calls events lost_events lost_totals"),
+        ("mpi_library", "S4096"),
+        ("library", "S256", 64),
+        ("timer", [*_integers("parent calls ns start"), ("name", "S96")], 1 << 12),
+        ("total", _integers("region function caller calls bytes ns"), 1 << 18),
+        ("long_call", EVENT, 1 << 13),
+    ]
+)
+
+
+class MpiRecord:
+    """The filled parts of the interposer's file."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with path.open("rb") as file:
+
+            def part(name: str, count: int) -> Any:
+                kind, offset = RECORD.fields[name][:2]  # type: ignore[index]
+                file.seek(offset)
+                return np.frombuffer(file.read(count * kind.base.itemsize), kind.base)
+
+            names = [name for name in RECORD.names or () if RECORD[name] == "i8"]
+            values = np.frombuffer(file.read(8 * len(names)), "i8").tolist()
+            self.head: dict[str, int] = dict(zip(names, values, strict=True))
+            self.libraries = [
+                name.decode(errors="replace") for name in part("library", self.head["libraries"])
+            ]
+            self.timers = part("timer", self.head["timers"])
+            self.totals = part("total", self.head["totals"])
+            self.long_calls = part("long_call", self.head["long_calls"])
+
+    def events(self) -> Any:
+        return np.fromfile(self.path, EVENT, self.head["events"], offset=RECORD.itemsize)
+
+
+class RegionsRecord:
+    """The Python recorder's file."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.nodes: dict[int, dict[str, Any]] = {}
+        self.snapshots: dict[str, dict[str, Any]] = {}
+        self.sources: list[str] = []
+        for line in _whole_lines(path):
+            entry = json.loads(line)
+            if "node" in entry:
+                self.nodes[entry["node"]] = entry
+            elif "snapshot" in entry:
+                self.snapshots[entry["snapshot"]] = entry
+            else:
+                self.sources = entry["sources"]
+
+    @property
+    def marks_regions(self) -> bool:
+        return any(n.get("name") not in (None, "import", "compile") for n in self.nodes.values())
+
+    def spans(self) -> Any:
+        """A trace's node, start and end, in rows."""
+        path = self.path.with_suffix(".spans")
+        return (np.fromfile(path) if path.exists() else np.empty(0)).reshape(-1, 3)
+
+
+@dataclass
+class RawRank:
+    facts: dict[str, Any]
+    """The supervisor's notes: host, cores, start, end, exit code and so on."""
+    mpi: MpiRecord | None = None
+    """Set where the rank's program initialised MPI."""
+    python: RegionsRecord | None = None
+    place: dict[str, int] = field(default_factory=dict)
+    """The interposer's header, whether or not MPI was initialised."""
+
+    @property
+    def rank(self) -> int:
+        return int(self.facts["rank"])
+
+
+def read_ranks(folder: Path) -> list[RawRank]:
+    """One entry for each process that the launcher started, in rank order."""
+    files: dict[str, list[Path]] = defaultdict(list)
+    for path in folder.glob("*.*"):
+        files[path.name.partition(".")[0]].append(path)
+    ranks = [_read_rank(folder / f"{stem}.rank", paths) for stem, paths in sorted(files.items())]
+    ranks = [rank for rank in ranks if "rank" in rank.facts]
+    for index, rank in enumerate(ranks):
+        if rank.mpi and rank.mpi.head["size"] > 1:
+            rank.facts["rank"] = rank.mpi.head["rank"]
+        elif rank.rank < 0:
+            rank.facts["rank"] = index
+    return sorted(ranks, key=lambda rank: rank.rank)
+
+
+def _read_rank(notes: Path, files: list[Path]) -> RawRank:
+    """Of a rank's processes, take the one that used MPI, or marked regions, or is the program."""
+    facts: dict[str, Any] = {}
+    for line in _whole_lines(notes) if notes.exists() else ():
+        facts |= ast.literal_eval(line.decode())
+    whole = (p for p in files if p.suffix == ".mpi" and p.stat().st_size >= RECORD.itemsize)
+    records = {path.stem: MpiRecord(path) for path in whole}
+    pythons = {path.stem: RegionsRecord(path) for path in files if path.suffix == ".regions"}
+
+    using_mpi = [stem for stem, record in records.items() if record.head["init_end"]]
+    marking = [stem for stem, python in pythons.items() if python.marks_regions]
+    program = f"{notes.stem}.{facts.get('pid')}"
+    stem = (using_mpi or (marking if len(marking) == 1 else [program]))[0]
+    record = records.get(stem)
+    return RawRank(
+        facts, record if using_mpi else None, pythons.get(stem), record.head if record else {}
+    )
+
+
+def _whole_lines(path: Path) -> list[bytes]:
+    return path.read_bytes().split(b"\n")[:-1]  # a killed process may leave half a line

@@ -1,0 +1,69 @@
+"""Judges a run that has ended by its own files, and stores it."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from perfkit.errors import PerfkitError
+from perfkit.store.schema import CATEGORIES, Run
+from perfkit.store.writer import StudyWriter
+from perfkit.sweep.collect.doubts import doubts
+from perfkit.sweep.collect.failure import cause_of_failure
+from perfkit.sweep.collect.printed import printed_seconds, require_printed
+from perfkit.sweep.collect.raw import RawRank, read_ranks
+from perfkit.sweep.collect.tables import RunTables, as_columns, rank_rows
+from perfkit.sweep.collect.tree import UNMARKED
+from perfkit.sweep.launch.files import Launch, Outcome
+
+Tables = dict[str, dict[str, Any]]
+
+
+def collect(study: StudyWriter, launch: Launch, outcome: Outcome) -> tuple[Run, Tables, set[str]]:
+    """The run's record and tables, and the Python files of its own that the program loaded."""
+    run = Run(**launch.record, started=outcome.started, wall_seconds=outcome.wall_seconds)
+    ranks = read_ranks(study.layout.scratch(run.run) / "raw")
+    run.nodes = outcome.nodes or run.nodes or len({rank.facts["host"] for rank in ranks}) or None
+    run.cores = outcome.cores or run.ranks * run.threads
+    try:
+        if cause := cause_of_failure(launch, outcome, ranks):
+            raise PerfkitError(cause)
+        if launch.expect:
+            require_printed(launch.expect, Path(launch.output), outcome.output_offset)
+        tables = _measure(run, launch, outcome, ranks) if run.status == "ok" else {}
+        _require_same_timer(run, study)
+    except PerfkitError as error:
+        run.status, run.cause, run.seconds, tables = "failed", str(error), None, {}
+    return run, tables, {file for rank in ranks if rank.python for file in rank.python.sources}
+
+
+def _measure(run: Run, launch: Launch, outcome: Outcome, ranks: list[RawRank]) -> Tables:
+    if all(rank.mpi or (rank.python and "exit" in rank.python.snapshots) for rank in ranks):
+        recorded = RunTables(ranks, outcome.wall_seconds)
+        tables = recorded.columns()
+        run.seconds = max(float(recorded.seconds.max()), 1e-9)
+        for category, mean in zip(CATEGORIES, recorded.spent.mean(axis=0).tolist(), strict=True):
+            setattr(run, category, None if np.isnan(mean) else mean)
+    else:
+        seconds = [rank.facts["end"] - rank.facts["start"] for rank in ranks]
+        timings = [(rank, UNMARKED, None, 1, spent) for rank, spent in enumerate(seconds)]
+        unknown = np.full((len(ranks), len(CATEGORIES)), np.nan)
+        tables = {
+            "timings": as_columns("timings", timings),
+            "ranks": as_columns("ranks", rank_rows(ranks, seconds, unknown)),
+        }
+        run.timer, run.seconds = "wall", max(seconds)
+    if launch.time_regex:
+        run.timer = "program"
+        run.seconds = printed_seconds(launch.time_regex, Path(launch.output), outcome.output_offset)
+    run.warnings = list(doubts(run, outcome, ranks))
+    return tables
+
+
+def _require_same_timer(run: Run, study: StudyWriter) -> None:
+    earlier = next((r for r in study.runs if r.series == run.series and r.status == "ok"), run)
+    if run.status == "ok" and earlier.timer != run.timer:
+        raise PerfkitError(
+            f"Its time is of the kind '{run.timer}' and that of earlier runs '{earlier.timer}', "
+            "which cannot be compared. Use --time-regex, or leave out the points without MPI."
+        )

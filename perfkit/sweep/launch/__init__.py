@@ -1,0 +1,1 @@
+"""Carries runs out: here, or as Slurm jobs."""

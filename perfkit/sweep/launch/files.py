@@ -1,0 +1,65 @@
+"""All that is needed to carry out one run, and how it ended. Both are files in its scratch folder,
+so that a batch job can carry it out and a later sweep can collect it."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+
+@dataclass
+class Stored:
+    FILE: ClassVar[str]
+
+    def save(self, scratch: Path) -> None:
+        partial = scratch / f"{self.FILE}.partial"
+        partial.write_text(json.dumps(vars(self), indent=1))
+        partial.replace(scratch / self.FILE)
+
+    @classmethod
+    def read(cls, scratch: Path) -> Self | None:
+        try:
+            return cls(**json.loads((scratch / cls.FILE).read_bytes()))
+        except (FileNotFoundError, ValueError):
+            return None
+
+
+@dataclass
+class Launch(Stored):
+    FILE = "launch.json"
+
+    record: dict[str, Any]
+    """The fields of the run's record that are known beforehand."""
+    command: list[str]
+    folder: str
+    output: str
+    environment: dict[str, str]
+    ranks_per_node: int | None = None
+    mpiexec: str | None = None
+    before: str | None = None
+    timeout: float | None = None
+    time_regex: str | None = None
+    expect: str | None = None
+    cache: str | None = None
+    """Where to build the interposer, if not in the user's cache."""
+    echo: bool = False
+
+
+@dataclass
+class Outcome(Stored):
+    FILE = "outcome.json"
+
+    started: float
+    wall_seconds: float = 0.0
+    exit_code: int | None = None
+    timed_out: bool = False
+    problem: str | None = None
+    """Why the run failed, where that is not the program's own doing."""
+    unmeasured: str | None = None
+    """Why there was no interposer."""
+    output_offset: int = 0
+    """Where the program's output begins, after that of `--before`."""
+    launch_line: str = ""
+    mpi_library: str | None = None
+    nodes: int | None = None
+    cores: int | None = None

@@ -1,0 +1,96 @@
+"""The batch script of one run, and the most that a sweep's jobs can cost."""
+
+import math
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from perfkit.errors import PerfkitError
+from perfkit.sweep.launch.files import Launch
+from perfkit.sweep.plan.options import Plan
+from perfkit.sweep.plan.points import Point
+
+DEFAULT_MINUTES = 60
+SPARE_MINUTES = 2  # beyond --timeout, for set-up and for ending the ranks
+
+
+def job_script(point: Point, launch: Launch, scratch: Path) -> str:
+    plan = point.plan
+    options = {
+        "nodes": point.nodes,
+        "ntasks": point.ranks,
+        "ntasks-per-node": plan.ranks_per_node and min(plan.ranks_per_node, point.ranks),
+        "cpus-per-task": point.threads,
+        "gpus-per-node": plan.gpus_per_node,
+        "account": plan.account,
+        "partition": plan.partition,
+        "time": minutes(plan),
+    }
+    for extra in plan.sbatch:
+        if not extra.startswith("-") or not extra.isprintable():
+            raise PerfkitError(
+                f"--sbatch {extra!r} is not one option. Write as in --sbatch=--qos=debug."
+            )
+        if extra.split("=")[0].split()[0] in ("-t", "--time", "-a", "--array"):
+            raise PerfkitError(
+                f"--sbatch {extra} would hide the sweep's cost. Use --time-limit or --repeat."
+            )
+    directives = [
+        *(f"--{name}={shlex.quote(str(value))}" for name, value in options.items() if value),
+        *(["--exclusive"] if plan.exclusive else []),
+        *plan.sbatch,
+    ]
+    shown = shlex.join(launch.command).encode("unicode_escape").decode()
+    lines = [
+        "#!/bin/bash",
+        *(f"#SBATCH {directive}" for directive in directives),
+        f"cd {shlex.quote(os.getcwd())} || exit",
+        *(["set -e", *plan.setup] if plan.setup else []),
+        "# Builds the interposer for the MPI that is now loaded, and launches on each rank:",
+        f"#   {shown}",
+        f"exec {shlex.join([sys.executable, '-E', '-P', '-m', 'perfkit.sweep.launch.execute', str(scratch)])}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def minutes(plan: Plan) -> int:
+    if plan.time_limit:
+        return math.ceil(plan.time_limit / 60)
+    if plan.timeout:
+        return math.ceil(plan.timeout * (2 if plan.before else 1) / 60) + SPARE_MINUTES
+    return DEFAULT_MINUTES
+
+
+def greatest_cost(points: Sequence[Point]) -> str:
+    """`points` has one entry for each job."""
+    plan = points[0].plan
+    sizes = _node_sizes(plan)
+    hours = [minutes(point.plan) / 60 for point in points]
+    cores = [point.ranks * point.threads for point in points]
+    costs = []
+    if sizes or all(point.nodes for point in points):
+        nodes = [p.nodes or math.ceil(p.ranks / max(1, min(sizes) // p.threads)) for p in points]
+        costs.append(f"{sum(n * h for n, h in zip(nodes, hours, strict=True)):,.2f} node-hours")
+        cores = [n * max(sizes) for n in nodes] if sizes and plan.exclusive else cores
+    idle = "" if sizes or not plan.exclusive else ", plus any idle cores of the exclusive nodes"
+    costs.append(f"{sum(c * h for c, h in zip(cores, hours, strict=True)):,.2f} core-hours{idle}")
+    jobs = "1 job" if len(points) == 1 else f"{len(points):,} jobs"
+    return f"{jobs} of up to {round(60 * max(hours))} min can cost at most {' or '.join(costs)}."
+
+
+def _node_sizes(plan: Plan) -> list[int]:
+    """Cores per node in the partition, where Slurm is there to ask."""
+    try:
+        asked = ["sinfo", "--noheader", "--exact", "--format=%P %c"]
+        rows = [line.split() for line in subprocess.check_output(asked, text=True).splitlines()]
+    except (OSError, subprocess.CalledProcessError):
+        return []
+    wanted = plan.partition.split(",") if plan.partition else None
+    return [
+        int(cores.rstrip("+"))
+        for name, cores in rows
+        if (name.rstrip("*") in wanted if wanted else name.endswith("*"))
+    ]

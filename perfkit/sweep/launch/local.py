@@ -1,0 +1,44 @@
+"""Runs one task after another from this process: on this machine, or in its Slurm allocation."""
+
+from collections.abc import Iterator, Sequence
+
+from perfkit.errors import PerfkitError
+from perfkit.store.writer import StudyWriter
+from perfkit.sweep import machine
+from perfkit.sweep.launch.execute import execute
+from perfkit.sweep.launch.files import Launch, Outcome
+from perfkit.sweep.launch.prepare import prepare
+from perfkit.sweep.plan.points import Point
+from perfkit.sweep.plan.schedule import Task
+
+
+def require_room(points: Sequence[Point]) -> None:
+    allocated = machine.allocated_nodes()
+    cores = sum(machine.allocated_cores()) or machine.usable_cores()
+    for point in points:
+        nodes = point.nodes or 1
+        if nodes > max(allocated, 1) and not (point.plan.mpiexec and not allocated):
+            where = f"this allocation has {allocated}" if allocated else "this is one machine"
+            raise PerfkitError(
+                f"{point.ranks} ranks take {nodes} nodes, and {where}. Submit them with --launcher "
+                "slurm from outside an allocation, or name the hosts in --mpiexec."
+            )
+        needed = point.ranks * point.threads
+        if needed > cores * (1 if allocated else nodes) and not point.plan.for_result:
+            threads = f" of {point.threads} threads" if point.threads > 1 else ""
+            raise PerfkitError(
+                f"{point.ranks} ranks{threads} need {needed} cores, and only {cores} are available, "
+                "so their times would mean nothing. Use fewer, or --launcher slurm."
+            )
+
+
+def run_here(tasks: Sequence[Task], study: StudyWriter) -> Iterator[tuple[Launch, Outcome]]:
+    for run in study.unfinished_runs():
+        study.abandon_run(run)
+    for task in tasks:
+        run = study.begin_run()
+        launch = prepare(task, study.layout, run)
+        outcome = execute(launch, study.layout.scratch(run))
+        if task.point.plan.nodes and (cores := machine.allocated_cores()):
+            outcome.cores = sum(cores[: task.point.nodes])
+        yield launch, outcome

@@ -1,0 +1,89 @@
+"""Finds the MPI that a program uses, with its launcher and headers."""
+
+import mmap
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+_LIBRARY = re.compile(r"/\S[^\n]*?/libmpi(?:ch|_cray|_gnu_\d+|_intel|_abi)?\.so[.\d]*(?=\s|$)")
+_ASK_PYTHON = (
+    "import mpi4py; mpi4py.rc.initialize = False; from mpi4py import MPI;"
+    "print(open('/proc/self/maps').read())"
+)
+
+
+@dataclass(frozen=True)
+class Mpi:
+    library: Path
+
+    @cached_property
+    def is_open_mpi(self) -> bool:
+        with self.library.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as m:
+            return m.find(b"ompi_mpi_comm_world") >= 0
+
+    @cached_property
+    def launcher(self) -> str | None:
+        return self._tool("mpiexec")
+
+    @cached_property
+    def include(self) -> Path | None:
+        """The folder of its mpi.h: beside the library, or wherever its mpicc looks."""
+        beside = self.library.parent.parent / "include"
+        if (beside / "mpi.h").exists():
+            return beside
+        folders = _wrapper_folders(self._tool("mpicc"), "-I")
+        return next((folder for folder in folders if (folder / "mpi.h").exists()), None)
+
+    def _tool(self, name: str) -> str | None:
+        spellings = (f"{name}.{'openmpi' if self.is_open_mpi else 'mpich'}", name)  # as on Debian
+        places = (p / "bin" / s for p in self.library.parents[1:4] for s in spellings)
+        return next((str(place) for place in places if place.exists()), None)
+
+
+def find_mpi(command: Sequence[str]) -> Mpi | None:
+    """The program's MPI, or else that of the mpiexec at hand, as a guess that a run can correct."""
+    for library in _candidates(command):
+        if library.exists():
+            return Mpi(library.resolve())
+    return None
+
+
+def launcher_at_hand() -> str | None:
+    return shutil.which("mpiexec") or shutil.which("mpiexec", path=os.path.dirname(sys.executable))
+
+
+def linked_libraries(program: str) -> list[Path]:
+    return [Path(path) for path in re.findall(r"=> (/.*) \(0x", _output("ldd", program))]
+
+
+def _candidates(command: Sequence[str]) -> Iterator[Path]:
+    for program in filter(None, map(shutil.which, command[:6])):  # past `env`, `numactl` and such
+        if re.fullmatch(r"(python|pypy)[\d.]*t?", os.path.basename(program)):
+            yield from map(Path, _LIBRARY.findall(_output(program, "-c", _ASK_PYTHON)))
+        else:
+            yield from (path for path in linked_libraries(program) if _LIBRARY.match(str(path)))
+    if launcher := launcher_at_hand():
+        prefix = Path(launcher).parent.parent
+        yield from sorted(prefix.glob("lib*/libmpi.so*"))
+        for folder in _wrapper_folders(str(prefix / "bin" / "mpicc"), "-L"):
+            yield from (folder / "libmpi.so", folder / "libmpich.so")
+
+
+def _wrapper_folders(mpicc: str | None, flag: str) -> list[Path]:
+    words = shlex.split(_output(mpicc, "-show")) if mpicc else []
+    return [Path(word[2:]) for word in words if word.startswith(flag)]
+
+
+def _output(*command: str) -> str:
+    try:
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=120)
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return os.fsdecode(done.stdout)

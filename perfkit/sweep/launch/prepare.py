@@ -1,0 +1,63 @@
+"""Turns a task into a launch: its record, its command and its working folder."""
+
+import os
+import shlex
+from pathlib import Path
+
+from perfkit.errors import PerfkitError
+from perfkit.store.layout import Layout
+from perfkit.sweep.launch.files import Launch
+from perfkit.sweep.plan import inputs
+from perfkit.sweep.plan.parameters import fill, placeholders, spelt
+from perfkit.sweep.plan.schedule import Task
+
+
+def describe(task: Task, layout: Layout, run: int) -> Launch:
+    """The launch, with nothing yet on disk."""
+    point, plan = task.point, task.point.plan
+    environment = {"PERFKIT_RESULTS": str(layout.results(run))}
+    if plan.trace and task.status == "ok":
+        environment["PERFKIT_TRACE"] = str(plan.trace_events)
+    quoted = {name: shlex.quote(spelt(value)) for name, value in point.values.items()}
+    mpiexec = plan.mpiexec
+    if mpiexec and not placeholders(mpiexec) & {"ranks", "nodes"}:
+        mpiexec += " -n {ranks}"
+    try:
+        shlex.split(mpiexec or "")
+    except ValueError as error:
+        raise PerfkitError(f"--mpiexec cannot be read ({error}). Check its quotes.") from None
+    record = {"run": run, "status": task.status, "repeat": task.repeat, "kind": point.kind}
+    for name in ("series", "ranks", "nodes", "threads", "parameters"):
+        record[name] = getattr(point, name)
+    return Launch(
+        record=record,
+        command=point.command,
+        folder=str(layout.results(run)) if plan.input else os.getcwd(),
+        output=str(layout.output(run)),
+        environment=environment,
+        ranks_per_node=plan.ranks_per_node,
+        mpiexec=mpiexec and fill(mpiexec, quoted),
+        before=plan.before and fill(plan.before, quoted),
+        timeout=plan.timeout,
+        time_regex=plan.time_regex,
+        expect=plan.expect,
+        cache=None
+        if point.nodes == 1 and plan.launcher == "local"
+        else str(layout.root / ".cache"),
+        echo=plan.for_result,
+    )
+
+
+def prepare(task: Task, layout: Layout, run: int) -> Launch:
+    launch, plan = describe(task, layout, run), task.point.plan
+    layout.results(run).mkdir(parents=True)
+    if plan.input:
+        folder = Path(launch.folder)
+        launch.command = inputs.prepare(folder, plan.input, task.point.values, launch.command)
+        for word in inputs.shell_words(launch.before):
+            if os.access(word, os.X_OK) or word.endswith((".py", ".sh")):
+                inputs.reach(folder, word, {})
+        if "-m" in launch.command:  # Python looks for that module in the folder it starts in
+            paths = [os.getcwd(), os.environ.get("PYTHONPATH")]
+            launch.environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    return launch

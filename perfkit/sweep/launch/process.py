@@ -1,0 +1,68 @@
+"""Runs a launcher to its end, and sees that nothing it started outlives it or perfkit."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping
+from typing import IO
+
+from perfkit.errors import PerfkitError
+from perfkit.record.rank import end_with_parent
+from perfkit.sweep.launch.files import Launch
+
+PATIENCE_SECONDS = 5  # for a launcher to end its ranks, before it is killed
+
+
+def run_to_end(command: list[str], launch: Launch, environment: Mapping[str, str]) -> int | None:
+    """The exit status, or None after a timeout. Output is added to the run's log."""
+    with open(launch.output, "ab") as log:
+        try:
+            process = subprocess.Popen(
+                command,
+                cwd=launch.folder,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE if launch.echo else log,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+                preexec_fn=lambda: end_with_parent(signal.SIGTERM),
+            )
+        except (FileNotFoundError, PermissionError) as error:
+            raise PerfkitError(
+                f"Cannot run the launcher {command[0]!r}: {error.strerror}. Check --mpiexec."
+            ) from None
+
+        def wait() -> None:
+            if process.stdout:
+                _echo(process.stdout, log)
+            process.wait()
+
+        waiter = threading.Thread(target=wait, daemon=True)  # unlike wait(timeout), never polls
+        try:
+            waiter.start()
+            waiter.join(launch.timeout)
+            return process.returncode
+        finally:
+            if process.returncode is None:
+                _end(process)
+            waiter.join(PATIENCE_SECONDS)
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    for signal_number in (signal.SIGTERM, signal.SIGKILL):
+        with contextlib.suppress(ProcessLookupError, subprocess.TimeoutExpired):
+            os.killpg(process.pid, signal_number)
+            process.wait(PATIENCE_SECONDS)
+            return
+
+
+def _echo(pipe: IO[bytes], log: IO[bytes]) -> None:
+    while chunk := os.read(pipe.fileno(), 1 << 16):
+        log.write(chunk)
+        log.flush()
+        with contextlib.suppress(BrokenPipeError):
+            sys.stdout.buffer.write(chunk)
+            sys.stdout.flush()

@@ -1,0 +1,42 @@
+"""The cores that this process may use."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+
+def usable_cores(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
+    """Processors in the affinity mask, within any CPU quota of the control group."""
+    if not hasattr(os, "sched_getaffinity"):
+        return os.cpu_count() or 1
+    return max(1, int(min([len(os.sched_getaffinity(0)), *_quotas(cgroups)])))
+
+
+def allocated_nodes() -> int:
+    """The size of the Slurm allocation that this process is in, or 0."""
+    return int(os.environ.get("SLURM_JOB_NUM_NODES", 1)) if "SLURM_JOB_ID" in os.environ else 0
+
+
+def allocated_cores() -> list[int]:
+    """The cores of each node of that allocation. Slurm writes them as in "128(x2),64"."""
+    groups = re.findall(r"(\d+)(?:\(x(\d+)\))?", os.environ.get("SLURM_JOB_CPUS_PER_NODE", ""))
+    return [int(cores) for cores, nodes in groups for _ in range(int(nodes or 1))]
+
+
+def doubling_up_to(most: int) -> list[int]:
+    return sorted({2**power for power in range(most.bit_length())} | {max(1, most)})
+
+
+def _quotas(cgroups: Path) -> Iterator[float]:
+    for entry in Path("/proc/self/cgroup").read_text().splitlines():
+        _, controllers, group = entry.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        own = Path(group.lstrip("/"))
+        for folder in (cgroups / controllers / part for part in (own, *own.parents)):
+            files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+            if (folder / files[0]).exists():
+                quota, period = " ".join((folder / name).read_text() for name in files).split()
+                if quota.isdecimal():  # "max" and -1 mean no limit
+                    yield int(quota) / int(period)

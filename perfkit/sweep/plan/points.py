@@ -1,0 +1,158 @@
+"""Expands a plan into its points, refusing any that would give a wrong or useless result."""
+
+import json
+import math
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from itertools import product
+from typing import Any
+
+from perfkit.errors import PerfkitError
+from perfkit.sweep import machine
+from perfkit.sweep.plan import inputs
+from perfkit.sweep.plan.arithmetic import Formula
+from perfkit.sweep.plan.options import Plan
+from perfkit.sweep.plan.parameters import (
+    SCALE,
+    Value,
+    depends_on,
+    evaluate,
+    fill,
+    interpret,
+    placeholders,
+    spelt,
+    typed,
+)
+from perfkit.sweep.plan.workloads import find_workload
+
+MOST_RUNS = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    plan: Plan
+    series: str
+    ranks: int
+    nodes: int | None
+    """None where Slurm chooses."""
+    threads: int
+    values: Mapping[str, Value]
+    """What each placeholder stands for."""
+    parameters: str
+    command: list[str]
+
+    @property
+    def kind(self) -> str:
+        return "weak" if self.plan.weak else "strong"
+
+
+def expand(plan: Plan) -> list[Point]:
+    chosen = {n: [interpret(v, n, plan.set) for v in given] for n, given in plan.set.items()}
+    scales = _scales(plan)
+    size = len(scales) * math.prod(map(len, chosen.values())) * (plan.repeat + plan.warmup)
+    if size > MOST_RUNS:
+        raise PerfkitError(f"That is {size:,} runs; a sweep takes {MOST_RUNS:,} at most. Split it.")
+    used = set().union(*map(placeholders, _templates(plan)))
+    needed = used.union(*(depends_on(value) for values in chosen.values() for value in values))
+    if plan.command:
+        _require_used(plan, needed)
+    if "nodes" in needed and any(scale["nodes"] is None for scale in scales):
+        raise PerfkitError("{nodes} is not known before Slurm places a job. Add --ranks-per-node.")
+
+    points = [
+        _point(plan, dict(zip(chosen, values, strict=True)), scale)
+        for values in product(*chosen.values())
+        for scale in scales
+    ]
+    if plan.weak and plan.command and not plan.per_rank:
+        _require_growth(points, used)
+    if not plan.setup:  # which may be what brings the program
+        for program in {point.command[0] for point in points}:
+            _require_program(program, plan)
+        if plan.workload:
+            find_workload(plan.workload).require_modules()
+    return points
+
+
+def _scales(plan: Plan) -> list[dict[str, Any]]:
+    per_node = plan.ranks_per_node
+    here = plan.launcher == "local" and not machine.allocated_nodes()
+    counts = plan.ranks or [nodes * (per_node or 1) for nodes in plan.nodes]
+    if not counts and not here:
+        raise PerfkitError("Give --ranks, or --nodes with --ranks-per-node.")
+    counts = counts or machine.doubling_up_to(machine.usable_cores() // max(plan.threads))
+    return [
+        {
+            "ranks": ranks,
+            "nodes": math.ceil(ranks / per_node) if per_node else 1 if here else None,
+            "threads": threads,
+        }
+        for threads in plan.threads
+        for ranks in counts
+    ]
+
+
+def _point(plan: Plan, chosen: dict[str, Value | Formula], scale: dict[str, Any]) -> Point:
+    own = evaluate(chosen, scale)
+    values = {**scale, **own}
+    if plan.workload:
+        workload = find_workload(plan.workload)
+        parameters = workload.parameters(own, scale["ranks"], plan.weak)
+        command = workload.command(parameters, weak=plan.weak, timed=not plan.for_result)
+    else:
+        parameters = {name: typed(value) for name, value in own.items()}
+        command = [fill(word, values) for word in plan.command]
+    label = [
+        ("run, weak" if plan.weak else "run")
+        if plan.for_result
+        else "weak"
+        if plan.weak
+        else "strong",
+        *(f"{name}={spelt(value)}" for name, value in sorted(chosen.items())),
+        *([f"{scale['threads']} threads"] if scale["threads"] > 1 else []),
+        *([f"{plan.ranks_per_node} per node"] if plan.ranks_per_node else []),
+    ]
+    described = json.dumps(parameters, sort_keys=True)
+    return Point(
+        plan, ", ".join(label), **scale, values=values, parameters=described, command=command
+    )
+
+
+def _templates(plan: Plan) -> list[str]:
+    return [*plan.command, plan.before or "", *inputs.deck_texts(plan.input)]
+
+
+def _require_used(plan: Plan, needed: set[str]) -> None:
+    for name in set(plan.set) - needed - placeholders(plan.mpiexec or ""):
+        close = get_close_matches(name, needed - {*SCALE, *plan.set}, n=1, cutoff=0.4)
+        found = f" The command has {{{close[0]}}}: is one of them misspelt?" if close else ""
+        raise PerfkitError(
+            f"The parameter {name} is never used, so it would change nothing.{found} "
+            f"Put {{{name}}} in the command or in an --input file."
+        )
+
+
+def _require_growth(points: list[Point], used: set[str]) -> None:
+    by_series: dict[str, list[list[Value | None]]] = {}
+    for point in points:
+        by_series.setdefault(point.series, []).append([point.values.get(name) for name in used])
+    for series in by_series.values():
+        if len(series) > 1 and all(values == series[0] for values in series):
+            raise PerfkitError(
+                "--weak needs a problem that grows with the ranks, and nothing in this command "
+                "does. Use a formula, as in --set 'n=100*ranks', or add --per-rank if the "
+                "program's size is already per rank."
+            )
+
+
+def _require_program(program: str, plan: Plan) -> None:
+    if shutil.which(program) or (plan.before and os.sep in program):  # --before may build it
+        return
+    if os.path.isfile(program):
+        remedy = f"Run chmod +x {program}" if os.access(program, os.X_OK) is False else ""
+        remedy = remedy or f"Write it as ./{program}"
+        raise PerfkitError(f"Cannot run {program}. {remedy}, or put its interpreter before it.")
+    raise PerfkitError(f"The program {program!r} was not found. Check its name, or give its path.")

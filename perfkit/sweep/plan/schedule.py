@@ -1,0 +1,69 @@
+"""Which runs a study still lacks, in the order to run them."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from perfkit.store.schema import Run
+from perfkit.sweep.plan.points import Point
+
+MOST_REPEATS = 30  # for --until
+
+
+@dataclass(frozen=True)
+class Task:
+    point: Point
+    status: str
+    """What the run will be if it succeeds: `ok`, `warmup` or `profile`."""
+    repeat: int
+
+    @property
+    def key(self) -> tuple[str, int, str, int]:
+        return self.point.series, self.point.ranks, self.status, self.repeat
+
+
+def key_of(run: Run) -> tuple[str, int, str, int]:
+    return run.series, run.ranks, run.status, run.repeat
+
+
+def missing(points: Sequence[Point], runs: Sequence[Run]) -> list[Task]:
+    """Warm-ups, then each repeat across all points, so that drift favours none; then profiles."""
+    tasks = []
+    for point in points:
+        plan = point.plan
+        if plan.for_result:
+            earlier = [r.repeat for r in runs if (r.series, r.ranks) == (point.series, point.ranks)]
+            return [Task(point, "ok", max(earlier, default=-1) + 1)]
+        tasks += [Task(point, "warmup", index) for index in range(plan.warmup)]
+        tasks += [Task(point, "ok", index) for index in range(plan.repeat)]
+        tasks += [Task(point, "profile", 0)] if plan.scalene or plan.scalene_memory else []
+    done = set(map(key_of, runs))
+    unique = {task.key: task for task in tasks if task.key not in done}
+    order = ("warmup", "ok", "profile")
+    return sorted(unique.values(), key=lambda task: (order.index(task.status), task.repeat))
+
+
+def too_uncertain(points: Sequence[Point], runs: Sequence[Run]) -> list[Task]:
+    """One more run of each point whose interval is wider than `--until` allows."""
+    points = [point for point in points if point.plan.until]
+    if not points:
+        return []
+    from perfkit.analysis.scaling import scaling
+    from perfkit.store.source import Source
+
+    table = scaling(Source("", runs).runs)
+    reach = (table["high"] - table["low"]) / 2 / table["seconds"]
+    reach_at = dict(
+        zip(zip(table["series"], table["ranks"], strict=True), reach.fillna(math.inf), strict=True)
+    )
+    tried = defaultdict(list)
+    for run in runs:
+        if run.status in ("ok", "failed"):
+            tried[run.series, run.ranks].append(run.repeat)
+    return [
+        Task(point, "ok", max(tried[at]) + 1)
+        for point in points
+        if reach_at.get(at := (point.series, point.ranks), 0) > (point.plan.until or 0)
+        and len(tried[at]) < MOST_REPEATS
+    ]

@@ -1,0 +1,159 @@
+"""Brings a study up to its plans: runs what is missing, and stores each run as it ends."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from perfkit.errors import PerfkitError
+from perfkit.store.layout import Layout
+from perfkit.store.schema import Run
+from perfkit.store.writer import StudyWriter, writing
+from perfkit.sweep import machine
+from perfkit.sweep.collect.run import collect
+from perfkit.sweep.launch import local
+from perfkit.sweep.launch.job_script import greatest_cost, job_script
+from perfkit.sweep.launch.line import launch_line
+from perfkit.sweep.launch.mpi import find_mpi, launcher_at_hand
+from perfkit.sweep.launch.prepare import describe
+from perfkit.sweep.launch.slurm import run_as_jobs
+from perfkit.sweep.plan import schedule
+from perfkit.sweep.plan.identity import ChangedError, Identity
+from perfkit.sweep.plan.options import Plan
+from perfkit.sweep.plan.points import expand
+from perfkit.sweep.progress import Progress, say
+from perfkit.sweep.provenance import provenance
+
+
+@dataclass
+class Sweep:
+    """Making one checks everything that can be checked before anything starts."""
+
+    plans: Sequence[Plan]
+    name: str | None = None
+    """Of the study, where `--out` is not given."""
+
+    def __post_init__(self) -> None:
+        self.plan = self.plans[0]
+        if len({plan.out for plan in self.plans}) > 1:
+            raise PerfkitError(
+                "The sweeps of one file make one study. Give `out` once, at the top."
+            )
+        self.points = [point for plan in self.plans for point in expand(plan)]
+        self.as_jobs = self.plan.launcher == "slurm" and not machine.allocated_nodes()
+        if not self.as_jobs:
+            local.require_room(self.points)
+        self.root, self.identity = self._choose_folder()
+
+    def _choose_folder(self) -> tuple[Path, Identity]:
+        name = self.name or self.plan.workload or _program_name(self.plan.command)
+        name += "-run" if self.plan.for_result else ""
+        for number in count(1):
+            root = Path(self.plan.out or f"runs/{name}{f'-{number}' if number > 1 else ''}")
+            try:
+                return root, Identity(root, self.points, _stored_identity(Layout(root)))
+            except ChangedError as changed:
+                if self.plan.out or not root.exists():
+                    raise
+                say(f"{root} is from before {changed.what} changed, so it stays as it is.")
+        raise AssertionError
+
+    def preview(self) -> Iterator[str]:
+        """What would be run, as shell lines or batch scripts."""
+        layout = Layout(self.root.absolute())
+        tasks = schedule.missing(self.points, layout.finished_runs())
+        if self.as_jobs and tasks:
+            say(self._cost(tasks))
+        say(f"{len(tasks)} runs would be added to {self.root}. Each point is shown once.")
+        for task in {task.point: task for task in tasks}.values():
+            launch = describe(task, layout, layout.next_run())
+            if self.as_jobs:
+                yield job_script(task.point, launch, layout.scratch(layout.next_run()))
+            else:
+                yield shlex.join([*launch_line(launch, find_mpi(launch.command)), *launch.command])
+
+    def run(self) -> list[Run]:
+        """The runs that this added."""
+        layout = Layout(self.root.absolute())
+        first = describe(schedule.Task(self.points[-1], "ok", 0), layout, 0)
+        if self.as_jobs:
+            job_script(self.points[-1], first, layout.root)
+        elif not first.mpiexec and not launcher_at_hand():
+            launch_line(first, find_mpi(first.command))
+        with writing(self.root) as study:
+            self.identity = Identity(self.root, self.points, _stored_identity(study.layout))
+            known = len(study.runs)
+            tasks = schedule.missing(self.points, study.runs)
+            if known and not self.plan.for_result:
+                done = sum(run.status == "ok" for run in study.runs)
+                say(f"Resuming {self.root}: {done} runs are done, and {len(tasks)} are missing.")
+            tasks = tasks or schedule.too_uncertain(self.points, study.runs)
+            if tasks:
+                plan = [{k: v for k, v in vars(plan).items() if v} for plan in self.plans]
+                study.sweeps += [{"plan": one, "provenance": provenance()} for one in plan]
+                self._save_identity(study)
+                if self.as_jobs:
+                    say(self._cost(tasks))
+            while tasks:
+                self._carry_out(tasks, study)
+                tasks = schedule.too_uncertain(self.points, study.runs)
+            return study.runs[known:]
+
+    def _carry_out(self, tasks: list[schedule.Task], study: StudyWriter) -> None:
+        if self.as_jobs:
+            ended = run_as_jobs(tasks, study, self.plan.max_queued)
+        else:
+            ended = local.run_here(tasks, study)
+        progress = Progress(len(tasks))
+        try:
+            for launch, outcome in ended:
+                run, tables, sources = collect(study, launch, outcome)
+                try:
+                    self.identity.check(sources if run.status != "failed" else ())
+                except ChangedError:
+                    study.abandon_run(run.run)
+                    raise
+                launched = {"launch_line": outcome.launch_line, "mpi": outcome.mpi_library}
+                study.sweeps[-1]["provenance"] = launched | study.sweeps[-1]["provenance"]
+                self._save_identity(study)
+                study.finish_run(run, tables)
+                progress.finished(run, Path(os.path.relpath(launch.output)), launch.echo)
+        finally:
+            progress.close()
+
+    def _save_identity(self, study: StudyWriter) -> None:
+        study.sweeps[-1]["identity"] = self.identity.stored
+        study.save_sweeps()
+
+    def _cost(self, tasks: Sequence[schedule.Task]) -> str:
+        jobs = [task.point for task in tasks]
+        for point in self.points:
+            more = schedule.MOST_REPEATS - point.plan.repeat if point.plan.until else 0
+            jobs += [point] * more
+        return greatest_cost(jobs)
+
+
+def _stored_identity(layout: Layout) -> dict[str, Any] | None:
+    """That of the study's last sweep, unless no run of any sweep succeeded or is pending."""
+    if not layout.manifest.is_file():
+        return None
+    sweeps = layout.read_manifest()["sweeps"]
+    pending = any(layout.scratch(0).parent.glob("*/job.json"))
+    if not pending and all(run.status == "failed" for run in layout.finished_runs()):
+        return None
+    if not sweeps or "identity" not in sweeps[-1]:
+        raise ChangedError("its purpose", layout.root)
+    identity: dict[str, Any] = sweeps[-1]["identity"]
+    return identity
+
+
+def _program_name(command: Sequence[str]) -> str:
+    """As in `solver`, for `./solver`, `python -u solver.py` and `python -m solver`."""
+    interpreted = re.fullmatch(r"python[\d.]*|sh|bash|julia", os.path.basename(command[0]))
+    scripts = [word for word in command[1:] if re.fullmatch(r"[\w./][-\w./]*", word)]
+    name = Path(scripts[0] if interpreted and scripts else command[0]).stem
+    return re.sub(r"[^-\w]+", "", name)[:60] or "study"
