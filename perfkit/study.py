@@ -9,6 +9,7 @@ import pandas as pd
 
 from perfkit.analysis.diagnosis import Diagnosis, diagnose
 from perfkit.analysis.efficiency import pop_metrics
+from perfkit.analysis.forecast import Fit
 from perfkit.analysis.regions import region_points, region_runs, solver_split
 from perfkit.analysis.scaling import POINT, scaling
 from perfkit.analysis.throughput import score
@@ -82,3 +83,8 @@ def load(path: str | PathLike[str], **options: Any) -> Study:
         result = score(source.logs, reading.weak)
         source = source.with_score(result.instances, result.weak, result.lines())
     return Study(source)
+
+
+def fit(study: Study) -> Fit:
+    """Model how each series scales, to predict other rank counts. See docs/prediction.md."""
+    return Fit(study.source)

@@ -1,0 +1,1 @@
+"""Scaling models: an exact law where the times follow one, and their latest trend elsewhere."""

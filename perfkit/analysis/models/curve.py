@@ -1,0 +1,63 @@
+"""A formula for time against ranks."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from perfkit.analysis.models.terms import CONSTANT, SHARED, Shape, written_sum
+
+
+class Step(NamedTuple):
+    """Above `after` ranks, the time is multiplied by `factor` and `added` seconds longer."""
+
+    after: int
+    factor: float = 1
+    added: float = 0
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A sum of terms with positive coefficients, so that a time is never negative."""
+
+    terms: dict[Shape, float]
+    step: Step | None = None
+    reciprocal: bool = False
+    """Whether the terms sum to 1/T, as in Gustafson's law."""
+
+    def at(self, ranks: float) -> float:
+        seconds = sum(c * shape.at(ranks) for shape, c in self.terms.items())
+        if self.step and ranks > self.step.after:
+            return seconds * self.step.factor + self.step.added
+        return 1 / seconds if self.reciprocal else seconds
+
+    def __str__(self) -> str:
+        terms = written_sum((c, shape.written("p")) for shape, c in self.terms.items())
+        if self.step:
+            after, factor, added = self.step
+            change = f"plus {added:.4g}" if added else f"times {factor:.4g}"
+            return f"T(p) = {terms}, {change} for p > {after}"
+        return f"T(p) = 1/({terms})" if self.reciprocal else f"T(p) = {terms}"
+
+    @property
+    def name(self) -> str:
+        others = self.terms.keys() - {CONSTANT, SHARED}
+        if self.reciprocal:
+            name = "Gustafson's law"
+        elif any(shape.power < -1 for shape in others):
+            name = "superlinear speedup"
+        elif SHARED not in self.terms:
+            growing = any(shape > CONSTANT for shape in others)
+            name = "a growth law" if growing else "a power law" if others else "a constant time"
+        elif others:
+            cause = "contention" if max(others) > CONSTANT else "a slowly shrinking cost"
+            name = f"Amdahl's law with {cause}"
+        else:
+            name = "Amdahl's law" if CONSTANT in self.terms else "ideal speedup"
+        return f"{name}, with a step" if self.step else name
+
+    @property
+    def serial_fraction(self) -> float | None:
+        """The parameter of Amdahl's or Gustafson's law, where the curve has one."""
+        if not {CONSTANT, SHARED} <= self.terms.keys():
+            return None
+        serial = self.terms[SHARED if self.reciprocal else CONSTANT]
+        return serial / (self.terms[CONSTANT] + self.terms[SHARED])
