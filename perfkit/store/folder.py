@@ -20,6 +20,9 @@ class StudyFolder(Source):
         sweeps = self.layout.read_manifest().get("sweeps", [])
         super().__init__(root.resolve().name, self.layout.finished_runs(), sweeps=sweeps)
 
+    def has(self, name: str, run: int) -> bool:
+        return self.layout.table(name, run).exists()
+
     def _read(self, name: str, runs: list[int], columns: list[str]) -> pd.DataFrame:
         parts = [TABLES[name].empty_table().select(columns)]
         for path in (self.layout.table(name, run) for run in runs):

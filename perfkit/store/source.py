@@ -42,6 +42,10 @@ class Source:
             runs = (record.run for record in self.records if record.status == "ok")
         return self._read(name, list(runs), list(columns or TABLES[name].names))
 
+    def has(self, name: str, run: int) -> bool:
+        """Whether a run has rows in a table."""
+        return name in self.tables and bool((self.tables[name]["run"] == run).any())
+
     def _read(self, name: str, runs: list[int], columns: list[str]) -> pd.DataFrame:
         rows = self.tables[name] if name in self.tables else TABLES[name].empty_table().to_pandas()
         return rows[rows["run"].isin(runs)].reindex(columns=columns).reset_index(drop=True)
