@@ -48,7 +48,7 @@ def losses(evidence: Evidence) -> list[Loss]:
         *uneven,
         *_communication(evidence, sum(loss.seconds for loss in uneven)),
         *_unscaled_work(evidence, work[work["category"] != "overhead"]),
-        *_overhead(work),
+        *_overhead(evidence, work),
     ]
     return sorted((loss for loss in found if loss.seconds > 0), key=lambda loss: -loss.seconds)
 
@@ -62,14 +62,14 @@ def _uneven_work(evidence: Evidence, work: pd.DataFrame) -> Iterator[Loss]:
     if excess.sum() > 1.1 * idle:
         # Ranks are slow in different regions at the same time, so only the net excess costs.
         excess *= (point.useful_max - point.useful_mean) / excess.sum()
-    call = _longest_call(evidence)
+    call, of_others = _longest_call(evidence), _of_others(work, point.ranks)
     for path, seconds in excess.nlargest(10).items():
         region: Any = work.loc[str(path)]
         rank = int(region.slowest_rank)
-        others = (region.self_mean * point.ranks - region.self_max) / (point.ranks - 1)
+        others = of_others[str(path)]
         detail = (
             f"rank {rank} spends {number(region.self_max)} s there, "
-            f"the others {number(max(round(others, 9), 0))} s"
+            f"the others {number(round(others, 4))} s"
         )
         kind = "serial section" if others < 0.05 * region.self_max else "load imbalance"
         if call is not None and call.seconds > seconds / 2:
@@ -88,6 +88,7 @@ def _communication(evidence: Evidence, uneven: float) -> Iterator[Loss]:
     traffic = f"{number(call.calls)} calls of {call.function} per rank"
     traffic += f", of {number(size)} bytes each," if size else ""
     traffic += f" take {number(call.seconds)} s"
+    traffic += ", and other calls the rest" if call.seconds < 0.8 * seconds else ""
     if call.calls >= MANY_CALLS and size < SMALL_BYTES and each < BRIEF_SECONDS:
         yield Loss("many small messages", call.region, seconds, traffic)
         return
@@ -120,14 +121,23 @@ def _unscaled_work(evidence: Evidence, work: pd.DataFrame) -> Iterator[Loss]:
         yield Loss("serial section" if flat else "poorly scaling work", str(path), seconds, detail)
 
 
-def _overhead(work: pd.DataFrame) -> Iterator[Loss]:
-    spent = work["self_mean"][work["category"] == "overhead"]
+def _overhead(evidence: Evidence, work: pd.DataFrame) -> Iterator[Loss]:
+    """What all ranks spend on it. One rank's excess is uneven work."""
+    spent = _of_others(work, evidence.point.ranks)[work["category"] == "overhead"]
     if len(spent):
         solving = work["self_mean"][work["category"] == "solve"].sum()
         detail = (
             f"each rank spends {number(spent.sum())} s around {number(solving)} s of numerical work"
         )
         yield Loss("overhead", str(spent.idxmax()), spent.sum(), detail)
+
+
+def _of_others(work: pd.DataFrame, ranks: int) -> "pd.Series[float]":
+    """Each region's mean self time on all ranks but its slowest."""
+    if ranks == 1:
+        return work["self_mean"]
+    others = (work["self_mean"] * ranks - work["self_max"]) / (ranks - 1)
+    return others.clip(lower=0).fillna(work["self_mean"])
 
 
 def _longest_call(evidence: Evidence) -> Any:

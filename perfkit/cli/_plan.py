@@ -57,7 +57,7 @@ launch_options = options(
     ("--time-regex", "REGEX", "Take the time from the output: one group, around the seconds."),
     ("--expect", "REGEX", "Fail a run that does not print this."),
     ("--trace", "", "Record every MPI call, to tell waiting from transfer."),
-    ("--trace-events", "N", "The most events a trace keeps per rank.  [default: 1000000]"),
+    ("--trace-events", "N", "The most events a trace keeps per rank.  [default: up to 1000000]"),
     ("--mpiexec", "LINE", "The launch line, as in 'srun --mpi=pmix -n {ranks}'."),
     ("--launcher", "local|slurm", "Run here, or submit each run as a job.  [default: local]"),
     ("--account", "NAME", "Slurm account."),

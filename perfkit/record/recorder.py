@@ -99,7 +99,7 @@ def note_call(line: Line, node: Node, seconds: float) -> None:
         startup.end(node.start + seconds)
     if node.region.name == "step":
         node.steps = node.steps or Steps()
-        node.steps.add(seconds)
+        node.steps.add(node.start, seconds)
     if len(spans) < 3 * TRACE_CAPACITY:
         spans.extend((id(node), node.start, node.start + seconds))
 
@@ -156,9 +156,7 @@ def snapshot(moment: str) -> None:
         time=now,
         totals=[[node, *total] for node, total in totals.items()],
         counters=[[node, str(name), *sums] for (node, name), sums in list(counters.items())],
-        steps=[
-            [id(n), n.calls, n.steps.stretch, list(n.steps.sums)] for n in tree.nodes if n.steps
-        ],
+        steps=[[id(n), n.calls, *n.steps.stored()] for n in tree.nodes if n.steps],
         startup=startup.entries,
     )
     if moment == "init":

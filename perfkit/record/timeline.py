@@ -92,19 +92,24 @@ class Steps:
     LIMIT = 2048
 
     def __init__(self) -> None:
-        self.sums = array("d")
+        self.sums, self.starts = array("d"), array("d")
         self.stretch = 1
         self.room = 0  # steps still missing from the last sum
 
-    def add(self, seconds: float) -> None:
+    def add(self, start: float, seconds: float) -> None:
         if not self.room:
             if len(self.sums) == self.LIMIT:
                 self.sums = array("d", map(float.__add__, self.sums[::2], self.sums[1::2]))
+                self.starts = self.starts[::2]
                 self.stretch *= 2
             self.sums.append(0)
+            self.starts.append(start)
             self.room = self.stretch
         self.sums[-1] += seconds
         self.room -= 1
+
+    def stored(self) -> tuple[int, list[float], list[float]]:
+        return self.stretch, list(self.sums), list(self.starts)
 
 
 class StartupLog:

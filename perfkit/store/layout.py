@@ -31,6 +31,9 @@ class Layout:
     def results(self, run: int) -> Path:
         return self.root / "results" / f"{run:06}"
 
+    def trace(self, run: int) -> Path:
+        return self.root / "traces" / f"{run:06}.json.gz"
+
     def scratch(self, run: int) -> Path:
         """Holds a run's raw files until it is finished."""
         return self.root / ".scratch" / f"{run:06}"

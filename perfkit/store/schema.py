@@ -1,6 +1,7 @@
 """The study format: its version, its tables and a run's record. See docs/format.md."""
 
 from dataclasses import dataclass, field
+from enum import IntEnum
 
 import pyarrow as pa
 
@@ -40,6 +41,20 @@ class Run:
     overhead: float | None = None
     startup: float | None = None
     warnings: list[str] = field(default_factory=list)
+
+
+class Operation(IntEnum):
+    """What a row of `events` does. The interposer numbers them the same."""
+
+    NOTHING = 0
+    SEND = 1
+    RECEIVE = 2
+    PEEK = 3
+    """Sees a message without taking it."""
+    JOIN = 4
+    """Takes part in a collective; `peer` is its root, if it has one."""
+    DONE = 5
+    """Completes the operation that has the same `request`."""
 
 
 def _table(**columns: pa.DataType) -> pa.Schema:
@@ -119,6 +134,21 @@ TABLES = {
     # From a whole trace: MPI time spent waiting for `late_rank`, which was in `late_region`.
     "waits": _table(
         rank=_INT, region=_TEXT, function=_TEXT, late_rank=_INT, late_region=_TEXT, seconds=_FLOAT
+    ),
+    # A whole trace's MPI operations, in each rank's order. Those of one call share its times.
+    "events": _table(
+        rank=_INT,
+        start=_FLOAT,
+        end=_FLOAT,
+        region=_TEXT,
+        category=_TEXT,
+        function=_TEXT,
+        operation=pa.int8(),
+        comm=_LONG,
+        peer=_INT,
+        tag=_INT,
+        bytes=_LONG,
+        request=_LONG,
     ),
     # A trace's regions and MPI calls, in seconds from the launch. MPI calls have a `function`.
     "timeline": _table(

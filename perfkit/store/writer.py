@@ -77,7 +77,8 @@ class StudyWriter:
 
     def abandon_run(self, run: int) -> None:
         """Remove what an unfinished run left, except its output and results."""
-        for path in (self.layout.record(run), *(self.layout.table(name, run) for name in TABLES)):
+        tables = (self.layout.table(name, run) for name in TABLES)
+        for path in (self.layout.record(run), self.layout.trace(run), *tables):
             path.unlink(missing_ok=True)
         self._tidy(run)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from perfkit.errors import PerfkitError
+from perfkit.store.layout import Layout
 from perfkit.store.schema import CATEGORIES, Run
 from perfkit.store.writer import StudyWriter
 from perfkit.sweep.collect.doubts import doubts
@@ -15,6 +16,7 @@ from perfkit.sweep.collect.raw import RawRank, read_ranks
 from perfkit.sweep.collect.tables import RunTables, as_columns, rank_rows
 from perfkit.sweep.collect.tree import UNMARKED
 from perfkit.sweep.launch.files import Launch, Outcome
+from perfkit.sweep.scalene import merged_lines
 
 Tables = dict[str, dict[str, Any]]
 
@@ -22,7 +24,8 @@ Tables = dict[str, dict[str, Any]]
 def collect(study: StudyWriter, launch: Launch, outcome: Outcome) -> tuple[Run, Tables, set[str]]:
     """The run's record and tables, and the Python files of its own that the program loaded."""
     run = Run(**launch.record, started=outcome.started, wall_seconds=outcome.wall_seconds)
-    ranks = read_ranks(study.layout.scratch(run.run) / "raw")
+    raw = study.layout.scratch(run.run) / "raw"
+    ranks = read_ranks(raw)
     run.nodes = outcome.nodes or run.nodes or len({rank.facts["host"] for rank in ranks}) or None
     run.cores = outcome.cores or run.ranks * run.threads
     try:
@@ -30,17 +33,23 @@ def collect(study: StudyWriter, launch: Launch, outcome: Outcome) -> tuple[Run, 
             raise PerfkitError(cause)
         if launch.expect:
             require_printed(launch.expect, Path(launch.output), outcome.output_offset)
-        tables = _measure(run, launch, outcome, ranks) if run.status == "ok" else {}
+        tables = _measure(run, launch, outcome, ranks, study.layout) if run.status == "ok" else {}
+        if run.status == "profile":
+            tables = {"lines": as_columns("lines", merged_lines(raw, run.ranks))}
         _require_same_timer(run, study)
     except PerfkitError as error:
         run.status, run.cause, run.seconds, tables = "failed", str(error), None, {}
     return run, tables, {file for rank in ranks if rank.python for file in rank.python.sources}
 
 
-def _measure(run: Run, launch: Launch, outcome: Outcome, ranks: list[RawRank]) -> Tables:
+def _measure(
+    run: Run, launch: Launch, outcome: Outcome, ranks: list[RawRank], layout: Layout
+) -> Tables:
     if all(rank.mpi or (rank.python and "exit" in rank.python.snapshots) for rank in ranks):
         recorded = RunTables(ranks, outcome.wall_seconds)
         tables = recorded.columns()
+        if capacity := int(launch.environment.get("PERFKIT_TRACE", 0)):
+            tables |= _trace(run, recorded, capacity, layout.trace(run.run))
         run.seconds = max(float(recorded.seconds.max()), 1e-9)
         for category, mean in zip(CATEGORIES, recorded.spent.mean(axis=0).tolist(), strict=True):
             setattr(run, category, None if np.isnan(mean) else mean)
@@ -56,8 +65,23 @@ def _measure(run: Run, launch: Launch, outcome: Outcome, ranks: list[RawRank]) -
     if launch.time_regex:
         run.timer = "program"
         run.seconds = printed_seconds(launch.time_regex, Path(launch.output), outcome.output_offset)
-    run.warnings = list(doubts(run, outcome, ranks))
+    run.warnings += doubts(run, outcome, ranks)
     return tables
+
+
+def _trace(run: Run, recorded: RunTables, capacity: int, export: Path) -> Tables:
+    from perfkit.store.perfetto import write_perfetto
+    from perfkit.sweep.collect.trace import Trace
+
+    trace = Trace(recorded, capacity)
+    export.parent.mkdir(exist_ok=True)
+    write_perfetto(trace.timeline, export, whole=trace.is_whole)
+    if not trace.is_whole:
+        run.warnings.append(
+            f"The trace filled its {capacity:,} events per rank, so waiting was not analysed. "
+            "Totals are whole. Raise --trace-events, or trace a shorter run."
+        )
+    return trace.tables()
 
 
 def _require_same_timer(run: Run, study: StudyWriter) -> None:

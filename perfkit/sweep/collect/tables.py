@@ -1,5 +1,6 @@
 """Turns the ranks' raw records into a run's tables."""
 
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import median
@@ -39,6 +40,8 @@ class RunTables:
         self.unmarked = "overhead" if "solve" in marked else "solve"
         self.startup_wait: dict[tuple[int, int, int], float] = defaultdict(float)
         """By rank, region and function."""
+        self.startup_wait_by_call: dict[tuple[int, int], float] = {}
+        """By rank and the call's start."""
         self._move_startup_waits()
 
         self.timings = self._timings(wall_seconds)
@@ -75,12 +78,13 @@ class RunTables:
                 branch = tree.mpi_branch(region, function)
                 if branch.category in ("communication", "io") and not branch.thread:
                     calls.append((number, start / 1e9 - offset, end / 1e9 - offset))
-                    places.append((number, region, function))
+                    places.append((number, region, function, start))
         ready = np.array([tree.start for tree in self.trees]) - self.offsets
         waits = startup_waits(ready, np.reshape(startups, (-1, 3)), np.reshape(calls, (-1, 3)))
-        for place, seconds in zip(places, waits.tolist(), strict=True):
+        for (number, region, function, start), seconds in zip(places, waits.tolist(), strict=True):
             if seconds:
-                self.startup_wait[place] += seconds
+                self.startup_wait[number, region, function] += seconds
+                self.startup_wait_by_call[number, start] = seconds
         for (number, region, function), seconds in self.startup_wait.items():
             tree = self.trees[number]
             branch, parent = tree.mpi_branch(region, function), tree.branches[region]
@@ -108,22 +112,31 @@ class RunTables:
                 yield number, tree, rank.python.snapshots["exit"]
 
     def _steps(self) -> Iterator[tuple[Any, ...]]:
+        """Each step's time, less any compilation or other startup inside it."""
+        waits = defaultdict(list)
+        for (number, start), seconds in self.startup_wait_by_call.items():
+            waits[number].append((start / 1e9, seconds))
         for number, tree, snapshot in self._final_snapshots():
             step = 0
-            for node, calls, stretch, sums in snapshot["steps"]:
+            for node, calls, stretch, sums, starts in snapshot["steps"]:
                 branch = tree.branches[node]
-                if branch.category == "startup" or branch.thread or not branch.calls:
+                timed = branch.category != "startup" and not branch.thread and branch.calls
+                if not timed or branch.path.split("/").count("step") > 1:
                     continue
-                if branch.path.split("/").count("step") == 1:
-                    for index, seconds in enumerate(sums):
-                        steps = max(1, min(stretch, round(calls) - index * stretch))
-                        yield number, step, steps, seconds / steps
-                        step += steps
+                kept = list(sums)
+                for moment, seconds in [*snapshot["startup"], *waits[number]]:
+                    index = bisect(starts, moment) - 1
+                    if index >= 0 and moment <= starts[index] + sums[index]:
+                        kept[index] = max(0, kept[index] - seconds)
+                for index, seconds in enumerate(kept):
+                    steps = max(1, min(stretch, round(calls) - index * stretch))
+                    yield number, step, steps, seconds / steps
+                    step += steps
 
     def _counters(self) -> Iterator[tuple[Any, ...]]:
         for number, tree, snapshot in self._final_snapshots():
             for node, name, calls, value in snapshot["counters"]:
-                yield number, _labelled(tree.branches.get(node, tree.root)), name, calls, value
+                yield number, labelled(tree.branches.get(node, tree.root)), name, calls, value
 
     def _threads(self) -> Iterator[tuple[Any, ...]]:
         for number, tree in enumerate(self.trees):
@@ -141,7 +154,7 @@ class RunTables:
                     place = (number, region, function)
                     left.setdefault(place, self.startup_wait.get(place, 0))
                     left[place] -= (waited := min(left[place], ns / 1e9))
-                    path = _labelled(tree.branches.get(region, tree.root))
+                    path = labelled(tree.branches.get(region, tree.root))
                     name = FUNCTIONS[function].name
                     yield number, path, name, libraries[caller], calls, size, ns / 1e9 - waited
 
@@ -191,7 +204,7 @@ def summed(rows: Iterable[tuple[Any, ...]], keys: int) -> Rows:
     return [(*key, *amounts) for key, amounts in sums.items()]
 
 
-def _labelled(branch: Branch) -> str:
+def labelled(branch: Branch) -> str:
     return f"({branch.thread})/{branch.path}".rstrip("/") if branch.thread else branch.path
 
 

@@ -25,6 +25,7 @@ class Branch:
     """Inclusive, before MPI_Init returned and after MPI_Finalize began."""
     children: list["Branch"] = field(default_factory=list)
     path: str = ""
+    depth: int = 0
     thread: str | None = None
     default: str | None = None
     """Its category if it inherits none."""
@@ -146,7 +147,7 @@ def _place(top: Branch) -> None:
     while pending:
         parent = pending.pop()
         for child in parent.children:
-            child.thread = parent.thread
+            child.thread, child.depth = parent.thread, parent.depth + 1
             child.path = f"{parent.path}/{child.name}".lstrip("/")
             if parent.category != "startup":
                 child.category = child.category or parent.category or child.default

@@ -66,14 +66,20 @@ def linked_libraries(program: str) -> list[Path]:
 def _candidates(command: Sequence[str]) -> Iterator[Path]:
     for program in filter(None, map(shutil.which, command[:6])):  # past `env`, `numactl` and such
         if re.fullmatch(r"(python|pypy)[\d.]*t?", os.path.basename(program)):
+            if os.path.exists(beside := os.path.join(os.path.dirname(program), "mpiexec")):
+                yield from _libraries_of(beside)  # likely, and much quicker than asking
             yield from map(Path, _LIBRARY.findall(_output(program, "-c", _ASK_PYTHON)))
         else:
             yield from (path for path in linked_libraries(program) if _LIBRARY.match(str(path)))
     if launcher := launcher_at_hand():
-        prefix = Path(launcher).parent.parent
-        yield from sorted(prefix.glob("lib*/libmpi.so*"))
-        for folder in _wrapper_folders(str(prefix / "bin" / "mpicc"), "-L"):
-            yield from (folder / "libmpi.so", folder / "libmpich.so")
+        yield from _libraries_of(launcher)
+
+
+def _libraries_of(launcher: str) -> Iterator[Path]:
+    prefix = Path(launcher).parent.parent
+    yield from sorted(prefix.glob("lib*/libmpi.so*"))
+    for folder in _wrapper_folders(str(prefix / "bin" / "mpicc"), "-L"):
+        yield from (folder / "libmpi.so", folder / "libmpich.so")
 
 
 def _wrapper_folders(mpicc: str | None, flag: str) -> list[Path]:

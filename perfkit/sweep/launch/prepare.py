@@ -1,5 +1,6 @@
 """Turns a task into a launch: its record, its command and its working folder."""
 
+import inspect
 import os
 import shlex
 from pathlib import Path
@@ -10,6 +11,10 @@ from perfkit.sweep.launch.files import Launch
 from perfkit.sweep.plan import inputs
 from perfkit.sweep.plan.parameters import fill, placeholders, spelt
 from perfkit.sweep.plan.schedule import Task
+from perfkit.sweep.plan.workloads import find_workload
+from perfkit.sweep.scalene import under_scalene
+
+TRACE_EVENTS = 4_000_000  # by default, the most that all ranks of a run keep together
 
 
 def describe(task: Task, layout: Layout, run: int) -> Launch:
@@ -17,7 +22,15 @@ def describe(task: Task, layout: Layout, run: int) -> Launch:
     point, plan = task.point, task.point.plan
     environment = {"PERFKIT_RESULTS": str(layout.results(run))}
     if plan.trace and task.status == "ok":
-        environment["PERFKIT_TRACE"] = str(plan.trace_events)
+        environment["PERFKIT_TRACE"] = str(
+            plan.trace_events or min(10**6, TRACE_EVENTS // point.ranks)
+        )
+    command = point.command
+    if task.status == "profile":
+        command = under_scalene(command, memory=plan.scalene_memory)
+        if plan.workload:
+            source = inspect.getfile(find_workload(plan.workload).cls)
+            environment["PERFKIT_SOURCE_FOLDER"] = os.path.dirname(source)
     quoted = {name: shlex.quote(spelt(value)) for name, value in point.values.items()}
     mpiexec = plan.mpiexec
     if mpiexec and not placeholders(mpiexec) & {"ranks", "nodes"}:
@@ -31,7 +44,7 @@ def describe(task: Task, layout: Layout, run: int) -> Launch:
         record[name] = getattr(point, name)
     return Launch(
         record=record,
-        command=point.command,
+        command=command,
         folder=str(layout.results(run)) if plan.input else os.getcwd(),
         output=str(layout.output(run)),
         environment=environment,

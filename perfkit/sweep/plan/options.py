@@ -44,7 +44,7 @@ class Plan:
     expect: str | None = _option(values.pattern)
     mpiexec: str | None = _option(values.text)
     trace: bool = _option(values.flag, False)
-    trace_events: int = _option(values.count, 1_000_000)
+    trace_events: int | None = _option(values.count)
     scalene: bool = _option(values.flag, False)
     scalene_memory: bool = _option(values.flag, False)
     launcher: str = _option(values.text, "local")

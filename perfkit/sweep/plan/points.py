@@ -27,6 +27,7 @@ from perfkit.sweep.plan.parameters import (
     typed,
 )
 from perfkit.sweep.plan.workloads import find_workload
+from perfkit.sweep.scalene import under_scalene
 
 MOST_RUNS = 100_000
 
@@ -69,6 +70,8 @@ def expand(plan: Plan) -> list[Point]:
     ]
     if plan.weak and plan.command and not plan.per_rank:
         _require_growth(points, used)
+    if plan.scalene or plan.scalene_memory:
+        under_scalene(points[0].command, memory=False)
     if not plan.setup:  # which may be what brings the program
         for program in {point.command[0] for point in points}:
             _require_program(program, plan)
