@@ -67,4 +67,5 @@ def to_html(node: Node) -> str:
             f'<script type="application/json">{data}</script>'
         )
     attributes = "".join(f' {name}="{escape(value)}"' for name, value in node.attributes.items())
-    return f"<{node.tag}{attributes}>{''.join(map(to_html, node.children))}</{node.tag}>"
+    closing = "" if node.tag == "input" else f"</{node.tag}>"
+    return f"<{node.tag}{attributes}>{''.join(map(to_html, node.children))}{closing}"

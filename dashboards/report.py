@@ -1,6 +1,6 @@
 """The report: one HTML file that holds its data, its styles and Plotly."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib.resources import files
 
 from jinja2 import Environment
@@ -9,41 +9,49 @@ from plotly.offline import get_plotlyjs
 
 from perfkit.dashboards.figures.style import CONFIG
 from perfkit.dashboards.findings import Findings
-from perfkit.dashboards.markup import element, flatten, to_html
-from perfkit.dashboards.sections.breakdown import breakdown
-from perfkit.dashboards.sections.scaling import scaling_figures, scaling_table
-from perfkit.dashboards.sections.verdict import verdict
-
-SECTIONS = {
-    "Verdict": verdict,
-    "Table": scaling_table,
-    "Scaling": scaling_figures,
-    "Where the time goes": breakdown,
-}
+from perfkit.dashboards.markup import Element, element, to_html
+from perfkit.dashboards.outline import SECTIONS, framed, masthead
+from perfkit.dashboards.sections.record import byline
+from perfkit.dashboards.view import View
 
 
 def asset(name: str) -> str:
     return (files("perfkit.dashboards") / "assets" / name).read_text(encoding="utf-8")
 
 
-def render_report(studies: Sequence[Findings]) -> str:
-    body = element(
-        "main",
-        (
-            element("section", element("h2", title), content)
-            for findings in studies
-            for title, section in SECTIONS.items()
-            if (content := flatten(section(findings)))
-        ),
+def render_report(studies: Sequence[Findings], view: View) -> bytes:
+    parts = [part for n, findings in enumerate(studies) for part in _account(findings, view, n)]
+    page = Environment(autoescape=True).from_string(asset("report.html"))
+    text = page.render(
+        title=", ".join(findings.source.name for findings in studies),
+        body=Markup(to_html(element("div", parts))),
+        config=CONFIG,
+        plotly=Markup(get_plotlyjs()),
+        asset=lambda name: Markup(asset(name)),
     )
-    return (
-        Environment(autoescape=True)
-        .from_string(asset("report.html"))
-        .render(
-            title=", ".join(findings.source.name for findings in studies),
-            body=Markup(to_html(body)),
-            config=CONFIG,
-            plotly=Markup(get_plotlyjs()),
-            asset=lambda name: Markup(asset(name)),
-        )
+    return text.encode(errors="replace")
+
+
+def _account(findings: Findings, view: View, index: int) -> Iterator[Element]:
+    links, sections = [], []
+    for name, section in SECTIONS.items():
+        anchor = f"{name}-{index + 1}" if index else name
+        controls = _axes_choice(anchor) if name == "scaling" else None
+        if shown := framed(anchor, section.title, section.content(findings, view), controls):
+            sections.append(shown)
+            links.append(element("a", section.title, href=f"#{anchor}"))
+    yield element(
+        "article",
+        masthead("perfkit scaling report", findings.source.name, byline(findings)),
+        element("nav", element("div", links)),
+        element("main", sections),
+    )
+
+
+def _axes_choice(name: str) -> Element:
+    radio = {"type": "radio", "name": name, "autocomplete": "off"}
+    return element(
+        "span.segments",
+        element("label", element("input", value="log", checked="", **radio), "Log axes"),
+        element("label", element("input", value="linear", **radio), "Linear"),
     )

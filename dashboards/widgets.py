@@ -1,14 +1,19 @@
 """The pieces that sections are made of."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from urllib.parse import quote
 
+import pandas as pd
+
+from perfkit.analysis.units import percent
 from perfkit.dashboards.markup import Content, Element, Plot, element, flatten
+from perfkit.store.export import to_csv, to_latex, to_markdown
 
 
 def chart(plot: Plot, caption: str = "", *, wide: bool = False) -> Element:
     saves = [
-        element("button", kind.upper(), data_format=kind, data_name=plot.name)
+        element("button", kind.upper(), data_format=kind, data_name=file_name(plot.name))
         for kind in ("svg", "png")
     ]
     return card(plot.title, plot, caption=caption, saves=saves, wide=wide)
@@ -46,9 +51,32 @@ def facts(pairs: Mapping[str, str]) -> Element:
     return element("dl", ((element("dt", k), element("dd", v)) for k, v in pairs.items()))
 
 
-def download(title: str, file_name: str, text: str) -> Element:
+def file_name(text: str) -> str:
+    return re.sub(r"\W+", "-", text).strip("-")[:80]
+
+
+def download(title: str, name: str, text: str) -> Element:
     address = f"data:text/plain;charset=utf-8,{quote(text)}"
-    return element("a", title, href=address, download=file_name)
+    return element("a", title, href=address, download=name)
+
+
+def exports(name: str, exact: pd.DataFrame, spelt: pd.DataFrame) -> list[Element]:
+    """CSV has every digit, for a spreadsheet; the others are rounded, for a document."""
+    return [
+        download("CSV", f"{name}.csv", to_csv(exact)),
+        download("Markdown", f"{name}.md", to_markdown(spelt)),
+        download("LaTeX", f"{name}.tex", to_latex(spelt)),
+    ]
+
+
+def meter(fraction: float) -> Element:
+    """An efficiency in digits, and as a bar that turns orange under 70%."""
+    bar = element("meter", value=f"{fraction:.3f}", low="0.7", high="0.7", optimum="1")
+    return element("span.meter", percent(fraction), bar)
+
+
+def notice(text: str) -> Element:
+    return element("p.notice", text)
 
 
 def origin_tag(origin: str) -> Element:

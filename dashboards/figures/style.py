@@ -111,6 +111,12 @@ def value_axis(title: str, values: Any, *, log: bool) -> dict[str, Any]:
     return axis(title, type="log", tickformat=spelling, dtick="D2" if decades > 0.7 else None)
 
 
+def count_axis(title: str, count: int, **options: Any) -> dict[str, Any]:
+    """An axis with ticks at whole numbers, of which there are `count`."""
+    whole = {"dtick": 1} if count <= 12 else {"nticks": 7}
+    return axis(title, showgrid=False, tickformat=",d", **whole, **options)
+
+
 def named_axis(names: Sequence[str], title: str = "", **options: Any) -> dict[str, Any]:
     """An axis whose positions 0, 1, 2... have names."""
     ticks = {"tickvals": list(range(len(names))), "ticktext": [label(n, 34) for n in names]}

@@ -4,27 +4,26 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from perfkit.analysis.passes import pass_split
 from perfkit.analysis.scaling import POINT
 from perfkit.dashboards.figures.breakdown import WORK, parts_figure, stacked_figure
 from perfkit.dashboards.findings import Findings
 from perfkit.dashboards.markup import Content, Plot
+from perfkit.dashboards.view import View
 from perfkit.dashboards.widgets import chart, group
 
 PASSES = {"forward": "Forward", "backward": "Backward"}
 SOLVER = {"inside_solver": "Inside", "outside_solver": "Outside"}
 
 
-def breakdown(findings: Findings) -> Iterator[Content]:
-    passes = pass_split(findings.study.regions)
-    for series, points in findings.series.items():
-        points = points.merge(passes, on=POINT, how="left")
+def breakdown(findings: Findings, view: View) -> Iterator[Content]:
+    for series, points in findings.shown(view).items():
+        points = points.merge(findings.passes, on=POINT, how="left")
         yield group(series, _charts(series, points, findings.unit))
 
 
 def _charts(series: str, points: pd.DataFrame, unit: str) -> Iterator[Content]:
     divided = points[points[WORK].sum(axis=1) > 0]
-    if len(divided):
+    if len(divided) and (divided[WORK] > 0).any().sum() > 1:
         unmeasured = divided["communication"].isna().any()
         yield chart(
             Plot(

@@ -1,40 +1,45 @@
-"""The scaling table and its three figures."""
+"""Time, speedup and efficiency, for each kind of scaling."""
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
-from perfkit.analysis.units import cost_unit, number, percent
+from perfkit.analysis.ranges import predicted_points
+from perfkit.analysis.units import counting
 from perfkit.dashboards.figures.scaling import TITLES, scaling_plot
 from perfkit.dashboards.figures.style import LINES
 from perfkit.dashboards.findings import Findings
 from perfkit.dashboards.markup import Content
-from perfkit.dashboards.widgets import card, chart, download, group, origin_tag, table
-from perfkit.store.export import to_csv
+from perfkit.dashboards.view import View
+from perfkit.dashboards.widgets import chart, group
+
+KINDS = {"strong": "the same problem", "weak": "the problem grows in step"}
 
 
-def scaling_table(findings: Findings) -> Iterator[Content]:
-    points = findings.points
-    if len(points):
-        columns: dict[str, list[Content]] = {
-            "Series": list(points["series"]),
-            findings.unit.capitalize(): [f"{r:,}" for r in points["ranks"]],
-            "Seconds": list(map(number, points["seconds"])),
-            "Speedup": list(map(number, points["speedup"])),
-            "Efficiency": list(map(percent, points["efficiency"])),
-            cost_unit(findings.unit): list(map(number, points["core_hours"])),
-            "Origin": list(map(origin_tag, points["origin"])),
-        }
-        saves = download("CSV", "scaling.csv", to_csv(points))
-        yield card("Points", table(columns, text=["Series", "Origin"]), saves=saves)
-
-
-def scaling_figures(findings: Findings) -> Iterator[Content]:
-    for kind, points in findings.points.groupby("kind", sort=False):
-        for index, part in points.groupby(pd.factorize(points["series"])[0] // len(LINES)):
-            suffix = f"{kind}-{index + 1}" if index else kind
-            plots = (
-                scaling_plot(f"{title.lower()}-{suffix}", measure, part, part[:0], findings.unit)
+def scaling(findings: Findings, view: View) -> Iterator[Content]:
+    points = findings.with_predictions(view)
+    points = points[points["series"].isin(list(findings.shown(view)))]
+    points = points[points.groupby("series")["ranks"].transform("nunique") > 1]
+    for kind, of_kind in points.groupby("kind", sort=False):
+        # As many series share a figure as there are colours.
+        for index, part in of_kind.groupby(pd.factorize(of_kind["series"])[0] // len(LINES)):
+            suffix = f"{kind}-{index}" if index else kind
+            modelled = _curves(findings, part)
+            plots = [
+                scaling_plot(f"{title.lower()}-{suffix}", measure, part, modelled, findings.unit)
                 for measure, title in TITLES.items()
-            )
-            yield group(f"{kind} scaling".capitalize(), map(chart, plots), columns=3)
+            ]
+            bases = " or ".join(counting(b, findings.unit) for b in part["baseline"].unique())
+            aside = f"{KINDS[str(kind)]}, against {bases}"
+            yield group(f"{kind} scaling".capitalize(), map(chart, plots), columns=3, aside=aside)
+
+
+def _curves(findings: Findings, points: pd.DataFrame) -> pd.DataFrame:
+    """Each series' model, over the span of its points."""
+    curves = [points[:0]]
+    for series, ranks in points["ranks"].groupby(points["series"], sort=False):
+        if model := findings.fit.models.get(str(series)):
+            counts = np.union1d(np.geomspace(ranks.min(), ranks.max(), 50), ranks)
+            curves.append(predicted_points(model, findings.series[str(series)], counts))
+    return pd.concat(curves)

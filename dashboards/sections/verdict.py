@@ -3,28 +3,61 @@
 from collections.abc import Iterator
 from typing import Any
 
-from perfkit.analysis.units import counting, number, percent
-from perfkit.dashboards.findings import Findings
+from perfkit.analysis.doubts import doubts
+from perfkit.analysis.units import cost_unit, counting, number, percent
+from perfkit.dashboards.findings import MOST_SERIES, Findings
 from perfkit.dashboards.markup import Content, Element, element
+from perfkit.dashboards.view import View
+from perfkit.dashboards.widgets import group, notice
 
 
-def verdict(findings: Findings) -> Iterator[Content]:
-    cards = []
-    for diagnosis in findings.diagnoses:
-        rows = findings.series[diagnosis.series]
-        point = rows[rows["ranks"] == diagnosis.ranks].iloc[0]
-        headline, *details = diagnosis.verdict
-        cards.append(
-            element(
-                "div.card.verdict",
-                element("h4", diagnosis.series),
-                _key_figures(point, findings.unit),
-                element("p.headline", headline),
-                (element("p", sentence) for sentence in details),
-            )
+def verdict(findings: Findings, view: View) -> Iterator[Content]:
+    statuses = findings.study.runs["status"]
+    if failed := int((statuses == "failed").sum()):
+        yield notice(f"{counting(failed, 'runs')} failed, and no figure counts a failed run.")
+    shown = findings.shown(view)
+    if not shown:
+        yield notice("No run has finished yet.")
+    elif len(findings.series) > MOST_SERIES and len(shown) > 1:
+        yield notice(
+            f"This page shows the first {MOST_SERIES} of {len(findings.series):,} series, and the "
+            "table's exports hold them all. Choose others with --where, or in the dashboard."
         )
-    if cards:
-        yield element(f"div.cards.of-{min(2, len(cards))}", cards)
+    yield group("", (_card(findings, series, view) for series in shown))
+    yield (element("p.note", note) for note in findings.source.notes)
+    if doubted := doubts(findings.study.runs, findings.unit):
+        more = " Failures and warnings has the rest." if len(doubted) > 1 else ""
+        yield notice(doubted[0] + more)
+
+
+def _card(findings: Findings, series: str, view: View) -> Element:
+    diagnosis, points = findings.diagnoses[series], findings.series[series]
+    point = points[points["ranks"] == diagnosis.ranks].iloc[0]
+    headline, *details = diagnosis.verdict
+    kind = f"{point.kind} scaling" if point.kind not in series and len(points) > 1 else None
+    return element(
+        "div.card.verdict",
+        element("h4", series, element("small", kind)),
+        _key_figures(point, findings.unit),
+        element("p.headline", headline),
+        (element("p", sentence) for sentence in details),
+        element("div.advice", _outlook(findings, series, view)),
+    )
+
+
+def _outlook(findings: Findings, series: str, view: View) -> Iterator[Content]:
+    """What the model says of more ranks, or why there is no model."""
+    point: Any
+    for point in findings.predictions(series, view).itertuples() if view.predict else ():
+        sentence = (
+            f"Predicted on {counting(point.ranks, findings.unit)}: {number(point.seconds)} s "
+            f"({number(point.low)} to {number(point.high)}), at {percent(point.efficiency)} "
+            f"efficiency, for {number(point.core_hours)} {cost_unit(findings.unit)}."
+        )
+        yield element("p.prediction", sentence)
+    advice = findings.fit.advice(series, ranks=tuple(view.counts))
+    yield element("p", " ".join(part.sentence for part in advice)) if advice else None
+    yield element("p.law", findings.fit.sentences[series])
 
 
 def _key_figures(point: Any, unit: str) -> Element:

@@ -4,20 +4,37 @@ from typing import Any
 import click
 
 from perfkit.cli._source import reading_options
+from perfkit.errors import PerfkitError
 
 
 @click.command()
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True, type=Path)
-@click.option("-o", "--output", default="report.html", show_default=True, type=Path)
-@click.option("--baseline", type=int, help="The rank count that speedup is relative to.")
+@click.option(
+    "-o", "--output", default="report.html", show_default=True, type=Path, help="The file to write."
+)
+@click.option("--baseline", type=int, metavar="RANKS", help="The point that speedup is against.")
+@click.option(
+    "--predict",
+    default="",
+    metavar="N,N...",
+    help="Rank counts to predict; by default, 2 and 4 times the largest.",
+)
 @reading_options
-def command(sources: tuple[Path, ...], output: Path, baseline: int | None, **reading: Any) -> None:
-    """Write one HTML file that opens offline."""
+def command(
+    sources: tuple[Path, ...], output: Path, baseline: int | None, predict: str, **reading: Any
+) -> None:
+    """Write one HTML file that opens offline. Later sources are compared with the first."""
+    if output.is_dir() or output.suffix.lower() not in (".html", ".htm"):
+        raise PerfkitError(
+            f"{output} is not the name of an HTML file. Give one, as in -o report.html."
+        )
     from perfkit.dashboards.findings import Findings
     from perfkit.dashboards.report import render_report
+    from perfkit.dashboards.view import View
     from perfkit.study import load
 
-    page = render_report([Findings(load(source, **reading), baseline) for source in sources])
+    studies = [Findings(load(source, **reading), baseline) for source in sources]
+    page = render_report(studies, View(predict=predict))
     output.parent.mkdir(parents=True, exist_ok=True)
-    output.write_text(page, encoding="utf-8")
+    output.write_bytes(page)
     click.echo(output)

@@ -1,0 +1,1 @@
+"""The live dashboard. Only `app` and `server` need the `dashboard` extra."""

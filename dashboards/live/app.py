@@ -1,0 +1,123 @@
+"""Shows the pages with Dash, and keeps them up to date."""
+
+from dataclasses import replace
+from importlib.resources import files
+from io import BytesIO
+from typing import Any
+
+import flask
+from dash import ALL, Dash, Input, Output, State, ctx, dcc, html, no_update
+
+from perfkit.dashboards.figures.style import CONFIG
+from perfkit.dashboards.live.library import Library
+from perfkit.dashboards.live.pages import LIST, page
+from perfkit.dashboards.markup import Node, Plot
+from perfkit.dashboards.report import render_report
+from perfkit.dashboards.view import View, point_name
+from perfkit.dashboards.widgets import file_name
+from perfkit.errors import PerfkitError
+
+POLL_MILLISECONDS = 400
+
+
+def build_app(library: Library, prefix: str = "/") -> Dash:
+    app = Dash(
+        __name__,
+        title="perfkit",
+        update_title="",
+        assets_folder=str(files("perfkit.dashboards") / "assets"),
+        assets_ignore=r"report\.",
+        requests_pathname_prefix=prefix,
+        routes_pathname_prefix="/",
+    )
+    predict = dcc.Input(id="predict", type="text", debounce=True, placeholder="512")
+    app.layout = [
+        dcc.Location(id="location"),
+        dcc.Interval(id="clock", interval=POLL_MILLISECONDS),
+        dcc.Store(id="shown"),  # the study on the page, and its stamp at the time
+        dcc.Store(id="changed"),
+        html.Div(id="masthead"),
+        html.Nav([html.Div(id="tabs"), html.Label(["Predict on", predict])]),
+        html.Main(id="content"),
+    ]
+
+    def stamp(view: View) -> list[str]:
+        names = [view.study, view.against or view.study] if view.study else library.names()
+        return [name + library.stamp(name) for name in dict.fromkeys(names)]
+
+    @app.callback(
+        [Output(part, "children") for part in ("masthead", "tabs", "content")],
+        [Output("shown", "data"), Output("predict", "value")],
+        [Input("location", "search"), Input("changed", "data"), State("shown", "data")],
+    )
+    def show(query: str, _: Any, shown: Any) -> list[Any]:
+        view = _view(query, shown)
+        if not view.study and view.tab != LIST and len(names := library.names()) == 1:
+            view = replace(view, study=names[0])
+        shown = {"study": view.study, "stamp": stamp(view)}  # first, so that no run is missed
+        built = page(library, view)
+        parts = [[built.masthead], built.tabs, built.content]
+        typed = no_update if ctx.triggered_id == "changed" else view.predict
+        return [*([_component(node, view) for node in part] for part in parts), shown, typed]
+
+    @app.callback(
+        Output("changed", "data"),
+        Input("clock", "n_intervals"),
+        [State("location", "search"), State("shown", "data"), State("changed", "data")],
+        prevent_initial_call=True,
+    )
+    def watch(_: int, query: str, shown: Any, changed: Any) -> Any:
+        if not shown or (now := stamp(_view(query, shown))) in (shown["stamp"], changed):
+            return no_update
+        return now
+
+    @app.callback(
+        Output("location", "search"),
+        [Input({"plot": ALL}, "clickData"), Input("predict", "n_submit")],
+        [State("predict", "value"), State("location", "search"), State("shown", "data")],
+        prevent_initial_call=True,
+    )
+    def choose(_: Any, __: int, typed: str, query: str, shown: Any) -> Any:
+        view, event = _view(query, shown), ctx.triggered[0]["value"]
+        if ctx.triggered_id == "predict":
+            return view.link(tab="", predict=typed or "")
+        if event and (point := event["points"][0].get("customdata")):
+            return view.link(tab="point", point=point_name(*point))
+        return no_update
+
+    @app.server.get("/report")  # type: ignore[untyped-decorator]
+    def report() -> flask.Response:
+        view = View.parse(flask.request.query_string.decode(errors="replace"))
+        try:
+            studies = [library.open(name) for name in (view.against, view.study) if name]
+            whole = render_report(studies, View(series=view.series, predict=view.predict))
+            name = file_name(f"{library.open(view.study).source.name} report")
+        except (PerfkitError, OSError) as error:
+            return flask.Response(str(error), 400, mimetype="text/plain")
+        return flask.send_file(BytesIO(whole), as_attachment=True, download_name=f"{name}.html")
+
+    return app
+
+
+def _view(query: str, shown: Any) -> View:
+    """A folder's only study opens without being named, and stays open when a second appears."""
+    view = View.parse(query)
+    return replace(view, study=shown["study"]) if shown and view == View() else view
+
+
+def _component(node: Node, view: View) -> Any:
+    if isinstance(node, str):
+        return node
+    if isinstance(node, Plot):
+        layout = node.figure["layout"] | (node.linear if view.axes == "linear" else {})
+        # While `uirevision` stays the same, Plotly keeps the zoom and the hidden lines.
+        layout["uirevision"] = view.link(point="", against="") + node.name
+        return dcc.Graph(
+            id={"plot": node.name},
+            figure={"data": node.figure["data"], "layout": layout},
+            config=CONFIG,  # type: ignore[arg-type]
+            style={"height": layout["height"]},
+        )
+    named = {"className" if name == "class" else name: v for name, v in node.attributes.items()}
+    children = [_component(child, view) for child in node.children]
+    return getattr(html, node.tag.capitalize())(children, **named)

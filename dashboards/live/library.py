@@ -1,0 +1,107 @@
+"""The studies and timing files in the dashboard's folder, and nothing outside it."""
+
+import os
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from perfkit.dashboards.findings import Findings
+from perfkit.errors import PerfkitError
+from perfkit.store.layout import Layout
+from perfkit.study import load
+
+TIMING_FILES = {".csv", ".tsv", ".txt", ".dat", ".xlsx", ".json", ".jsonl"}
+ONE_OF_MANY = re.compile(r"result_\d+\.txt|.*\.cali")
+"""MLPerf's and Caliper's files hold one run each, so the source is their folder."""
+DEPTH, MOST_SOURCES = 3, 200
+
+
+class Library:
+    def __init__(self, root: Path, **reading: Any) -> None:
+        self.root = root.resolve()
+        self.reading = reading
+        self._opened: dict[Path, tuple[str, Findings]] = {}
+
+    def names(self) -> list[str]:
+        """Paths from the root, studies first."""
+        found = islice(self._sources(self.root, DEPTH), MOST_SOURCES)
+        return [path.relative_to(self.root).as_posix() for path in sorted(found, key=Path.is_file)]
+
+    def open(self, name: str) -> Findings:
+        """A source's findings, which are made again only once it has changed."""
+        path = self._path(name)
+        for link in _links(path):
+            if not self._holds(link):
+                raise PerfkitError(
+                    f"{link.relative_to(self.root)} is a link that leaves {self.root}. "
+                    "Replace it with a copy, or start the dashboard on a folder that holds both."
+                )
+        stamp = self.stamp(name)
+        if path not in self._opened or self._opened[path][0] != stamp:
+            self._opened[path] = stamp, Findings(load(path, **self.reading))
+        return self._opened[path][1]
+
+    def stamp(self, name: str) -> str:
+        """Text that changes when a run finishes or a file is saved."""
+        try:
+            path = self._path(name)
+        except PerfkitError:
+            return ""
+        layout = Layout(path)
+        watched = [layout.manifest, layout.record(0).parent, layout.table("timings", 0).parent]
+        if not layout.manifest.exists():
+            watched = [path]
+        return repr(list(map(_state, watched)))
+
+    def _path(self, name: str) -> Path:
+        path = self.root / name
+        if "\0" in name or not self._holds(path) or not os.path.exists(path):
+            raise PerfkitError(f"There is no study {name!r} in {self.root}. Choose from the list.")
+        return path.resolve()
+
+    def _holds(self, path: Path) -> bool:
+        return Path(os.path.realpath(path)).is_relative_to(self.root)
+
+    def _sources(self, folder: Path, depth: int) -> Iterator[Path]:
+        if os.path.exists(Layout(folder).manifest):
+            yield folder
+            return
+        try:
+            entries = sorted(os.scandir(folder), key=lambda entry: entry.name) if depth else []
+        except OSError:
+            return  # not ours to read
+        entries = [e for e in entries if e.name[0] != "." and e.name.isprintable()]
+        if any(ONE_OF_MANY.fullmatch(entry.name) for entry in entries):
+            yield folder
+        for entry in (e for e in entries if not ONE_OF_MANY.fullmatch(e.name)):
+            path = Path(entry)
+            if entry.is_symlink() and not self._holds(path):
+                continue
+            if entry.is_dir():
+                yield from self._sources(path, depth - 1)
+            elif entry.is_file() and path.suffix.lower() in TIMING_FILES:
+                yield path
+
+
+def _links(folder: Path) -> Iterator[Path]:
+    """The symbolic links under a folder, but for a running sweep's scratch files."""
+    try:
+        entries = list(os.scandir(folder))
+    except (NotADirectoryError, FileNotFoundError):
+        return
+    for entry in entries:
+        if entry.is_symlink():
+            yield Path(entry)
+        elif entry.is_dir() and entry.name != ".scratch":
+            yield from _links(Path(entry))
+
+
+def _state(path: Path) -> tuple[int, int] | None:
+    """A folder's entries are counted, since a shared file system may keep only whole seconds."""
+    try:
+        status = path.stat()
+        return status.st_mtime_ns, len(os.listdir(path)) if path.is_dir() else status.st_size
+    except OSError:
+        return None

@@ -1,0 +1,143 @@
+"""The dashboard's pages: the list of studies, and a study's sections in tabs."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+from perfkit.analysis.units import counting
+from perfkit.dashboards.findings import Findings
+from perfkit.dashboards.live.library import MOST_SOURCES, Library
+from perfkit.dashboards.markup import Content, Element, Node, element, flatten
+from perfkit.dashboards.outline import SECTIONS, framed, masthead
+from perfkit.dashboards.sections.record import byline
+from perfkit.dashboards.view import View
+from perfkit.dashboards.widgets import notice
+from perfkit.errors import PerfkitError
+
+TABS = {
+    "": ("Overview", ["verdict", "table", "scaling"]),
+    "breakdown": ("Breakdown", ["breakdown", "efficiencies"]),
+    "point": ("Ranks and regions", ["point"]),
+    "results": ("Results", ["results"]),
+    "runs": ("Provenance and failures", ["provenance", "failures"]),
+}
+LIST = "studies"
+"""The tab that lists the folder."""
+START = "perfkit sweep --ranks 1,2,4 --out {} -- python solver.py"
+
+
+@dataclass(frozen=True)
+class Page:
+    masthead: Element
+    tabs: list[Element]
+    content: list[Node]
+
+
+def page(library: Library, view: View) -> Page:
+    if not view.study:
+        heading = masthead("perfkit dashboard", "Studies", str(library.root))
+        return Page(heading, [], flatten(_listing(library)))
+    view = view if view.tab in TABS else replace(view, tab="")
+    back = element("a", "← All studies", href=View(tab=LIST).link())
+    title = library.root.name if view.study == "." else view.study
+    about = _guarded(lambda: byline(library.open(view.study)))
+    if not isinstance(about[0], str):
+        return Page(masthead(back, title, ""), [], [element("section", about)])
+    tabs = [
+        element("a.current" if tab == view.tab else "a", name, href=view.link(tab=tab))
+        for tab, (name, _) in TABS.items()
+    ]
+    tabs.append(element("a.report-link", "Download report", href=f"report{view.link()}"))
+    content = _guarded(lambda: _tab(library, view))
+    return Page(masthead(back, title, about[0]), tabs, content)
+
+
+def _tab(library: Library, view: View) -> Iterator[Content]:
+    findings = library.open(view.study)
+    if refusal := _guarded(lambda: [None for _ in view.counts]):
+        view = replace(view, predict="")
+    choices = _guarded(partial(_choices, findings, view))
+    yield element("div.choices", choices, refusal, id="choices")
+    if view.tab == "point" and len(examined := findings.examined(view)) > 1:
+        view = replace(view, point=examined[0].name)
+    sections = []
+    for name in TABS[view.tab][1]:
+        content = _guarded(partial(SECTIONS[name].content, findings, view))
+        scales = {"Log axes": view.link(axes=""), "Linear": view.link(axes="linear")}
+        controls = _segments(scales, view.link()) if name == "scaling" else None
+        sections.append(framed(name, SECTIONS[name].title, content, controls))
+    yield flatten(sections) or element("p.empty", "This study holds nothing of this kind yet.")
+
+
+def _choices(findings: Findings, view: View) -> Iterator[Content]:
+    """Links to the other series, or to the other points."""
+    if view.tab == "point" and (examined := findings.examined(view)):
+        point = examined[0]
+        largest = {name: rows["name"].iloc[-1] for name, rows in findings.series.items()}
+        series = {name: view.link(point=last) for name, last in largest.items()}
+        yield _segments(series, series[point.series])
+        points = findings.series[point.series][["ranks", "origin", "name"]].to_numpy()
+        links = {
+            f"{ranks:,}" + ("" if origin == "measured" else f" {origin}"): view.link(point=name)
+            for ranks, origin, name in points
+        }
+        yield _segments(links, view.link(point=point.name), findings.unit)
+    elif view.tab != "runs" and len(findings.series) > 1:
+        series = {name: view.link(series=name) for name in findings.series}
+        yield _segments({"All series": view.link(series=""), **series}, view.link())
+
+
+def _segments(links: Mapping[str, str], current: str, unit: str = "") -> Content:
+    if len(links) < 2:
+        return None
+    options = (
+        element("a.current" if to == current else "a", n, href=to) for n, to in links.items()
+    )
+    return element("span.segments", options, element("small", unit) if unit else None)
+
+
+def _listing(library: Library) -> Iterator[Content]:
+    names = library.names()
+    if not names:
+        yield element(
+            "section.start",
+            element("h2", "No studies here yet"),
+            element("p", "Start a sweep, and its runs will appear here as they finish:"),
+            element("pre.command", START.format(library.root / "first")),
+            element("p", "Or copy a table of timings into the folder, such as this CSV file:"),
+            element("pre", "ranks,seconds\n1,40.2\n2,21.0\n4,11.3"),
+        )
+        return
+    entries = (
+        element(
+            "a.card.entry",
+            element("h4", library.root.name if name == "." else name),
+            _guarded(partial(_summary, library, name)),
+            href=View(study=name).link(),
+        )
+        for name in names
+    )
+    full = notice(f"Only the first {MOST_SOURCES} are listed. Start the dashboard on a subfolder.")
+    yield element("section", element("div.entries", entries), [full] * (len(names) == MOST_SOURCES))
+
+
+def _summary(library: Library, name: str) -> Iterator[Content]:
+    findings = library.open(name)
+    runs = findings.study.runs
+    if len(runs):
+        largest = counting(runs["ranks"].max(), findings.unit)
+        kinds = " and ".join(runs["kind"].unique()).capitalize()
+        yield element("p", f"{kinds} scaling, {runs['series'].nunique()} series, up to {largest}")
+    yield element("p.note", byline(findings))
+
+
+def _guarded(content: Callable[[], Content]) -> list[Node]:
+    """The content, or the error in its place: one damaged study must not stop the others."""
+    try:
+        return flatten(content())
+    except (PerfkitError, OSError) as error:
+        return [notice(str(error))]
+    except Exception as error:
+        logging.getLogger(__name__).exception("Could not show part of a page")
+        return [notice(f"This could not be shown: {error!r}. The terminal has the traceback.")]

@@ -1,0 +1,61 @@
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import click
+
+from perfkit.cli._source import reading_options
+from perfkit.errors import PerfkitError
+
+
+@click.command()
+@click.argument("folder", metavar="[DIR]", required=False, type=Path)
+@click.option(
+    "--port",
+    default=8050,
+    show_default=True,
+    type=click.IntRange(0, 65535),
+    metavar="N",
+    help="The port on loopback; 0 takes any free one.",
+)
+@click.option("--prefix", default="", metavar="PATH", help="The path that a proxy serves it under.")
+@click.option(
+    "--allow-host", multiple=True, metavar="NAME", help="A proxy's host name. May be repeated."
+)
+@reading_options
+def command(
+    folder: Path | None, port: int, prefix: str, allow_host: tuple[str, ...], **reading: Any
+) -> None:
+    """Browse the studies in a folder, and follow a running sweep.
+
+    DIR is `runs` where that exists, and otherwise the current folder.
+    """
+    folder = folder or Path("runs" if Path("runs").is_dir() and not _in_study() else ".")
+    if not folder.is_dir():
+        raise PerfkitError(
+            f"{folder} is not a folder. Give one that holds studies or timing files."
+        )
+    if not all(map(find_spec, ("dash", "waitress"))):
+        raise PerfkitError(
+            "The dashboard needs Dash and waitress. Run: pip install 'perfkit[dashboard]'. "
+            "`perfkit report` works without them."
+        )
+    from perfkit.dashboards.live.library import Library
+    from perfkit.dashboards.live.server import create_server
+
+    server = create_server(Library(folder, **reading), port, prefix, allow_host)
+    port = server.effective_port
+    click.echo(f"http://127.0.0.1:{port}{server.adj.url_prefix}/")
+    click.echo(
+        f"Showing {folder}; Ctrl-C stops. From another machine, first run: "
+        f"ssh -L {port}:127.0.0.1:{port} THIS_HOST",
+        err=True,
+    )
+    with suppress(KeyboardInterrupt):
+        server.run()
+
+
+def _in_study() -> bool:
+    """A study has a `runs` folder of its own."""
+    return Path("study.json").exists()
