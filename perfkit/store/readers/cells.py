@@ -10,7 +10,7 @@ from perfkit.errors import PerfkitError
 from perfkit.store.readers.names import SECONDS_IN, vocabulary
 
 BLANK = vocabulary("na n/a #n/a nan null none - -- – — ? . tbd") | {""}
-_DIGITS = r"(?:\d{1,3}(?:[ '’_\xa0\u202f]\d{3})+(?:[.,]\d+)?|[.,]?\d[\d.,]*)(?:e[-+]?\d+)?"
+_DIGITS = r"(?:\d{1,3}(?:[ '’_\xa0\u202f]\d{3})+(?:[.,]\d+)?|[.,]?\d[\d.,]*(?<!,))(?:e[-+]?\d+)?"
 _AMOUNT = re.compile(rf"({_DIGITS})\s*([a-zµμ]*)\.?\s*")
 _CLOCK = re.compile(r"(?:(\d+)(?:-| days?,? ))?(\d+):([0-5]?\d)(?::([0-5]?\d))?([.,]\d+)?")
 _NUMERIC = re.compile(rf"[-+]?(?:{_DIGITS}|{_CLOCK.pattern})\s*(?:{'|'.join(SECONDS_IN)})?", re.I)
@@ -43,8 +43,8 @@ def count_of(cell: str) -> int | None:
 
 
 def bad_cell(column: "pd.Series[str]", cell: str, problem: str) -> PerfkitError:
-    line = column.index[column == cell][0]
-    return PerfkitError(f"line {line}: {cell[:60]!r} under {column.name!r} {problem}")
+    place = f"{column.index.name} {column.index[column == cell][0]}"
+    return PerfkitError(f"{place}: {cell[:60]!r} under {column.name!r} {problem}")
 
 
 def durations(

@@ -29,7 +29,7 @@ def read_file(path: Path, reading: Reading) -> Table:
         raise PerfkitError("it is neither UTF-8 text nor xlsx. Save it as CSV (UTF-8).")
     if profiled := _profiled_runs(text, reading):
         return _of_runs(profiled)
-    if text.lstrip().startswith(("{", "[{", "[\n", "[ ")):
+    if path.suffix.lower() in (".json", ".jsonl") or re.match(r"\s*(?:\[\s*)?\{", text):
         return _read_json(text)
     if extrap.is_text(text):
         return extrap.read_text(text)

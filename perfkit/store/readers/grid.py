@@ -1,5 +1,6 @@
 """Finds the table in rows of cells: its title, its header and its data."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -26,6 +27,7 @@ class Row(NamedTuple):
 def find_header(rows: Sequence[Row], scale: str | None) -> tuple[int | None, bool]:
     """The header's position, and whether it names the scale with a count beneath."""
     head = rows[:HEAD]
+    scale = None if scale and scale.isdigit() else scale  # a column's number is in no header
     for position in range(len(head) - 1):
         cells = head[position].cells
         below = [row for row in head[position + 1 :] if not row.comment][:3]
@@ -52,7 +54,8 @@ def _heads_better(rows: Sequence[Row], position: int, scale: str | None) -> bool
             key(name) == key(scale) if scale else scale_unit(name) for name in row.cells
         ):
             if not any(map(is_numeric, row.cells)):
-                return not row.comment or rows[position].comment
+                first = rows[position]
+                return not row.comment or first.comment or any(map(is_numeric, first.cells))
         elif not row.comment and any(map(is_numeric, row.cells)):
             return False
     return False
@@ -75,9 +78,7 @@ def to_table(rows: Sequence[Row], scale: str | None, aligned: bool = False) -> T
     if len(heading) > MAX_COLUMNS:
         raise PerfkitError(f"it has over {MAX_COLUMNS:,} columns. Give each run a row.")
     names = _names(heading)
-    if any(cell.lower().strip("()[]") in SECONDS_IN for cell in body[0].cells) and not any(
-        map(is_numeric, body[0].cells)
-    ):
+    if len(body) > 1 and _is_units(body[0]):
         units = dict(enumerate(cell.strip("()[]") for cell in body[0].cells))
         names = [
             f"{name} ({units[i]})" if units.get(i, "").lower() in SECONDS_IN else name
@@ -99,6 +100,7 @@ def _data(
 ) -> Table:
     width = len(names)
     lines, data, sections, skipped = [], [], [], []
+    firsts = Counter(next(filter(None, row.cells)) for row in body)
     for line, cells, comment in body:
         if comment and key(names[0]) == "series" and len(cells) == width and not aligned:
             cells, comment = [f"#{cells[0]}", *cells[1:]], False
@@ -114,7 +116,9 @@ def _data(
             if aligned and not is_numeric(cells[0]) and not numbers:
                 skipped.append(line)
                 continue
-            if key(filled[0]) in _SUMMARIES and not _counts_scale(cells, names):
+            if key(filled[0]) in _SUMMARIES and not (
+                firsts[filled[0]] > 1 and _counts_scale(cells, names)
+            ):
                 skipped.append(line)
                 continue
             if any(cells[width:]) or (aligned and len(cells) < width and numbers > 1):
@@ -127,7 +131,7 @@ def _data(
         data.append(cells)
         sections.append(section)
 
-    frame = pd.DataFrame(data, lines, names, dtype=object)
+    frame = pd.DataFrame(data, pd.Index(lines, name="line"), names, dtype=object)
     for name in names:
         values = frame[name].unique()
         if guarded := {v: v[1:] for v in values if v[:1] == "'" and FORMULA.match(v)}:
@@ -147,6 +151,12 @@ def _counts_scale(cells: list[str], names: list[str]) -> bool:
         scale_unit(name) and count_of(cell) and not scale_unit(names[first])
         for name, cell in zip(names, cells, strict=True)
     )
+
+
+def _is_units(row: Row) -> bool:
+    timed = any(cell.lower().strip("()[]") in SECONDS_IN for cell in row.cells)
+    several = not row.comment and sum(map(bool, row.cells)) > 1
+    return (timed or several) and not any(c.isdigit() for cell in row.cells for c in cell)
 
 
 def _is_data(row: Row) -> bool:

@@ -94,7 +94,7 @@ def _spelling(values: "pd.Series[str]", unit: str, table: Table) -> str:
 
 
 def _usable(runs: pd.DataFrame, table: Table, ragged: bool) -> pd.DataFrame:
-    failed = runs["cause"] != ""
+    failed, word = runs["cause"] != "", table.cells.index.name
     runs["seconds"] = runs["seconds"].where((runs["seconds"] > 0) & ~failed)
     empty = runs["seconds"].isna() & ~failed
     if runs["seconds"].isna().all():
@@ -102,10 +102,12 @@ def _usable(runs: pd.DataFrame, table: Table, ragged: bool) -> pd.DataFrame:
     if failed.any():
         causes = listed(runs["cause"][failed].unique(), 3)
         table.notes.append(
-            f"Runs that failed ({causes}) do not count: {on_lines(runs['line'][failed])}."
+            f"Runs that failed ({causes}) do not count: {on_lines(runs['line'][failed], word)}."
         )
     if empty.any() and not ragged:
-        table.notes.append(f"Left out {on_lines(runs['line'][empty])}, with no time above zero.")
+        table.notes.append(
+            f"Left out {on_lines(runs['line'][empty], word)}, with no time above zero."
+        )
     return runs[~empty].reset_index(drop=True)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -18,14 +19,14 @@ def separate(runs: pd.DataFrame, rest: pd.DataFrame, table: Table, reading: Read
     rest = rest.copy()
     explicit = named(rest, "series")
     if explicit:
-        _extend(runs, _filled(rest.pop(explicit)))
+        _extend(runs, _tidy(rest.pop(explicit), runs["ranks"]))
     settings = [n for n in rest if n in table.settings or names.key(n) in names.SETTINGS]
     for name in settings:
-        rest[name] = _filled(rest[name])
+        rest[name] = _tidy(rest[name], runs["ranks"])
     values = {name: _values(rest[name]) for name in settings}
     asked = [find(name, table.cells.columns) for name in reading.series_column]
     for name in (name for name in asked if name in rest):
-        values[name] = _values(_filled(rest.pop(name)))
+        values[name] = _values(_tidy(rest.pop(name), runs["ranks"]))
         _extend(runs, _label(name, values[name]))
 
     sizes = [n for n in values if names.key(n) in names.SIZES and _numeric(values[n])]
@@ -63,11 +64,17 @@ def _numeric(values: pd.Series) -> bool:
     return all(not isinstance(value, str) and value > 0 for value in values.unique())
 
 
-def _filled(column: "pd.Series[str]") -> "pd.Series[str]":
-    """A label that is written only on the first row of its block holds for the whole block."""
+def _tidy(column: "pd.Series[str]", ranks: "pd.Series[int]") -> "pd.Series[str]":
+    """Labels as they were meant: one written only atop its block, or now and then as CG for cg."""
     written = column[column != ""]
-    once = column.iloc[0] and 1 < len(written) < len(column) and written.is_unique
-    return column.mask(column == "").ffill() if once else column
+    if column.iloc[0] and 1 < len(written) < len(column) and written.is_unique:
+        column = column.mask(column == "").ffill()
+    usual: dict[str, str] = {}
+    for label in column.value_counts().index:
+        other = usual.setdefault(normalize("NFKC", label).casefold().rstrip("."), label)
+        if other != label and len({*ranks[column == label]} & {*ranks[column == other]}) < 2:
+            column = column.mask(column == label, other)
+    return column
 
 
 def _telling(

@@ -14,7 +14,7 @@ from perfkit.store.readers.profile import Profile
 @dataclass
 class Table:
     cells: pd.DataFrame
-    """Text, indexed by line number."""
+    """Text, indexed by `line`, or by `entry` in a format where lines mean nothing."""
     title: str = ""
     """What the file says before its data."""
     settings: Sequence[str] = ()
@@ -39,7 +39,7 @@ class Table:
         names = dict.fromkeys(name for row in rows for name in row)
         columns = {n: ["" if row.get(n) is None else str(row[n]) for row in rows] for n in names}
         return cls(
-            pd.DataFrame(columns, range(1, len(rows) + 1), dtype=object),
+            pd.DataFrame(columns, pd.RangeIndex(1, len(rows) + 1, name="entry"), dtype=object),
             settings=[] if results is None else [n for n in names if n not in {*results}],
             profiles=dict(enumerate(profiles, 1)),
             notes=list(dict.fromkeys(notes)),
@@ -77,9 +77,9 @@ def select(cells: pd.DataFrame, where: Mapping[str, object]) -> pd.DataFrame:
 
 def listed(names: Iterable[object], most: int = 12) -> str:
     texts = [repr(name)[:60] for name in names]
-    return ", ".join(texts[:most]) + (", ..." if len(texts) > most else "")
+    return (", ".join(texts[:most]) or "its columns") + (", ..." if len(texts) > most else "")
 
 
-def on_lines(lines: Iterable[int]) -> str:
+def on_lines(lines: Iterable[int], word: object = "line") -> str:
     unique = list(dict.fromkeys(map(int, lines)))
-    return f"line{'s' if len(unique) > 1 else ''} {listed(unique, 6)}"
+    return f"{word} {listed(unique, 6)}"

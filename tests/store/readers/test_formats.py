@@ -1,0 +1,187 @@
+import json
+
+import pytest
+from support import SHARED_DATA
+
+import perfkit
+from perfkit.errors import PerfkitError
+
+EXTRAP = """PARAMETER p n
+POINTS (2 10) (4 10) (2 20) (4 20)
+METRIC visits
+REGION main
+DATA 1
+DATA 1
+DATA 1
+DATA 1
+METRIC time
+REGION main
+DATA 8 9
+DATA 4 5
+DATA 16 17
+DATA 8 9
+REGION main->MPI_Send
+DATA {0} {0}
+DATA {0} {0}
+DATA {0} {0}
+DATA {0} {0}
+"""
+
+PETSC = """solver output
+------ PETSc Performance Summary: ------
+./app on a arch named host with {0} processors, by user
+Time (sec):           {1:.3e}     1.014   3.948e-01
+ 0:      Main Stage: {1:.4e} 100.0%  0.0000e+00   0.0%
+--- Event Stage 0: Main Stage
+KSPSolve               3 1.0 2.5000e-0165.7 2.24e+08 1.0
+#PETSc Option Table entries:
+-da_refine {2}
+-log_view :log{0}.txt
+#End of PETSc Option Table entries
+"""
+
+CALIPER = """__rec=node,id=12,attr=10,data=268,parent=3
+__rec=node,id=13,attr=8,data=region,parent=12
+__rec=node,id=14,attr=10,data=65,parent=5
+__rec=node,id=15,attr=8,data=sum#time.duration.ns,parent=14
+__rec=node,id=16,attr=8,data=mpi.rank,parent=14
+__rec=node,id=20,attr=13,data=main
+__rec=node,id=21,attr=13,data=MPI_Wait,parent=20
+__rec=ctx,ref=20,attr=15=16,data=3e9=0
+__rec=ctx,ref=21,attr=15=16,data=1e9=0
+__rec=ctx,ref=20,attr=15=16,data=5e9=1
+"""
+
+
+def load(path, text, **options):
+    path.write_text(text if isinstance(text, str) else json.dumps(text))
+    return perfkit.load(path, **options)
+
+
+def seconds(study, ranks, series=None):
+    runs = study.runs[study.runs["ranks"] == ranks]
+    return runs["seconds"][runs["series"] == (series or runs["series"])].tolist()
+
+
+@pytest.mark.parametrize(("child", "totals"), [(1, [8, 9]), (100, [108, 109])])
+def test_extrap_times_include_children_only_if_they_can(tmp_path, child, totals):
+    study = load(tmp_path / "a.txt", EXTRAP.format(child))
+    assert seconds(study, 2, "n=10") == totals
+    assert set(study.runs["communication"]) == {child}
+    assert study.timings.groupby("run")["seconds"].sum().tolist() == study.runs["seconds"].tolist()
+
+
+def test_extrap_text_with_a_line_missing(tmp_path):
+    with pytest.raises(PerfkitError, match="3 of 4 DATA"):
+        load(tmp_path / "a.txt", EXTRAP.format(1).replace("DATA 4 5\n", ""))
+
+
+def test_extrap_json_forms_agree(tmp_path):
+    nested = {
+        "parameters": ["p"],
+        "measurements": {"f": {"time": [{"point": [4], "values": [2, 3]}]}},
+    }
+    lines = '{"params": {"p": 4}, "value": 2}\n{"params": {"p": 4}, "value": [3]}'
+    ids = {
+        "parameters": [{"id": 1, "name": "p"}],
+        "metrics": [{"id": 1, "name": "time"}],
+        "callpaths": [{"id": 1, "name": "f"}],
+        "coordinates": [
+            {"id": 1, "parameter_value_pairs": [{"parameter_id": 1, "parameter_value": 4}]}
+        ],
+        "measurements": [
+            {"coordinate_id": 1, "callpath_id": 1, "metric_id": 1, "value": v} for v in (2, 3)
+        ],
+    }
+    for form in (nested, lines, ids):
+        assert seconds(load(tmp_path / "a.json", form), 4) == [2, 3]
+
+
+@pytest.mark.parametrize("scan", [True, False])
+def test_hyperfine_commands_are_series_and_failures_do_not_count(tmp_path, scan):
+    results = [
+        {
+            "command": f"mpirun -np {ranks} {program}",
+            "times": [cost / ranks, 0.01],
+            "exit_codes": [0, 1],
+            **({"parameters": {"k": str(ranks)}} if scan else {}),
+        }
+        for ranks in (1, 2)
+        for program, cost in [("./old", 8), ("./new", 6)]
+    ]
+    points = load(tmp_path / "a.json", {"results": results}).scaling()
+    assert points["seconds"].tolist() == [8, 4, 6, 3]
+    assert points["series"][0] == "mpirun -np N ./old"
+
+
+def test_a_folder_of_petsc_logs_is_split_by_their_options(tmp_path):
+    for refine in (1, 2):
+        logs = [PETSC.format(ranks, 8 * refine / ranks, refine) for ranks in (1, 2)]
+        (tmp_path / f"job{refine}.out").write_text("".join(logs))
+    study = perfkit.load(tmp_path)
+    assert seconds(study, 2, "da_refine=2") == [8]
+    assert study.scaling(region="KSPSolve")["seconds"].tolist() == [0.25] * 4
+
+
+def test_caliper_by_rank(tmp_path):
+    study = load(tmp_path / "a.cali", CALIPER)
+    assert seconds(study, 2) == [5]
+    assert study.runs[["solve", "communication"]].values.tolist() == [[4, 0.5]]
+    assert study.timings.groupby("rank")["seconds"].sum().to_dict() == {0: 4, 1: 5}
+    with pytest.raises(PerfkitError, match="Caliper cannot read"):
+        load(tmp_path / "a.cali", CALIPER.replace("ref=21", "ref=99"))
+
+
+samples = pytest.mark.skipif(not SHARED_DATA.exists(), reason="needs the real samples")
+METR = {"ranks_column": "x", "time_column": "metr"}
+
+
+@samples
+@pytest.mark.parametrize(
+    ("name", "options", "series", "ranks", "expected"),
+    [
+        ("extrap_relearn.txt", {}, "n=6000", 32, [509.797, 509.876]),
+        ("extrap_input1.json", {}, None, 64, [33.5] * 5),
+        ("extrap_input_1.jsonl", METR, "y=20", 4, [63245.170751807644] * 5),
+        ("caliper_lulesh_spot_27ranks.cali", {}, None, 27, [47.248547]),
+        ("hyperfine_mpi_scan.json", {}, None, 2, [1.011593781, 1.048330383, 1.087744148]),
+        ("petsc_log_view_2ranks.txt", {}, None, 2, [0.3976]),
+        ("table_umt_summary.csv", {}, "Problem=2", 112, [31.278]),
+        ("table_amg_weak_fom.csv", {"rate_column": "Problem1"}, "weak", 32, [32 / 3.9e9]),
+        ("table_pencilffts_n1024.dat", {}, None, 8192, [0.04055983084777836]),
+        ("table_kripke_long.csv", {}, None, 64, [70.52704, 69.83113, 69.18763, 69.61622, 69.62081]),
+    ],
+)
+def test_real_samples(name, options, series, ranks, expected):
+    path = SHARED_DATA / "formats" / name
+    assert seconds(perfkit.load(path, **options), ranks, series) == pytest.approx(expected)
+    if options:
+        with pytest.raises(PerfkitError, match="--" + next(iter(options)).replace("_", "-")):
+            perfkit.load(path)
+
+
+@samples
+@pytest.mark.parametrize(
+    ("name", "region", "expected"),
+    [
+        (
+            "caliper_lulesh_spot_27ranks.cali",
+            "main/lulesh.cycle/TimeIncrement",
+            {"total_mean": 7.865013, "total_max": 13.068559},
+        ),
+        ("caliper_lulesh_annotation.cali", "main", {"self_mean": 0.025121}),
+        ("petsc_log_view_2ranks.txt", "Solve", {"total_mean": 0.24662}),
+        ("petsc_log_view_2ranks.txt", "Solve/MatMult", {"calls": 166, "total_max": 0.088191}),
+    ],
+)
+def test_real_regions(name, region, expected):
+    regions = perfkit.load(SHARED_DATA / "formats" / name, assume_ranks=1).regions
+    found = regions.set_index("region").loc[region, list(expected)]
+    assert found.to_dict() == pytest.approx(expected)
+
+
+@samples
+def test_real_series():
+    points = perfkit.load(SHARED_DATA / "scaling" / "series.csv").scaling()
+    assert points.groupby("kind")["series"].nunique().to_dict() == {"strong": 53, "weak": 30}
+    assert points["runs"].sum() == 2652
