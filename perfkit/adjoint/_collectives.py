@@ -109,7 +109,7 @@ def _on_root(out: Array, is_root: bool) -> Array | None:
 
 
 def _summable(tree: Any) -> Any:
-    return jax.tree.map(lambda x: x * 1 if jnp.result_type(x) == bool else x, tree)
+    return jax.tree.map(lambda x: x * 1 if jnp.result_type(x).kind == "b" else x, tree)
 
 
 def _apply(

@@ -16,7 +16,6 @@ import numpy as np
 from mpi4py import MPI
 
 from perfkit import PerfkitError
-from perfkit.adjoint._messages import as_bytes
 from perfkit.adjoint._operation import Array, Operation, communicator
 
 TAG = 32766  # and the next: the highest tags that every MPI allows
@@ -169,11 +168,11 @@ class _Axis:
             cells = block[face.owned if adjoint else face.ghost]
             direct = not adjoint and cells.flags.c_contiguous
             buffer = cells if direct else np.empty(cells.shape, cells.dtype)
-            requests.append(self.comm.Irecv(as_bytes(buffer), face.rank, TAG + 1 - face.side))
+            requests.append(self.comm.Irecv((buffer, MPI.BYTE), face.rank, TAG + 1 - face.side))
             arrivals.append((face, cells, buffer))
         for face in outgoing:
             buffer = np.ascontiguousarray(block[face.ghost if adjoint else face.owned])
-            requests.append(self.comm.Isend(as_bytes(buffer), face.rank, TAG + face.side))
+            requests.append(self.comm.Isend((buffer, MPI.BYTE), face.rank, TAG + face.side))
         MPI.Request.Waitall(requests, self.statuses)
 
         late = []

@@ -4,7 +4,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from mpi4py import MPI
 
 from perfkit import PerfkitError
@@ -48,11 +47,6 @@ def sendrecv(
     return _exchange("sendrecv", x, dest, source, result, tag, communicator(comm))
 
 
-def as_bytes(x: Array) -> Array:
-    """The memory of a contiguous array, in a type that MPI knows."""
-    return x.reshape(-1).view(np.uint8)
-
-
 def _exchange(
     name: str,
     x: jax.Array,
@@ -68,7 +62,7 @@ def _exchange(
     status = MPI.Status()
 
     def run(out: Array, x: Array) -> None:
-        comm.Sendrecv(as_bytes(x), to, tag, as_bytes(out), origin, tag, status)
+        comm.Sendrecv((x, MPI.BYTE), to, tag, (out, MPI.BYTE), origin, tag, status)
         if origin == MPI.PROC_NULL:
             out.fill(0)
         elif status.Get_count() != out.nbytes:

@@ -13,6 +13,7 @@ import numpy as np
 from mpi4py import MPI
 
 from perfkit import PerfkitError, region
+from perfkit.adjoint._abort import abort
 from perfkit.adjoint._collectives import rooted
 from perfkit.adjoint._objective import Objective
 from perfkit.adjoint._operation import Array
@@ -186,6 +187,5 @@ def _wait_or_abort(request: MPI.Request, error: BaseException) -> None:
         if time.monotonic() > deadline:
             print(f"minimize failed on rank {MPI.COMM_WORLD.rank}:", file=sys.stderr)
             traceback.print_exception(error)
-            sys.stdout.flush()
-            MPI.COMM_WORLD.Abort(1)
+            abort()
         time.sleep(0.001)

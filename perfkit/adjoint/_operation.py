@@ -14,8 +14,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax._src import effects
+from jax._src.callback import emit_python_callback
 from jax._src.core import abstract_token
-from jax._src.interpreters import ad, batching, mlir
+from jax._src.interpreters import ad, batching, mlir, partial_eval
+from jax._src.state.types import AbstractRef
 from jax.extend import core
 from jax.extend.core import primitives
 from mpi4py import MPI
@@ -93,7 +95,7 @@ def _eager(*inputs: Any, operation: Operation) -> jax.Array:
 
 def _lower(ctx: Any, *inputs: Any, operation: Operation) -> Any:
     """On any device: copy to the host and back."""
-    out, token, _ = jax.interpreters.mlir.emit_python_callback(
+    out, token, _ = emit_python_callback(
         ctx,
         lambda *arrays: (_on_host(*arrays, operation=operation),),
         ctx.tokens_in.get(_EFFECT),
@@ -163,7 +165,7 @@ def _never_skip(primitive: core.Primitive, rule: Callable[..., Any]) -> None:
     def linearize(is_vjp: bool, active: Any, *inputs: Any, **params: Any) -> Any:
         if any(_EFFECT in jaxpr.effects for jaxpr in core.jaxprs_in_params(params)):
             return rule(is_vjp, active, *inputs, **params)
-        if any(active) or any(isinstance(x, jax.Ref) for x in inputs):
+        if any(active) or any(isinstance(jax.typeof(x), AbstractRef) for x in inputs):
             return usual(is_vjp, active, *inputs, **params)
         out = primitive.bind(*inputs, **primitive.get_bind_params(params))
         zeros = [ad.Zero(jax.typeof(x).to_tangent_aval()) for x in out]
@@ -173,11 +175,21 @@ def _never_skip(primitive: core.Primitive, rule: Callable[..., Any]) -> None:
     ad.linearize_on_zero_tangents.add(primitive)
 
 
+def _stage_inline(usual: Callable[..., Any], *inputs: Any, **params: Any) -> Any:
+    """Inline a nested jit that communicates: XLA can abort on a call that takes only a token."""
+    if _EFFECT in params["jaxpr"].effects:
+        params["inline"] = jax.Inline.JAX_EARLY
+    return usual(*inputs, **params)
+
+
 def _refuse(why: str, *_: Any, operation: object = "communication", **__: Any) -> NoReturn:
     raise PerfkitError(f"perfkit.adjoint's {operation} does not support {why}")
 
 
-_FORWARD_MODE = "forward mode (jvp, jacfwd, hessian, linearize). Use grad or vjp."
+_FORWARD_MODE = (
+    "forward mode (jvp, jacfwd, hessian, linearize) or the derivative of a while_loop. "
+    "Use grad or vjp, and scan for a loop."
+)
 _VMAP = "vmap, which jacrev also uses. Pass the whole batch as one array, or use lax.map."
 _TRANSPOSE = "linear_transpose. Use vjp."
 _CHECKPOINT = "jax.checkpoint. Checkpoint the computation between the operations."
@@ -196,3 +208,5 @@ batching.fancy_primitive_batchers[_forward] = partial(_refuse, _VMAP)
 for _call in (primitives.jit_p, primitives.scan_p, primitives.cond_p, primitives.closed_call_p):
     _never_skip(_call, ad.primitive_linearizations[_call])
 _never_skip(primitives.remat_p, partial(_refuse, _CHECKPOINT))
+_staging = partial_eval.custom_staging_rules
+_staging[primitives.jit_p] = partial(_stage_inline, _staging[primitives.jit_p])

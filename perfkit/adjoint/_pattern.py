@@ -20,7 +20,7 @@ class Pattern:
     def __init__(
         self, indices: Any, indptr: Any, local_columns: int | None, comm: MPI.Intracomm
     ) -> None:
-        self.comm, self.indices, self.indptr = comm, np.array(indices), np.array(indptr)
+        self.comm, self.indices, self.indptr = comm, np.asarray(indices), np.asarray(indptr)
         self.rows = max(self.indptr.size - 1, 0)
         self.columns = self.rows if local_columns is None else local_columns
         starts = np.cumsum([(0, 0), *comm.allgather((self.rows, self.columns))], axis=0)
@@ -29,8 +29,10 @@ class Pattern:
         for rank, fault in enumerate(comm.allgather(self._fault())):
             if fault:
                 raise PerfkitError(f"SparseMatrix on rank {rank}: {fault}")
-        if not self.indices.size:
-            self.indices = self.indices.astype(np.int32)
+        narrow = max(*self.shape, self.indices.size) < 2**31
+        self.indices, self.indptr = (
+            x.astype(np.int32 if narrow else np.int64) for x in (self.indices, self.indptr)
+        )
         self.indices.flags.writeable = self.indptr.flags.writeable = False
         self.solvers: dict[Any, Any] = {}
 

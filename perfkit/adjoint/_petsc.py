@@ -11,6 +11,8 @@ from perfkit.adjoint._operation import Array
 if TYPE_CHECKING:
     from perfkit.adjoint._pattern import Pattern
 
+ROWS_AT_ONCE = 2048  # so that temporary arrays stay in cache
+
 
 class Assembled:
     def __init__(self, pattern: "Pattern") -> None:
@@ -20,24 +22,22 @@ class Assembled:
                 "Use a PETSc built with --with-64-bit-indices."
             )
         self.comm = pattern.comm
+        PETSc.garbage_cleanup(self.comm)  # freeing is collective, so dropped matrices wait for this
         sizes = (pattern.rows, pattern.shape[0]), (pattern.columns, pattern.shape[1])
         self.matrix = PETSc.Mat().create(self.comm)
         self.matrix.setSizes(sizes)
         self.matrix.setType("aij")
         self.matrix.setOption(PETSc.Mat.Option.NO_OFF_PROC_ENTRIES, True)
-        self.matrix.setPreallocationCOO(
-            pattern.entry_rows().astype(PETSc.IntType), pattern.indices.astype(PETSc.IntType)
-        )
+        columns = pattern.indices.astype(PETSc.IntType, copy=False)
+        self.matrix.setPreallocationCOO(pattern.entry_rows().astype(PETSc.IntType), columns.copy())
 
         # A vector's entries that these rows touch: the rank's own, then the ghosts.
-        self._lengths = np.diff(pattern.indptr)
-        self._local = pattern.indices.astype(np.intp) - pattern.column_starts[self.comm.rank]
+        self._indptr = pattern.indptr
+        self._local = columns - int(pattern.column_starts[self.comm.rank])
         remote = (self._local < 0) | (self._local >= pattern.columns)
-        ghosts, numbers = np.unique(pattern.indices[remote], return_inverse=True)
+        ghosts, numbers = np.unique(columns[remote], return_inverse=True)
         self._local[remote] = pattern.columns + numbers
-        self._ghosted = PETSc.Vec().createGhost(
-            ghosts.astype(PETSc.IntType), sizes[1], comm=self.comm
-        )
+        self._ghosted = PETSc.Vec().createGhost(ghosts, sizes[1], comm=self.comm)
         self._right, self._left = self.matrix.createVecs()
 
     def update(self, values: Array) -> None:
@@ -55,8 +55,14 @@ class Assembled:
         self._ghosted.array_w[...] = right
         self._ghosted.ghostUpdate()
         with self._ghosted.localForm() as local:
-            local.array_r.astype(out.dtype, copy=False).take(self._local, out=out, mode="clip")
-        out *= np.repeat(left, self._lengths)
+            for first in range(0, len(left), ROWS_AT_ONCE):
+                starts = self._indptr[first : first + ROWS_AT_ONCE + 1]
+                entries = slice(starts[0], starts[-1])
+                np.multiply(
+                    left[first : first + ROWS_AT_ONCE].repeat(starts[1:] - starts[:-1]),
+                    local.array_r.take(self._local[entries]),
+                    out=out[entries],
+                )
 
     def vector(self, array: Array) -> Any:
         """A PETSc vector that shares the array's memory."""

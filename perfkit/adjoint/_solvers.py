@@ -29,10 +29,12 @@ class Solver:
     def __init__(self, assembled: Assembled, method: str, rtol: float, max_iterations: int) -> None:
         self.assembled, self.matrix, self.comm = assembled, assembled.matrix, assembled.comm
         self.method, self.rtol, self.max_iterations = method, rtol, max_iterations
+        self.b, self.x = self.matrix.createVecs()
 
     def solve(self, right_side: Array, transpose: bool) -> Array:
-        b = self.assembled.vector(np.array(right_side, float))
-        x = self.assembled.vector(np.zeros(len(right_side)))
+        b, x = self.b, self.x
+        b.array_w[...] = right_side
+        x.zeroEntries()
         size = b.norm()
         if not np.isfinite(size):
             raise self._failure(transpose, "its right-hand side is not finite. Check its inputs.")
@@ -62,7 +64,7 @@ class Solver:
         ksp = PETSc.KSP().create(self.comm)
         ksp.setOperators(matrix)
         ksp.setType(kind)
-        ksp.setTolerances(rtol=self.rtol, atol=0, max_it=self.max_iterations)
+        ksp.setTolerances(rtol=self.rtol, atol=0, divtol=1e30, max_it=self.max_iterations)
         if kind != "richardson":  # which hands the whole iteration to Hypre
             ksp.setNormType(PETSc.KSP.NormType.UNPRECONDITIONED)
         return ksp
@@ -106,7 +108,8 @@ class ReusingSolver(Solver):
 
     def __init__(self, *settings: Any) -> None:
         super().__init__(*settings)
-        self.histories = History(self.assembled), History(self.assembled)
+        forward = History(self.assembled)
+        self.histories = forward, History(self.assembled, forward.images)
         self.ksp = self._ksp("cg", self.matrix)
         self.ksp.setInitialGuessNonzero(True)
         self.ksp.setConvergenceHistory(self.max_iterations + 1, reset=True)
@@ -120,14 +123,14 @@ class ReusingSolver(Solver):
         with region("solver", "solve"):
             history, iterations = self.histories[transpose], 0
             x.array_w[...] = guess = history.guess(b.array_r)
+            solved = False
             if self.lost < SETUP_CYCLES:
-                iterations = self._on_old_hierarchy(b, x)
-                if self.ksp.reason <= 0:
-                    x.array_w[...] = guess
-            if (not iterations and self.lost >= SETUP_CYCLES) or self.ksp.reason <= 0:
+                iterations, solved = self._on_old_hierarchy(b, x), self.ksp.reason > 0
+            if not solved:
+                x.array_w[...] = guess
                 iterations += self._on_new_hierarchy(b, x, transpose)
-            if self.ksp.reason > 0 and iterations:
-                history.add(x.array_r, guess)
+            if iterations and self.ksp.reason > 0:
+                history.add(x.array_r)
         return iterations
 
     def _on_old_hierarchy(self, b: Any, x: Any) -> int:
@@ -141,7 +144,7 @@ class ReusingSolver(Solver):
         self._require_usable(transpose)
         self.cycle.rebuild()
         iterations, fall = self._run(b, x, self.max_iterations)
-        if fall:
+        if fall > 0:
             self.rate, self.lost = fall / iterations, 0
         return iterations
 

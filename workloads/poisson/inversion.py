@@ -52,7 +52,7 @@ class Inversion:
         with region("results", "io"):
             self._report_loss(result.history)
             y, x = coordinates(self.layout, *self.block)
-            kappa = self._gather(jax.jit(network.kappa)(result.x, y, x))
+            kappa = self._gather(jax.jit(lambda p: network.kappa(p, y, x))(result.x))
             u = self._gather(jax.jit(self._solve)(result.x, self.data[0]))
             seen = self._gather(np.where(self.data[2], self.data[1], np.nan))
             if self.comm.rank == 0:
@@ -60,7 +60,7 @@ class Inversion:
 
     def _solve(self, layers: network.Layers, problem: Problem) -> jax.Array:
         fast = self.settings.method == "fast"
-        kappa = network.kappa(layers, problem.y, problem.x, blocked=fast)
+        kappa = network.kappa(layers, *problem.kappa_points(), interpolate=fast)
         return problem.solve(kappa, "cg" if fast else "amg", self.settings.rtol)
 
     def _observe(self) -> tuple[Array, Array]:

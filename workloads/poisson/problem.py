@@ -40,9 +40,6 @@ def coordinates(layout: Layout, rows: range, columns: range) -> tuple[Array, Arr
 @dataclass(frozen=True)
 class Problem:
     layout: Layout = field(metadata={"static": True})
-    y: Array
-    x: Array
-    """Where this rank evaluates κ: on its block, and on the boundary next to it."""
     matrix: adjoint.SparseMatrix
     """Only its pattern is used."""
     right_side: Array
@@ -50,18 +47,21 @@ class Problem:
     @classmethod
     def on(cls, layout: Layout) -> "Problem":
         block = layout.block(MPI.COMM_WORLD.rank)
-        owned = [
-            range(span.start - low, span.stop + high)
-            for span, (low, high) in zip(block, _on_boundary(layout), strict=True)
-        ]
         columns = _stencil_columns(layout, *block)
         starts = np.arange(0, columns.size + 1, 5)
         matrix = adjoint.SparseMatrix(np.zeros(columns.size), columns, starts)
+        matrix = jax.tree.map(lambda _: 0.0, matrix)  # free the values
         f = source(*coordinates(layout, *block), layout.width)
-        return cls(layout, *coordinates(layout, *owned), matrix, -2 * layout.spacing**2 * f.ravel())
+        return cls(layout, matrix, -2 * layout.spacing**2 * f.ravel())
+
+    def kappa_points(self) -> tuple[Array, Array]:
+        """Where this rank evaluates κ: on its block, and on the boundary next to it."""
+        spans = zip(self.layout.block(MPI.COMM_WORLD.rank), _on_boundary(self.layout), strict=True)
+        owned = (range(span.start - low, span.stop + high) for span, (low, high) in spans)
+        return coordinates(self.layout, *owned)
 
     def solve(self, kappa: jax.Array, method: Literal["amg", "cg"], rtol: float) -> jax.Array:
-        """u on this rank's block, from κ at `y` and `x`."""
+        """u on this rank's block, from κ at `kappa_points`."""
         edges = _on_boundary(self.layout)
         ghosts = [(1 - low, 1 - high) for low, high in edges]
         kappa = adjoint.halo_exchange(jnp.pad(kappa, ghosts), self.layout.dims, padded=True)
@@ -98,7 +98,6 @@ def _stencil_columns(layout: Layout, rows: range, columns: range) -> Array:
         placed.append(np.array([edges[owner], np.diff(edges)[owner], index - edges[owner]]))
     (y0, height, i), (x0, width, j) = placed[0][:, :, None], placed[1]
     numbers = y0 * layout.shape[1] + x0 * height + i * width + j
-    numbers = numbers.astype(np.int32 if layout.points < 2**31 else np.int64)
     inner = slice(1, -1)
     stencil = numbers[:-2, inner], numbers[inner, :-2], numbers[inner, inner]
     return np.stack([*stencil, numbers[inner, 2:], numbers[2:, inner]], axis=-1).ravel()
