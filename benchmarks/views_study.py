@@ -92,22 +92,30 @@ def tables(ranks, random):
     }
 
 
+def write_run(study, ranks, repeat, random):
+    made = tables(ranks, random)
+    nodes, seconds = -(-ranks // RANKS_PER_NODE), made["ranks"]["seconds"].max()
+    run = Run(
+        study.begin_run(),
+        "synthetic weak",
+        ranks,
+        nodes,
+        kind="weak",
+        repeat=repeat,
+        cores=nodes * RANKS_PER_NODE,
+        seconds=seconds,
+        wall_seconds=seconds + 2,
+        **{category: made["ranks"][category].mean() for category in CATEGORIES},
+    )
+    study.finish_run(run, made)
+
+
 def generate(folder, scale=1):
     random = np.random.default_rng(0)
     with writing(folder) as study:
         for repeat in range(REPEATS):
-            for ranks in (scale * count for count in RANKS):
-                made = tables(ranks, random)
-                nodes, seconds = -(-ranks // RANKS_PER_NODE), made["ranks"]["seconds"].max()
-                run = Run(
-                    run=study.begin_run(),
-                    **{"series": "synthetic weak", "kind": "weak", "repeat": repeat},
-                    **{"ranks": ranks, "nodes": nodes, "cores": nodes * RANKS_PER_NODE},
-                    **{"seconds": seconds, "wall_seconds": seconds + 2},
-                    **{category: made["ranks"][category].mean() for category in CATEGORIES},
-                )
-                study.finish_run(run, made)
-    return folder
+            for ranks in RANKS:
+                write_run(study, scale * ranks, repeat, random)
 
 
 if __name__ == "__main__":

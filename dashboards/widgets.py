@@ -1,7 +1,7 @@
 """The pieces that sections are made of."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from urllib.parse import quote
 
 import pandas as pd
@@ -27,12 +27,15 @@ def card(
     return element("figure.card.wide" if wide else "figure.card", heading, content, below)
 
 
-def group(title: str, content: Content, *, columns: int = 2, aside: str = "") -> Element | None:
+def group(
+    title: str, content: Content, *, columns: int = 2, aside: str = "", notes: Iterable[str] = ()
+) -> Element | None:
     """Cards under a subheading, or nothing where there are no cards."""
     if not (cards := flatten(content)):
         return None
     heading = element("h3", title, element("small", aside) if aside else None) if title else None
-    return element("div.group", heading, element(f"div.cards.of-{columns}", cards))
+    below = (element("p.note", note) for note in notes)
+    return element("div.group", heading, element(f"div.cards.of-{columns}", cards), below)
 
 
 def table(columns: Mapping[str, Sequence[Content]], *, text: Collection[str] = ()) -> Element:
@@ -71,12 +74,12 @@ def exports(name: str, exact: pd.DataFrame, spelt: pd.DataFrame) -> list[Element
 
 def meter(fraction: float) -> Element:
     """An efficiency in digits, and as a bar that turns orange under 70%."""
-    bar = element("meter", value=f"{fraction:.3f}", low="0.7", high="0.7", optimum="1")
-    return element("span.meter", percent(fraction), bar)
+    bar = element("i.low" if fraction < 0.695 else "i", style=f"width:{min(fraction, 1):.0%}")
+    return element("span.meter", percent(fraction), element("span", bar))
 
 
-def notice(text: str) -> Element:
-    return element("p.notice", text)
+def caution(text: str) -> Element:
+    return element("p.caution", text)
 
 
 def origin_tag(origin: str) -> Element:

@@ -49,29 +49,24 @@ def stacked_figure(points: pd.DataFrame, unit: str, *, shares: bool) -> Figure:
     return style.figure(traces, xaxis=x, yaxis=y, barmode="stack", bargap=gap, showlegend=True)
 
 
-def parts_figure(
-    points: pd.DataFrame, parts: Mapping[str, str], unit: str, *, fractions: bool = False
-) -> Figure:
-    """A line for each column of seconds, or of fractions, in `parts`, which gives its name."""
+def parts_figure(points: pd.DataFrame, parts: Mapping[str, str], unit: str) -> Figure:
+    """A line for each column of seconds in `parts`, which gives its name."""
+    points = points.dropna(subset=list(parts))
     traces = []
     for (column, name), colour in zip(parts.items(), style.LINES, strict=False):
-        for origin, rows in points.dropna(subset=column).groupby("origin", sort=False):
-            spelt = [percent(v) if fractions else f"{number(v)} s" for v in rows[column]]
-            facts = zip(rows["ranks"], spelt, strict=True)
-            line = {
-                **style.marks(str(origin), colour),
-                **style.hover(f"{counting(r, unit)}, {origin}\n{name}: {v}" for r, v in facts),
-                "x": rows["ranks"].tolist(),
-                "y": rows[column].tolist(),
-                "customdata": rows[POINT].to_numpy().tolist(),
-            }
-            traces.append({**line, "legendgroup": name, "showlegend": False})
+        lines = style.bridge(points, column, colour)
+        for origin, rows in points.groupby("origin", sort=False):
+            facts = zip(rows["ranks"], map(number, rows[column]), strict=True)
+            lines.append(
+                style.line(rows["ranks"], rows[column], customdata=rows[POINT].to_numpy().tolist())
+                | style.marks(str(origin), colour)
+                | style.hover(f"{counting(r, unit)}, {origin}\n{name}: {s} s" for r, s in facts)
+            )
+        traces += [{**line, "legendgroup": name} for line in lines]
         traces.append(style.key(name, line={"color": colour, "width": 3}))
     if set(points["origin"]) != {"measured"}:
         traces += style.origin_keys(points["origin"], style.MUTED)
 
-    values = points[list(parts)].stack().dropna()
+    values = points[list(parts)].to_numpy().ravel()
     y = style.value_axis("Seconds per rank", values, log=bool(values.max() > 30 * values.min() > 0))
-    if fractions:
-        y = style.axis("Efficiency", tickformat=".0%", rangemode="tozero")
     return style.figure(traces, xaxis=style.scale_axis(points["ranks"], unit), yaxis=y)

@@ -107,13 +107,11 @@ def messages_figure(matrix: np.ndarray, size: int) -> Figure:
         "colorbar": style.colour_bar("Bytes sent", tickformat="~s"),
         "hovertemplate": f"{ends}<br>%{{z:.3s}}B<extra></extra>",
     }
-    frame = {"showline": True, "mirror": True, "constrain": "domain"}
+    frame = {"showline": True, "mirror": True}
     return style.figure(
         [trace],
-        xaxis=style.count_axis("Receiving rank", count, **frame, constraintoward="right"),
-        yaxis=style.count_axis(
-            "Sending rank", count, **frame, autorange="reversed", scaleanchor="x"
-        ),
+        xaxis=style.count_axis("Receiving rank", count, **frame),
+        yaxis=style.count_axis("Sending rank", count, **frame, autorange="reversed"),
     )
 
 
@@ -128,7 +126,7 @@ def steps_figure(spread: pd.DataFrame) -> Figure:
     median = {
         **style.marks("measured", colour),
         "mode": "lines+markers" if len(steps) <= 40 else "lines",
-        **{"name": "median rank", "x": steps, "y": spread["median"].tolist()},
+        **{"name": "median rank", "legendgroup": "median", "x": steps, "y": spread["median"].tolist()},
         **style.hover(
             f"step {r.step}: {number(r.median)} s\n{number(r.min)} to {number(r.max)} s over ranks"
             for r in _rows(spread)
@@ -169,7 +167,7 @@ def _bars(category: str) -> dict[str, Any]:
     name, colour = style.CATEGORIES[category]
     order = list(style.CATEGORIES).index(category)
     marker = {"color": colour, "line": {"width": 0}}
-    return {"type": "bar", "name": name, "legendrank": order, "marker": marker}
+    return {"type": "bar", "name": name, "legendgroup": name, "legendrank": order, "marker": marker}
 
 
 def _rows(table: pd.DataFrame) -> Any:

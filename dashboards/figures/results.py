@@ -25,7 +25,8 @@ def curves_figure(curves: Sequence[dict[str, Any]]) -> Figure:
             {
                 **style.marks("measured", colour),
                 "mode": "lines+markers" if len(x) <= 30 and few else "lines",
-                "name": style.label(curve["line"] or curve["name"], 44),
+                **dict.fromkeys(["name", "legendgroup"], style.label(curve["line"], 44)),
+                "hoverinfo": "x+y+name" if curve["line"] else "x+y",
                 **{"x": x[kept].tolist(), "y": y[kept].tolist()},
             }
         )

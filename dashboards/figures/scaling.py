@@ -30,6 +30,7 @@ def scaling_plot(
         drawn = [
             _ideal(rows, measure),
             *_model(curves[curves["series"] == series], measure, colour),
+            *style.bridge(rows, measure, colour),
             *_points(rows, measure, colour, unit),
         ]
         traces += [{**trace, **group} for trace in drawn]
@@ -59,7 +60,9 @@ def scaling_plot(
         x = style.scale_axis(points["ranks"], unit, log=log)
         return {"xaxis": x, "yaxis": y, **_boundary_marks(boundaries, log)}
 
-    return Plot(name, title, style.figure(traces, 350, showlegend=True, **axes(True)), axes(False))
+    height = 340 + 19 * points["series"].nunique() * several
+    figure = style.figure(traces, height, showlegend=True, **axes(True))
+    return Plot(name, title, figure, axes(False))
 
 
 def _ideal(rows: pd.DataFrame, measure: str) -> dict[str, Any]:
@@ -71,15 +74,15 @@ def _ideal(rows: pd.DataFrame, measure: str) -> dict[str, Any]:
         "speedup": growth,
         "efficiency": growth**0,
     }
-    return _line(ranks, ideal[measure], line=IDEAL)
+    return style.line(ranks, ideal[measure], line=IDEAL)
 
 
 def _model(curve: pd.DataFrame, measure: str, colour: str) -> Iterator[dict[str, Any]]:
     if len(curve):
         ranks, low, high = (curve[c] for c in ("ranks", f"{measure}_low", f"{measure}_high"))
         band = {"fill": "toself", "fillcolor": style.tint(colour, 0.12), "line": {"width": 0}}
-        yield _line([*ranks, *ranks[::-1]], [*low, *high[::-1]], **band)
-        yield _line(ranks, curve[measure], line={"color": colour, **MODEL})
+        yield style.line([*ranks, *ranks[::-1]], [*low, *high[::-1]], **band)
+        yield style.line(ranks, curve[measure], line={"color": colour, **MODEL})
 
 
 def _points(rows: pd.DataFrame, measure: str, colour: str, unit: str) -> Iterator[dict[str, Any]]:
@@ -116,17 +119,6 @@ def _describe(point: Any, unit: str) -> str:
 
 def _on_nodes(point: Any, unit: str) -> bool:
     return unit != "nodes" and point.origin == "measured" and pd.notna(point.nodes)
-
-
-def _line(x: Any, y: Any, **look: Any) -> dict[str, Any]:
-    return {
-        "type": "scatter",
-        "mode": "lines",
-        "x": list(x),
-        "y": list(y),
-        "hoverinfo": "skip",
-        **look,
-    }
 
 
 def _node_boundaries(rows: pd.DataFrame) -> list[tuple[float, int]]:

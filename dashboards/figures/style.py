@@ -6,6 +6,7 @@ from html import escape
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from perfkit.dashboards.markup import Figure
 
@@ -67,6 +68,21 @@ def marks(origin: str, colour: str) -> dict[str, Any]:
     }
 
 
+def bridge(points: pd.DataFrame, column: str, colour: str) -> list[dict[str, Any]]:
+    """A dashed line from the last measured point to the first emulated one, if that is later."""
+    last = points[points["origin"] == "measured"].tail(1)
+    ends = pd.concat([last, points[points["origin"] == "emulated"].head(1)])
+    if len(ends) < 2 or ends["ranks"].iloc[0] >= ends["ranks"].iloc[1]:
+        return []
+    return [line(ends["ranks"], ends[column], line=marks("emulated", colour)["line"])]
+
+
+def line(x: Iterable[float], y: Iterable[float], **look: Any) -> dict[str, Any]:
+    """A line that has no hover box and no entry in the legend."""
+    quiet = {"hoverinfo": "skip", "showlegend": False}
+    return {"type": "scatter", "mode": "lines", "x": list(x), "y": list(y), **quiet, **look}
+
+
 def key(name: str, **look: Any) -> dict[str, Any]:
     """An entry in the legend of a line chart, which draws nothing."""
     nothing = {"x": [None], "y": [None], "hoverinfo": "skip", "mode": "lines"}
@@ -90,6 +106,7 @@ def axis(title: str = "", **options: Any) -> dict[str, Any]:
         "gridcolor": GRID,
         "linecolor": RULE,
         "zeroline": False,
+        "ticks": "",
         "exponentformat": "e",
         "minexponent": 5,
         "separatethousands": True,
@@ -133,7 +150,7 @@ def scale_axis(counts: Iterable[int], unit: str, *, log: bool = True) -> dict[st
             ticks.append(int(value))
             last = place
     look = {"type": "log" if log else "linear", "tickformat": ",d", "tickangle": 0}
-    return axis(capital(unit), tickvals=ticks, showline=True, **look)
+    return axis(capital(unit), tickvals=ticks, showline=True, showgrid=False, **look)
 
 
 def capital(text: str) -> str:
@@ -176,7 +193,8 @@ def figure(traces: Iterable[dict[str, Any]], height: int = 320, **layout: Any) -
             },
             "legend": {
                 "orientation": "h",
-                "traceorder": "normal",
+                "traceorder": "grouped",  # or a legend that wraps gives each entry the widest's room
+                "tracegroupgap": 0,
                 "x": 0,
                 "y": 1.03,
                 "yanchor": "bottom",

@@ -30,7 +30,7 @@ def build_app(library: Library, prefix: str = "/") -> Dash:
         requests_pathname_prefix=prefix,
         routes_pathname_prefix="/",
     )
-    predict = dcc.Input(id="predict", type="text", debounce=True, placeholder="512")
+    predict = dcc.Input(id="predict", className="count", debounce=True, placeholder="rank count")
     app.layout = [
         dcc.Location(id="location"),
         dcc.Interval(id="clock", interval=POLL_MILLISECONDS),
@@ -118,6 +118,9 @@ def _component(node: Node, view: View) -> Any:
             config=CONFIG,  # type: ignore[arg-type]
             style={"height": layout["height"]},
         )
-    named = {"className" if name == "class" else name: v for name, v in node.attributes.items()}
+    named: dict[str, Any] = dict(node.attributes)
+    named["className"] = named.pop("class", None)
+    if "style" in named:
+        named["style"] = dict([named["style"].split(":")])
     children = [_component(child, view) for child in node.children]
     return getattr(html, node.tag.capitalize())(children, **named)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
+from perfkit.analysis.scaling import counted
 from perfkit.analysis.units import counting
 from perfkit.dashboards.findings import Findings
 from perfkit.dashboards.live.library import MOST_SOURCES, Library
@@ -12,7 +13,7 @@ from perfkit.dashboards.markup import Content, Element, Node, element, flatten
 from perfkit.dashboards.outline import SECTIONS, framed, masthead
 from perfkit.dashboards.sections.record import byline
 from perfkit.dashboards.view import View
-from perfkit.dashboards.widgets import notice
+from perfkit.dashboards.widgets import caution
 from perfkit.errors import PerfkitError
 
 TABS = {
@@ -118,13 +119,13 @@ def _listing(library: Library) -> Iterator[Content]:
         )
         for name in names
     )
-    full = notice(f"Only the first {MOST_SOURCES} are listed. Start the dashboard on a subfolder.")
+    full = caution(f"Only the first {MOST_SOURCES} are listed. Start the dashboard on a subfolder.")
     yield element("section", element("div.entries", entries), [full] * (len(names) == MOST_SOURCES))
 
 
 def _summary(library: Library, name: str) -> Iterator[Content]:
     findings = library.open(name)
-    runs = findings.study.runs
+    runs = counted(findings.study.runs)
     if len(runs):
         largest = counting(runs["ranks"].max(), findings.unit)
         kinds = " and ".join(runs["kind"].unique()).capitalize()
@@ -137,7 +138,7 @@ def _guarded(content: Callable[[], Content]) -> list[Node]:
     try:
         return flatten(content())
     except (PerfkitError, OSError) as error:
-        return [notice(str(error))]
+        return [caution(str(error))]
     except Exception as error:
         logging.getLogger(__name__).exception("Could not show part of a page")
-        return [notice(f"This could not be shown: {error!r}. The terminal has the traceback.")]
+        return [caution(f"This could not be shown: {error!r}. The terminal has the traceback.")]

@@ -32,7 +32,10 @@ def scaling(findings: Findings, view: View) -> Iterator[Content]:
             ]
             bases = " or ".join(counting(b, findings.unit) for b in part["baseline"].unique())
             aside = f"{KINDS[str(kind)]}, against {bases}"
-            yield group(f"{kind} scaling".capitalize(), map(chart, plots), columns=3, aside=aside)
+            laws = [f"{s}: {findings.fit.sentences[s]}" for s in modelled["series"].unique()]
+            notes = ["Bars and bands are 90% intervals.", *laws]
+            title = f"{kind} scaling".capitalize()
+            yield group(title, map(chart, plots), columns=3, aside=aside, notes=notes)
 
 
 def _curves(findings: Findings, points: pd.DataFrame) -> pd.DataFrame:

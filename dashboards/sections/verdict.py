@@ -8,18 +8,18 @@ from perfkit.analysis.units import cost_unit, counting, number, percent
 from perfkit.dashboards.findings import MOST_SERIES, Findings
 from perfkit.dashboards.markup import Content, Element, element
 from perfkit.dashboards.view import View
-from perfkit.dashboards.widgets import group, notice
+from perfkit.dashboards.widgets import group, caution
 
 
 def verdict(findings: Findings, view: View) -> Iterator[Content]:
     statuses = findings.study.runs["status"]
     if failed := int((statuses == "failed").sum()):
-        yield notice(f"{counting(failed, 'runs')} failed, and no figure counts a failed run.")
+        yield caution(f"{counting(failed, 'runs')} failed, and no figure counts a failed run.")
     shown = findings.shown(view)
     if not shown:
-        yield notice("No run has finished yet.")
+        yield caution("No run has finished yet.")
     elif len(findings.series) > MOST_SERIES and len(shown) > 1:
-        yield notice(
+        yield caution(
             f"This page shows the first {MOST_SERIES} of {len(findings.series):,} series, and the "
             "table's exports hold them all. Choose others with --where, or in the dashboard."
         )
@@ -27,7 +27,7 @@ def verdict(findings: Findings, view: View) -> Iterator[Content]:
     yield (element("p.note", note) for note in findings.source.notes)
     if doubted := doubts(findings.study.runs, findings.unit):
         more = " Failures and warnings has the rest." if len(doubted) > 1 else ""
-        yield notice(doubted[0] + more)
+        yield caution(doubted[0] + more)
 
 
 def _card(findings: Findings, series: str, view: View) -> Element:
@@ -55,9 +55,8 @@ def _outlook(findings: Findings, series: str, view: View) -> Iterator[Content]:
             f"efficiency, for {number(point.core_hours)} {cost_unit(findings.unit)}."
         )
         yield element("p.prediction", sentence)
-    advice = findings.fit.advice(series, ranks=tuple(view.counts))
-    yield element("p", " ".join(part.sentence for part in advice)) if advice else None
-    yield element("p.law", findings.fit.sentences[series])
+    advice = [part.sentence for part in findings.fit.advice(series, ranks=tuple(view.counts))]
+    yield element("p", " ".join(advice) or findings.fit.sentences[series])
 
 
 def _key_figures(point: Any, unit: str) -> Element:

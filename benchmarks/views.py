@@ -1,0 +1,166 @@
+"""Times `perfkit show`, `report` and `dashboard` on a generated study, and Thicket beside them.
+
+    python benchmarks/views.py [--scale 10] [--thicket PYTHON] [--folder KEEP_HERE]
+
+It needs Playwright, and `chromium` on the PATH. For the peer:
+
+    python -m venv /tmp/thicket && /tmp/thicket/bin/pip install llnl-thicket pyarrow
+
+Thicket starts from its own saved ensemble, which is built beforehand and not timed.
+"""
+
+import argparse
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+from playwright.sync_api import sync_playwright
+from views_study import RANKS, generate, write_run
+
+import perfkit
+from perfkit.store.writer import writing
+
+PERFKIT = [sys.executable, "-m", "perfkit"]
+# True once the section is on the page, holds the text, and has drawn each of its figures.
+DRAWN = """([id, text]) => {
+    const section = document.getElementById(id);
+    if (!section?.textContent.includes(text)) return false;
+    return [...section.querySelectorAll(".dash-graph")].every((g) => g.querySelector(".xtitle"));
+}"""
+# The kernel counts a parent's memory in its child's peak, so the parent has to be small.
+MEASURE = """import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+
+
+def measure(*command, repeats):
+    """Median seconds, peak megabytes, and the last line printed."""
+    runs = [
+        subprocess.check_output([sys.executable, "-c", MEASURE, *command], text=True).splitlines()
+        for _ in range(repeats)
+    ]
+    seconds, kilobytes = zip(*(map(float, lines[-1].split()) for lines in runs), strict=True)
+    return median(seconds), max(kilobytes) * 1024 / 1e6, runs[-1][-2]
+
+
+def commands(study, repeats):
+    seconds, memory, _ = measure(*PERFKIT, "show", study, repeats=repeats)
+    print(f"show: {seconds:.2f} s, {memory:.0f} MB of memory")
+    report = study.with_suffix(".html")
+    seconds, memory, _ = measure(*PERFKIT, "report", study, "-o", report, repeats=repeats)
+    size = report.stat().st_size / 1e6
+    print(f"report: {seconds:.2f} s, {memory:.0f} MB of memory, a file of {size:.2f} MB")
+
+
+def dashboard(study, repeats, scale):
+    """Each repeat has a new server, and a browser with an empty cache."""
+    times, memory = {}, 0
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        for _ in range(repeats):
+            with tempfile.TemporaryDirectory(dir=study.parent) as folder:
+                copy = shutil.copytree(study, Path(folder, "study"), copy_function=os.link)
+                server = subprocess.Popen(
+                    [*PERFKIT, "dashboard", folder, "--port", "0"],
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.DEVNULL,
+                    text=True,
+                )
+                try:
+                    page = browser.new_page(viewport={"width": 1366, "height": 768})
+                    for name, seconds in tour(page, server.stdout.readline().strip(), copy, scale):
+                        times.setdefault(name, []).append(seconds)
+                    status = Path(f"/proc/{server.pid}/status").read_text()
+                    memory = max(memory, int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6)
+                    page.close()
+                finally:
+                    server.terminate()
+    for name, seconds in times.items():
+        print(f"dashboard, {name}: {median(seconds):.2f} s")
+    print(f"dashboard server: {memory:.0f} MB of memory")
+
+
+def tour(page, url, study, scale):
+    def timed(action, section, text=""):
+        started = time.perf_counter()
+        action()
+        page.wait_for_function(DRAWN, arg=[section, text], polling=10)
+        seconds = time.perf_counter() - started
+        page.wait_for_timeout(300)  # a user looks before clicking again
+        return seconds
+
+    def click(target):
+        target.scroll_into_view_if_needed()
+        box = target.bounding_box()
+        page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+        page.wait_for_timeout(150)
+        return lambda: (page.mouse.down(), page.mouse.up())
+
+    def link(name):
+        return click(page.get_by_role("link", name=name, exact=True))
+
+    largest, other = (f"{count * scale:,}" for count in (RANKS[-1], RANKS[-2]))
+    yield "first view", timed(lambda: page.goto(url, wait_until="commit"), "scaling")
+    point = page.locator("#scaling .trace .point").nth(len(RANKS) - 1)
+    yield "click the largest point", timed(click(point), "point", largest)
+    yield "click another point", timed(link(other), "point", other)
+    yield "click Breakdown", timed(link("Breakdown"), "breakdown")
+    yield "click Overview", timed(link("Overview"), "scaling")
+    page.fill("#predict", "99999")
+    yield "predict", timed(lambda: page.keyboard.press("Enter"), "scaling", "99,999")
+    with writing(study) as writer:
+        write_run(writer, 4900 * scale, 0, np.random.default_rng(1))
+    yield "a finished run appears", timed(lambda: None, "verdict", f"{4900 * scale:,}")
+
+
+def thicket(study, repeats, python):
+    saved = study.with_suffix(".pickle")
+    script = [python, "-W", "ignore", Path(__file__).with_name("views_thicket.py")]
+    if not saved.exists():
+        subprocess.run([*script, "build", study, saved], check=True)
+    theirs, memory, printed = measure(*script, "load", study, saved, repeats=repeats)
+    ours, _, _ = measure(*PERFKIT, "show", study, repeats=repeats)
+    print(f"Thicket: {theirs:.2f} s, {memory:.0f} MB; show: {ours:.2f} s; {theirs / ours:.1f}x")
+
+    answer, load, times = json.loads(printed), perfkit.load, []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        regions = load(study).regions
+        times.append(time.perf_counter() - started)
+    expected = [answer["means"][str(row.ranks)][row.region] for row in regions.itertuples()]
+    np.testing.assert_allclose(regions["self_mean"], expected)
+    theirs, ours = answer["seconds"], median(times)
+    print(f"after imports: Thicket {theirs:.2f} s; perfkit {ours:.3f} s; {theirs / ours:.0f}x")
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("--scale", type=int, default=1)
+    parser.add_argument("--repeat", type=int, default=3)
+    parser.add_argument("--thicket", metavar="PYTHON", help="compare with Thicket, and no more")
+    parser.add_argument("--folder", type=Path, help="keeps the generated study for the next time")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as temporary:
+        study = (options.folder or Path(temporary)) / f"scale-{options.scale}"
+        if not study.exists():
+            generate(study, options.scale)
+        if options.thicket:
+            thicket(study, options.repeat, options.thicket)
+        else:
+            commands(study, options.repeat)
+            dashboard(study, options.repeat, options.scale)
+
+
+if __name__ == "__main__":
+    main()
