@@ -2,6 +2,8 @@
 
 import json
 import math
+import shutil
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,6 +19,11 @@ def print_table(columns: Mapping[str, Sequence[str]], left: Sequence[str] = ()) 
         padded.append([c.ljust(width) if heading in left else c.rjust(width) for c in cells])
     for row in zip(*padded, strict=True):
         click.echo("  ".join(row).rstrip())
+
+
+def print_paragraph(text: str, err: bool = False) -> None:
+    width = shutil.get_terminal_size((10_000, 0)).columns  # piped text keeps its lines whole
+    click.echo(textwrap.fill(printable(text), width, break_on_hyphens=False), err=err)
 
 
 def printable(text: str) -> str:

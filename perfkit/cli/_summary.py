@@ -1,7 +1,5 @@
 """A study as text: for each series its scaling, its breakdown and the verdict."""
 
-import shutil
-import textwrap
 from collections.abc import Callable, Iterable
 
 import click
@@ -11,7 +9,7 @@ from perfkit.analysis.doubts import doubts
 from perfkit.analysis.lines import hot_lines
 from perfkit.analysis.scaling import POINT
 from perfkit.analysis.units import MISSING, cost_unit, counting, number, percent
-from perfkit.cli._output import print_table, printable
+from perfkit.cli._output import print_paragraph, print_table, printable
 from perfkit.store.schema import CATEGORIES
 from perfkit.study import Study
 
@@ -41,13 +39,13 @@ def print_summary(
     lines = hot_lines(study.source)
 
     for note in study.source.notes:
-        _paragraph(note)
+        print_paragraph(note)
     for warning in doubts(study.runs, unit):
-        _paragraph(f"warning: {warning}", err=True)
+        print_paragraph(f"warning: {warning}", err=True)
     if failures:
         for run in study.runs[study.runs["status"] == "failed"].tail(10).to_dict("records"):
             place = f"{run['series']}, {counting(run['ranks'], unit)}"
-            _paragraph(f"Run {run['run']} ({place}) failed. {run['cause']}", err=True)
+            print_paragraph(f"Run {run['run']} ({place}) failed. {run['cause']}", err=True)
 
     for series, rows in points.groupby("series", sort=False):
         first = rows.iloc[0]
@@ -64,7 +62,7 @@ def print_summary(
             _print_lines(lines[lines["series"] == series])
             click.echo()
             for sentence in diagnoses[str(series)].verdict:
-                _paragraph(sentence)
+                print_paragraph(sentence)
 
 
 def _print_scaling(rows: pd.DataFrame, unit: str) -> None:
@@ -150,8 +148,3 @@ def _cells(
     values: Iterable[object], spell: Callable[..., str], missing: str = MISSING
 ) -> list[str]:
     return [missing if value is None or value != value else spell(value) for value in values]
-
-
-def _paragraph(text: str, err: bool = False) -> None:
-    width = shutil.get_terminal_size((10_000, 0)).columns  # piped text keeps its lines whole
-    click.echo(textwrap.fill(printable(text), width, break_on_hyphens=False), err=err)
