@@ -1,5 +1,6 @@
 """The public face of store and analysis."""
 
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -85,6 +86,9 @@ def load(path: str | PathLike[str], **options: Any) -> Study:
     return Study(source)
 
 
-def fit(study: Study) -> Fit:
-    """Model how each series scales, to predict other rank counts. See docs/prediction.md."""
-    return Fit(study.source)
+def fit(study: Study, *, size: Mapping[str, float | Sequence[float]] | None = None) -> Fit:
+    """Model how each series scales, to predict other rank counts. See docs/prediction.md.
+
+    With `size={"n": 4000}`, fit over ranks and the parameter `n` together, and predict at that n.
+    """
+    return Fit(study.source, size)

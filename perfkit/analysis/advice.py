@@ -69,14 +69,9 @@ class Adviser:
                 yield self.campaign(asked.runs, ranks)
         yield from self.dominant(max(asked.ranks, default=int(16 * self.model.ranks[-1])))
 
-    def efficiency(self, ranks: float) -> float:
-        first = self.model.ranks[0]
-        speedup = self.model.at(first) / self.model.at(ranks)
-        return speedup if self.model.weak else speedup * first / ranks
-
     def efficient(self, least: float, horizon: int) -> Advice:
         def keeps(ranks: int) -> bool:
-            return self.efficiency(ranks) >= least - 1e-9
+            return self.model.efficiency(ranks) >= least - 1e-9
 
         counts = self._counts(horizon)
         ranks = max(filter(keeps, counts))
@@ -148,7 +143,7 @@ class Adviser:
 
     def figures(self, ranks: int, **more: Any) -> dict[str, Any]:
         time = self.model.predict(ranks)._asdict()
-        return {"ranks": ranks, **time, "efficiency": self.efficiency(ranks), **more}
+        return {"ranks": ranks, **time, "efficiency": self.model.efficiency(ranks), **more}
 
     def _counts(self, last: int) -> list[int]:
         """The measured counts, and four to each doubling up to `last`."""

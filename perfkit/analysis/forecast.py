@@ -1,6 +1,6 @@
 """What `perfkit.fit` returns: the models of a study, their predictions and their advice."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ from perfkit.analysis.instance_size import instance_size
 from perfkit.analysis.models.model import Model, Prediction, fit_models
 from perfkit.analysis.models.parts import Part, category_models, region_models
 from perfkit.analysis.models.points import points_to_fit
+from perfkit.analysis.models.sizes import Sizes, size_models
 from perfkit.analysis.models.wording import model_sentence, too_few_sentence
 from perfkit.analysis.scaling import counted
 from perfkit.errors import PerfkitError, unknown
@@ -22,11 +23,19 @@ MOST_RANKS = 2**31 - 1
 class Fit:
     """`models` has one for each series with enough points; `sentences` speaks of all series."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, size: Mapping[str, Sizes] | None = None) -> None:
         self._source = source
         self._runs = counted(source.runs)
         self._points = points_to_fit(self._runs)
         self.models: dict[str, Model] = fit_models(self._points)
+        self._names: list[str] = source.runs["series"].unique().tolist()
+        self._nearest: dict[str, str] = {}
+        """For a model at a problem size that was asked for, the measured series most like it."""
+        if size:
+            sized = size_models(self._runs, self._points, self.models, size)
+            self.models = {name: model for name, (model, _) in sized.items()}
+            self._nearest = {name: nearest for name, (_, nearest) in sized.items()}
+            self._names = list(sized)
 
     def __repr__(self) -> str:
         return "\n".join(f"{series}: {sentence}" for series, sentence in self.sentences.items())
@@ -41,14 +50,13 @@ class Fit:
         unit = self._source.unit
         return {
             series: self.unfitted.get(series) or model_sentence(self.models[series], unit)
-            for series in self._source.runs["series"].unique()
+            for series in self._names
         }
 
     @cached_property
     def unfitted(self) -> dict[str, str]:
         """The sentences of the series that have too few points."""
-        names = self._source.runs["series"].unique().tolist()
-        have: dict[str, list[int]] = {name: [] for name in names if name not in self.models}
+        have: dict[str, list[int]] = {name: [] for name in self._names if name not in self.models}
         if have:
             for series, ranks in self._points[["series", "ranks"]].itertuples(index=False):
                 have.get(series, []).append(ranks)
@@ -57,6 +65,8 @@ class Fit:
     @cached_property
     def parts(self) -> dict[Part, Model]:
         """The models of each series' categories and regions."""
+        if self._nearest:
+            return {}
         return category_models(self._runs) | region_models(self._runs, self._regions)
 
     def predict(self, ranks: int | Iterable[int]) -> pd.DataFrame:
@@ -78,8 +88,8 @@ class Fit:
         if series not in self.models:
             raise unknown("series", series, self.models)
         asked = Questions(**questions)
-        startup, cores = self._costs[series]
-        regions = self._own_times.get(series, {})
+        startup, cores = self._costs[self._nearest.get(series, series)]
+        regions = {} if self._nearest else self._own_times.get(series, {})
         adviser = Adviser(self.models[series], self._source.unit, startup, cores, regions)
         advice = list(adviser.advise(asked))
         if asked.machine:

@@ -29,8 +29,14 @@ class Curve:
             return seconds * self.step.factor + self.step.added
         return 1 / seconds if self.reciprocal else seconds
 
+    def times(self, factor: float) -> "Curve":
+        step = self.step and self.step._replace(added=self.step.added * factor)
+        factor = 1 / factor if self.reciprocal else factor
+        return Curve({shape: c * factor for shape, c in self.terms.items()}, step, self.reciprocal)
+
     def __str__(self) -> str:
-        terms = written_sum((c, shape.written("p")) for shape, c in self.terms.items())
+        ordered = sorted(self.terms.items(), key=lambda term: (term[0] != CONSTANT, term[0]))
+        terms = written_sum((c, shape.written("p")) for shape, c in ordered)
         if self.step:
             after, factor, added = self.step
             change = f"plus {added:.4g}" if added else f"times {factor:.4g}"

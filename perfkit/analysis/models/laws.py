@@ -25,6 +25,7 @@ SHAPES = list(RARITY)
 # Columns after those of SHAPES. A step is either at the first node boundary or where it shows.
 _FREE_POWER, _RATE, _RATE_SHARED, *_STEPS = range(len(SHAPES), len(SHAPES) + 7)
 _ADDED, _FACTORS = _STEPS[:2], _STEPS[2:]
+_FALLING = [column for column, shape in enumerate(SHAPES) if shape.power < 0]
 _MOST_TERMS = 4
 _TERM_RARITY = 0.5
 
@@ -38,7 +39,9 @@ class Laws:
     log_seconds: Floats
     """The best law's predictions, by series and distance."""
     variance: Floats
-    """Their variance: from scatter, uncertain coefficients, and the laws that fit nearly as well."""
+    """Their variance: from scatter, uncertain coefficients, and laws that fit nearly as well."""
+    scatter: Floats
+    """The standard deviation of log times about the law."""
     columns: Indices
     coefficients: Floats
     power: Floats
@@ -59,7 +62,7 @@ class Laws:
         return Curve(terms, step, bool(reciprocal))
 
 
-def fit_laws(batch: Batch, doublings: Floats) -> Laws:
+def fit_laws(batch: Batch, doublings: Floats, caution: float) -> Laws:
     """Weigh every law, and predict at `doublings` past each series' last point."""
     x, y = np.log(batch.ranks), np.log(batch.seconds)
     centred = x - x.mean(axis=1, keepdims=True)
@@ -80,7 +83,7 @@ def fit_laws(batch: Batch, doublings: Floats) -> Laws:
         freedom = x.shape[1] - terms - (_FREE_POWER in sets)
         if freedom >= 1:
             coefficients, inverse, squares = solve(normal, sets)
-            score, variance = evidence(squares, freedom, batch.noise)
+            score, variance = evidence(squares, freedom, batch.noise, caution)
             score += _plausibility(batch, sets, coefficients, steps) - rarity[:, None]
             found.append((sets, coefficients, inverse * variance, variance, score))
     return _best(found, _columns(ahead, power, steps), power, steps)
@@ -134,7 +137,7 @@ def _candidates() -> list[tuple[Indices, Floats]]:
 
 
 def _plausibility(batch: Batch, sets: Indices, coefficients: Floats, steps: Floats) -> Floats:
-    """Rules out negative terms, and a lone term that is zero on one rank."""
+    """Rules out negative terms, and doubts those that fall with the ranks in a weak series."""
     last = sets[:, -1:]
     scaled = np.isin(last, _FACTORS)
     allowed = (coefficients[:-1] > 0).all(axis=0)
@@ -144,7 +147,8 @@ def _plausibility(batch: Batch, sets: Indices, coefficients: Floats, steps: Floa
     beyond = (batch.ranks[..., None] > steps[:, None]).sum(axis=1)
     count = np.where(last == _FACTORS[0], beyond[:, 0], beyond[:, 1])
     shrinking = count * np.log(np.where(scaled & allowed, 1 - coefficients[-1], 1))
-    return np.where(allowed, shrinking, -np.inf)
+    odd = np.isin(sets, _FALLING).any(axis=1)[:, None] & batch.weak
+    return np.where(allowed, shrinking - 3 * odd, -np.inf)
 
 
 def _best(
@@ -180,4 +184,13 @@ def _best(
     variance += (predicted - predicted[0]) ** 2
     variance = (weights[..., None] * variance).sum(axis=0) / weights.sum(axis=0)[:, None]
     support = scores.max(axis=0) + np.log(weights.sum(axis=0)) - log(4)
-    return Laws(support, predicted[0], variance, columns[0], coefficients[0], power, steps)
+    return Laws(
+        support,
+        predicted[0],
+        variance,
+        np.sqrt(scatter[0]),
+        columns[0],
+        coefficients[0],
+        power,
+        steps,
+    )

@@ -22,6 +22,7 @@ class Batch:
     weak: NDArray[np.bool_]
     one_node: NDArray[np.bool_]
     emulated: NDArray[np.bool_]
+    """Per series, whether any point is."""
 
 
 def points_to_fit(runs: pd.DataFrame) -> pd.DataFrame:
@@ -72,6 +73,6 @@ def batches(points: pd.DataFrame, fewest: int) -> Iterator[tuple[list[Any], Batc
             noise=np.sqrt(variance * (1 / rows["runs"]).mean(axis=1)),
             weak=rows["weak"][:, 0],
             one_node=rows["one_node"],
-            emulated=rows["emulated"],
+            emulated=rows["emulated"].any(axis=1),
         )
         yield names[counts == count].tolist(), batch

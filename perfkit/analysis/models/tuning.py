@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 
 class Tuning(NamedTuple):
-    memory: float = 0.3
-    """The weight of a series' earlier slope, against that of its last doubling."""
-    steepest: float = -0.9
-    """The power of p at which the shrinking part of a strong trend goes on shrinking."""
-    damping: float = 0.6
-    """The share of its slope that a weak trend keeps."""
-    width: float = 1.6
-    """A trend's interval, in multiples of its typical error."""
+    bend: float = 1.5
+    """How many doublings' worth of a steady bend is added to a strong trend's middle slope."""
+    growth: float = 0.1
+    """The usual slope of a weak series, as a power of p."""
+    caution: float = 5.0
+    """How strongly a misfit that the repeats do not explain counts against a law."""
+    width: float = 2.75
+    """Half of a trend's interval, in multiples of its typical error."""
 
 
 TUNING = Tuning()

@@ -11,6 +11,8 @@ from perfkit.analysis.units import counting
 def model_sentence(model: Model, unit: str) -> str:
     kind = "Weak" if model.weak else "Strong"
     points = f"{len(model.ranks)} points" + (", some emulated" if model.emulated else "")
+    if model.over_size:
+        return f"{kind} scaling over ranks and size: {model.formula}, in seconds on p {unit}."
     if not model.is_law:
         return (
             f"{kind} scaling follows no simple law ({points}; {_classic_law(model)}), "
@@ -19,7 +21,7 @@ def model_sentence(model: Model, unit: str) -> str:
     serial = model.curve.serial_fraction
     fraction = "" if serial is None else f", with a serial fraction of {100 * serial:.3g}%"
     return (
-        f"{kind} scaling follows {model.name} ({points}): "
+        f"{kind} scaling follows {model.curve.name} ({points}): "
         f"{model.formula}, in seconds on p {unit}{fraction}."
     )
 
