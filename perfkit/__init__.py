@@ -3,13 +3,13 @@
 from typing import TYPE_CHECKING, Any
 
 from perfkit.errors import PerfkitError
-from perfkit.record.regions import count, region
+from perfkit.record.regions import count, ready, region
 
 if TYPE_CHECKING:
     from perfkit.record.job import Job
     from perfkit.study import Study, fit, load
 
-__all__ = ["Job", "PerfkitError", "Study", "count", "fit", "load", "region"]
+__all__ = ["Job", "PerfkitError", "Study", "count", "fit", "load", "ready", "region"]
 
 # Loaded on first use, so that a rank that only marks regions never imports pandas.
 _LAZY = {"Job": "record.job", "Study": "study", "fit": "study", "load": "study"}

@@ -31,14 +31,20 @@ def first_sibling(cpu: int) -> int:
         return cpu
 
 
-def pin(threads: int, ranks_per_node: int) -> list[int]:
-    """Take this rank's share of the processors, whole cores first."""
+def pin(threads: int, ranks_per_node: int, first: int | None = 0) -> list[int]:
+    """Take this rank's share of the processors from the `first` on, whole cores before others."""
     if not hasattr(os, "sched_setaffinity"):
         return []
     allowed = sorted(os.sched_getaffinity(0), key=lambda cpu: (first_sibling(cpu) != cpu, cpu))
-    local_rank = launcher_value(LOCAL_RANK, -1)
+    if first is None:
+        return sorted(allowed)
+    allowed = allowed[first % len(allowed) :] + allowed[: first % len(allowed)]
+    local_rank = launcher_value(LOCAL_RANK, 0 if ranks_per_node == 1 else -1)
+    if "PERFKIT_EMULATE" in os.environ:  # on one core, a rank's CPU time is its working time
+        whole = [cpu for cpu in allowed if first_sibling(cpu) == cpu] or allowed
+        os.sched_setaffinity(0, [whole[local_rank % len(whole)]])
     # With fewer than all ranks need, the launcher has bound this rank or the node is overfull.
-    if local_rank >= 0 and len(allowed) >= launcher_value(LOCAL_SIZE, ranks_per_node) * threads:
+    elif local_rank >= 0 and len(allowed) >= launcher_value(LOCAL_SIZE, ranks_per_node) * threads:
         os.sched_setaffinity(0, allowed[local_rank * threads :][:threads] or allowed)
     return sorted(os.sched_getaffinity(0))
 
@@ -87,20 +93,27 @@ def main(folder: str) -> None:
         launch = marshal.load(file)
     os.environ.update(launch["environment"])
     os.chdir(launch["folder"])
-    stopping = [signal.SIGTERM, signal.SIGINT, signal.SIGHUP]
-    signal.pthread_sigmask(signal.SIG_BLOCK, stopping)
     end_with_parent(signal.SIGTERM)
-    cores = pin(launch["threads"], launch["ranks_per_node"])
+    cores = pin(launch["threads"], launch["ranks_per_node"], launch["first_core"])
     host = os.uname().nodename
     stem = os.path.join(folder, f"{host.replace('.', '_')}-{os.getpid()}")
-    busy, kills = system_counts()
-    child = os.fork()
-    if not child:
-        become_program(stem, launch["preload"], launch["command"])
 
     def note(**facts: object) -> None:
         with open(f"{stem}.rank", "a") as file:
             file.write(repr(facts) + "\n")
+
+    holder = None
+    if launch["gate"]:
+        sys.path.append(os.path.dirname(__file__))
+        holder = __import__("gate").Holder(note, **launch["gate"])
+    stopping = [signal.SIGTERM, signal.SIGINT, signal.SIGHUP]
+    signal.pthread_sigmask(signal.SIG_BLOCK, stopping)
+    busy, kills = system_counts()
+    child = os.fork()
+    if not child:
+        become_program(stem, launch["preload"], launch["command"])
+    if holder:
+        holder.listen()
 
     def send(signal_number: int) -> None:
         for end in (os.killpg, os.kill):  # the child may not have made its group yet
@@ -141,6 +154,8 @@ def main(folder: str) -> None:
         cpu_seconds=usage.ru_utime + usage.ru_stime,
         peak_bytes=usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024),
     )
+    if holder:
+        holder.close()
     os._exit(code if code >= 0 else 128 - code)
 
 

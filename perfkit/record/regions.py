@@ -1,4 +1,4 @@
-"""`region` and `count`. They record only in a process that a sweep started."""
+"""`region`, `count` and `ready`. They record only in a process that a sweep started."""
 
 from __future__ import annotations
 
@@ -78,6 +78,14 @@ def count(name: str, amount: float = 1) -> None:
     """Add to a counter of the current region."""
     if _add_count:
         _add_count(name, amount)
+
+
+def ready() -> None:
+    """Say on every rank that set-up is over. `perfkit throughput` starts all instances from here."""
+    gate = os.environ.get("PERFKIT_GATE_READY")
+    if gate and os.path.exists(gate):
+        with region("startup", "startup"), open(gate, "rb") as pipe:
+            pipe.read()
 
 
 _add_count: Callable[[str, float], None] | None = None

@@ -122,6 +122,8 @@ TABLES = {
     "messages": _table(source=_INT, destination=_INT, messages=_LONG, bytes=_LONG),
     # Programs that ran side by side. `start` and `stop` are seconds from the run's earliest start,
     # null for one that never got there. `reason` says why one is not `counted` in the throughput.
+    # Each is also the run `own_run`. `held_at` is the moment of the common start. A span includes
+    # `staging` seconds, and `shared_bytes` were read for it. `alone` is the span of one by itself.
     "instances": _table(
         job=_INT,
         instance=_INT,
@@ -130,6 +132,11 @@ TABLES = {
         stop=_FLOAT,
         counted=pa.bool_(),
         reason=_TEXT,
+        own_run=_INT,
+        held_at=_TEXT,
+        staging=_FLOAT,
+        shared_bytes=_LONG,
+        alone=_FLOAT,
     ),
     # From a whole trace: MPI time spent waiting for `late_rank`, which was in `late_region`.
     "waits": _table(

@@ -20,8 +20,8 @@ from perfkit.record.interposer.functions import FUNCTIONS
 HERE = Path(__file__).parent
 MOST_ARGUMENTS = 12  # as in call_real
 HEADERS = (
-    "dlfcn fcntl limits link mpi pthread sched signal stdatomic stdbool stdint stdio stdlib string "
-    "sys/mman time unistd"
+    "dirent dlfcn errno fcntl limits link mpi pthread sched signal stdatomic stdbool stdint stdio "
+    "stdlib string sys/mman sys/resource sys/syscall sys/time time unistd"
 )
 FLAGS = ["-O2", "-std=gnu11", "-shared", "-fPIC", "-fvisibility=hidden", "-ftls-model=initial-exec"]
 

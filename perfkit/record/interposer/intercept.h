@@ -1,5 +1,6 @@
 /* The one path that every wrapped MPI call takes. build.py writes the table and the wrappers. */
 
+#include "clock.h"
 #include "record.h"
 #include "regions.h"
 #include "library.h"
@@ -7,7 +8,9 @@
 #include "communicators.h"
 #include "operations.h"
 
-enum { POLL_GAP_NS = 2000 }; /* failed polls this close together are one stretch of waiting */
+/* Failed polls this close together are one stretch of waiting. A rank that shares its core comes
+   back to cold caches, and may have slept. */
+enum { POLL_GAP_NS = 2000, FOLDED_POLL_GAP_NS = 25000 };
 
 static __thread bool inside_mpi;
 static __thread struct event polling; /* the current stretch of failed polls, if start is set */
@@ -29,6 +32,11 @@ static void end_polling(void) {
   if (polling.start) add_if_long(&polling), add_event(&polling), polling.start = 0;
 }
 
+static inline bool follows_polling(const struct event *event) {
+  int64_t gap = event->start - polling.end, blocked = event->blocked - polling.blocked;
+  return work_scale ? gap - blocked < FOLDED_POLL_GAP_NS * work_scale + blocked / 10 : gap < POLL_GAP_NS;
+}
+
 /* A moment that all ranks share, by which a trace aligns the clocks of different hosts. */
 static int64_t synchronise(void) {
   if (!trace_capacity) return 0;
@@ -36,13 +44,21 @@ static int64_t synchronise(void) {
   return now();
 }
 
+/* Where many instances start together, the rank's supervisor holds this pipe open until then. */
+static void pass_gate(void) {
+  const char *path = getenv("PERFKIT_GATE_MPI");
+  int gate = path ? TEMP_FAILURE_RETRY(open(path, O_RDONLY | O_CLOEXEC)) : -1;
+  if (gate >= 0) TEMP_FAILURE_RETRY(read(gate, &(char){0}, 1)), close(gate);
+}
+
 static int initialize(struct call *call) {
   mpi_symbol("PMPI_Init");
   if (open_record()) strcpy(record->mpi_library, mpi_path);
   if (record && mpi_path[0] && !built_for_it && getenv("PERFKIT_MPI_GUESSED"))
     _exit(1); /* the sweep reads which MPI this is, and starts again with that one's launcher */
-  inside_mpi = true;
+  inside_mpi = true, stop_clock();
   int result = call_real(call);
+  if (result == MPI_SUCCESS) pass_gate();
   if (result == MPI_SUCCESS && record && built_for_it) {
     int rank, size, level;
     REAL(Comm_rank)(MPI_COMM_WORLD, &rank), REAL(Comm_size)(MPI_COMM_WORLD, &size);
@@ -53,23 +69,35 @@ static int initialize(struct call *call) {
     if (tell_python) tell_python(false);
     record->init_end = now();
   }
-  inside_mpi = false;
+  inside_mpi = false, resume_clock();
   return result;
 }
 
 static int finalize_now(void) {
-  inside_mpi = true;
+  inside_mpi = true, stop_clock();
   record->last_sync = synchronise();
-  return REAL(Finalize)();
+  int result = REAL(Finalize)();
+  resume_clock();
+  return result;
+}
+
+__attribute__((destructor)) static void note_exit(void) { if (record) record->exit = now(); }
+
+static int64_t shared_bytes(void) {
+  long pages = 0;
+  FILE *sizes = fopen("/proc/self/statm", "re");
+  if (sizes) pages = fscanf(sizes, "%*d %*d %ld", &pages) == 1 ? pages : 0, fclose(sizes);
+  return pages * sysconf(_SC_PAGESIZE);
 }
 
 static void finalize_on_success(int status, void *unused) { if (!status) finalize_now(); }
 
-static int finalize(void) {
-  record->finalize_start = now();
+static int finalize(struct event *event) {
+  event->start = event->end = record->finalize_start = now(), event->blocked = folded.blocked;
+  record->shared_bytes = shared_bytes();
   lock(), end_polling();
   while (main_line.timer) stop_innermost_timer(&main_line, record->finalize_start);
-  unlock();
+  add_event(event), unlock();
   if (tell_python) tell_python(true);
   /* mpi4py finalizes before Python's exit status is known. A rank that is failing would wait here
      for ranks that wait for it, so leave that to the exit. */
@@ -98,7 +126,7 @@ static inline void account(struct call *call, bool succeeded, void *caller) {
   bool in_vain = succeeded && poll && !*(HAS(flag) ? ARGUMENT(int *, flag) : ARGUMENT(int *, done));
   int64_t ns = event->end - event->start;
   if (polling.start) {
-    if (poll && event->start - polling.end < POLL_GAP_NS && event->region == polling.region)
+    if (poll && follows_polling(event) && event->region == polling.region)
       ns = event->end - polling.end, event->start = polling.start, polling.start = 0;
     end_polling();
   }
@@ -120,13 +148,14 @@ static int intercept(int number, bool large, word *arguments, void *caller) {
   if (!recording()) return call_real(call);
   if (kind == FREE) lock(), forget_communicator(*(MPI_Comm *)arguments[0]), unlock();
   if (inside_mpi) return call_real(call);
-  if (kind == FINALIZE) return finalize();
+  if (kind == FINALIZE) return finalize(&call->event);
 
   MPI_Status status;
+  if (kind != FILE_IO) stop_clock();
   prepare(call, &status);
   call->event.region = region_of(current_line());
   inside_mpi = true, record->in_call = number;
-  call->event.start = now();
+  call->event.start = now(), call->event.blocked = folded.blocked;
   int result = call_real(call);
   call->event.end = now();
   lock();
@@ -137,5 +166,6 @@ static int intercept(int number, bool large, word *arguments, void *caller) {
   account(call, result == MPI_SUCCESS, caller);
   unlock();
   inside_mpi = false, record->in_call = -1;
+  if (kind != FILE_IO) resume_clock();
   return result;
 }

@@ -65,6 +65,8 @@ def _start_ranks(
         "environment": environment | ({"PERFKIT_MPI_GUESSED": "1"} if guessed else {}),
         "threads": threads,
         "ranks_per_node": launch.ranks_per_node or launch.record["ranks"],
+        "first_core": launch.first_core,
+        "gate": launch.gate,
         "preload": _interposer(launch, mpi, outcome),
     }
     raw.mkdir()

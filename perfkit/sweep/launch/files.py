@@ -43,6 +43,12 @@ class Launch(Stored):
     cache: str | None = None
     """Where to build the interposer, if not in the user's cache."""
     echo: bool = False
+    hosts: list[str] | None = None
+    """The nodes of the allocation to use, where other runs use the rest."""
+    first_core: int | None = 0
+    """Which of a node's cores its first rank takes. With None, ranks are not pinned."""
+    gate: dict[str, Any] | None = None
+    """The arguments of `record.gate.Holder`, for a run that starts together with others."""
 
 
 @dataclass

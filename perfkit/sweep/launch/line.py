@@ -26,9 +26,10 @@ def launch_line(launch: Launch, mpi: Mpi | None) -> list[str]:
     ranks = str(launch.record["ranks"])
     if launch.mpiexec:
         return shlex.split(launch.mpiexec)
-    launcher = mpi and mpi.launcher
+    launcher, hosts = mpi and mpi.launcher, launch.hosts
     if not launcher and allocated_nodes() and shutil.which("srun"):
-        return ["srun", "-n", ranks, "-c", str(launch.record["threads"])]
+        part = ["-N", str(len(hosts)), "-w", ",".join(hosts), "--exact", "--mem=0"] if hosts else []
+        return ["srun", "-n", ranks, "-c", str(launch.record["threads"]), *part]
     launcher = launcher or launcher_at_hand()
     if not launcher:
         if ranks == "1":
@@ -38,12 +39,16 @@ def launch_line(launch: Launch, mpi: Mpi | None) -> list[str]:
             "(`pip install mpich` brings one), or give its launch line with --mpiexec."
         )
     per_node = launch.ranks_per_node
+    start = [launcher, "-n", ranks]
+    if hosts:  # the launcher's daemons are a job step, which must not wait for those of other runs
+        slots = ",".join(f"{host}:{per_node}" for host in hosts)
+        start = ["env", "SLURM_OVERLAP=1", *start, "-host", slots]
     if mpi and not mpi.is_open_mpi:
-        return [launcher, "-n", ranks, *(["-ppn", str(per_node)] if per_node else [])]
+        return [*start, *(["-ppn", str(per_node)] if per_node else [])]
     placement = (
         ["--map-by", f"ppr:{per_node}:node:oversubscribe"] if per_node else ["--oversubscribe"]
     )
-    return [launcher, "-n", ranks, "--bind-to", "none", *placement]
+    return [*start, "--bind-to", "none", *placement]
 
 
 def launcher_environment(launch: Launch) -> dict[str, str]:
