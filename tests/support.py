@@ -1,8 +1,10 @@
 """Ways to start real programs from a test."""
 
+import contextlib
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 PROJECT = Path(__file__).parent.parent
@@ -40,3 +42,22 @@ def mpi_python(ranks, *arguments, env=None, **options):
     """Run Python on any number of ranks, whatever the number of cores."""
     launch = ["mpiexec", "--oversubscribe", "--bind-to", "none", "-n", ranks, sys.executable]
     return execute(*launch, *arguments, env={**MPI_ENVIRONMENT, **(env or {})}, **options)
+
+
+def wait_for(condition, seconds=60):
+    """The condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still waiting after {seconds} s"
+        time.sleep(0.05)
+    return value
+
+
+def processes_in(folder):
+    """Ids of live processes whose working folder is inside this one."""
+    found = []
+    for link in Path("/proc").glob("[0-9]*/cwd"):
+        with contextlib.suppress(OSError):
+            if link.readlink().is_relative_to(folder):
+                found.append(int(link.parent.name))
+    return found

@@ -1,11 +1,15 @@
 """The extra run under Scalene: its command, and its ranks' profiles merged by line."""
 
 import json
+import linecache
 import os
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from perfkit import record
 from perfkit.errors import PerfkitError
@@ -27,25 +31,24 @@ def under_scalene(command: Sequence[str], *, memory: bool) -> list[str]:
 
 def merged_lines(raw: Path, ranks: int) -> list[tuple[Any, ...]]:
     """Rows of `lines`: mean seconds over ranks, and the largest peak of memory."""
-    profiles = sorted(raw.glob("*.scalene.json"))
-    if not profiles:
-        raise PerfkitError("Scalene took no samples. Give it a run of a second or more.")
-    lines: dict[tuple[str, int, str], list[Any]] = {}
-    for profile in (json.loads(path.read_bytes() or "{}") for path in profiles):
+    seconds: dict[tuple[str, int], Any] = defaultdict(lambda: np.zeros(len(SHARES)))
+    peaks: dict[tuple[str, int], int] = {}
+    for path in raw.glob("*.scalene*"):
+        profile = json.loads(path.read_bytes() or "{}")
+        elapsed = float((raw / f"{path.name.partition('.')[0]}.seconds").read_text())
         for file, content in profile.get("files", {}).items():
-            for line in content["lines"]:
-                seconds = [
-                    line[share] / 100 * profile["elapsed_time_sec"] / ranks for share in SHARES
-                ]
-                peak = round(line["n_peak_mb"] * 2**20) if profile.get("memory") else None
-                if any(seconds) or peak:
-                    key = (file, line["lineno"], line["line"].strip())
-                    *before, most = lines.get(key, [0, 0, 0, peak])
-                    lines[key] = [
-                        *map(sum, zip(before, seconds, strict=True)),
-                        (peak and max(peak, most)) or most,
-                    ]
-    return [(*key, *amounts) for key, amounts in lines.items()]
+            for line in content["lines"] if os.path.isfile(file) and file != RUNNER else ():
+                place, shares = (file, line["lineno"]), np.array([line[s] for s in SHARES])
+                if shares.any() or line["n_peak_mb"]:
+                    seconds[place] += shares / 100 * elapsed / ranks
+                if profile["memory"]:
+                    peaks[place] = max(peaks.get(place, 0), round(line["n_peak_mb"] * 2**20))
+    if not seconds:
+        raise PerfkitError("Scalene took no samples. Give it a run of a second or more.")
+    return [
+        (*place, linecache.getline(*place).strip(), *spent, peaks.get(place))
+        for place, spent in seconds.items()
+    ]
 
 
 def _is_switch(command: Sequence[str], index: int) -> bool:

@@ -3,37 +3,49 @@
 import os
 import runpy
 import sys
+import time
 from importlib.util import find_spec
 
+STEM = os.environ["PERFKIT_RECORD"]
 
-def main(mode: str, *program: str) -> None:
+
+def start_scalene(mode: str, *program: str) -> None:
     if not find_spec("scalene"):
         sys.exit(f"Scalene is missing. Install it with: {sys.executable} -m pip install scalene")
     folder = os.environ.get("PERFKIT_SOURCE_FOLDER") or os.getcwd()
-    if program[0] == "-m":  # Scalene takes a script, which is this file again
-        program = (__file__, "module", *program[1:])
-    else:
-        folder = os.path.commonpath([folder, os.path.dirname(os.path.realpath(program[0]))])
+    if program[0] != "-m" and not os.path.realpath(program[0]).startswith(folder + os.sep):
+        folder = os.path.dirname(os.path.realpath(program[0]))
     options = [
-        *(
-            "--memory" if mode == "memory" else "--cpu-only",
-            "--no-stacks",
-        ),  # with stacks, runs hang
+        *("--memory" if mode == "memory" else "--cpu-only", "--no-stacks"),  # stacks can hang it
         *(
             "--program-path",
             folder,
             "--profile-exclude",
             os.path.dirname(os.path.dirname(__file__)),
         ),
-        *("-o", os.environ["PERFKIT_RECORD"] + ".scalene.json"),
+        *("-o", f"{STEM}.scalene"),
     ]
-    scalene = [sys.executable, "-m", "scalene", "run", *options, program[0], "---", *program[1:]]
-    os.execv(sys.executable, scalene)
+    again = [__file__, "---", "inside", *program]
+    os.execv(sys.executable, [sys.executable, "-m", "scalene", "run", *options, *again])
+
+
+def run_program(*program: str) -> None:
+    """Scalene gives shares, and its elapsed time includes its own start: so time the program."""
+    start = time.monotonic()
+    try:
+        if program[0] == "-m":
+            sys.path[0], sys.argv = os.getcwd(), list(program[1:])
+            runpy.run_module(program[1], run_name="__main__", alter_sys=True)
+        else:
+            sys.path[0], sys.argv = os.path.dirname(os.path.realpath(program[0])), list(program)
+            runpy.run_path(os.path.realpath(program[0]), run_name="__main__")
+    finally:
+        with open(f"{STEM}.seconds", "w") as file:
+            file.write(str(time.monotonic() - start))
 
 
 if __name__ == "__main__":
-    if sys.argv[1] == "module":
-        sys.path[0], sys.argv = os.getcwd(), sys.argv[2:]
-        runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
+    if sys.argv[1] == "inside":
+        run_program(*sys.argv[2:])
     else:
-        main(*sys.argv[1:])
+        start_scalene(*sys.argv[1:])
