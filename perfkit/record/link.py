@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ctypes
+import os
+import time
 from collections.abc import Callable
 
 from perfkit.record.timeline import Line
@@ -15,6 +17,10 @@ class Link:
         self.library = ctypes.PyDLL(None)
         self.callback = ctypes.CFUNCTYPE(None, ctypes.c_int)(on_mpi)
         self.attached = hasattr(self.library, "perfkit_attach")
+        self.clock: Callable[[], float] = time.monotonic
+        if self.attached and "PERFKIT_EMULATE" in os.environ:
+            self.clock = self.library.perfkit_seconds
+            self.library.perfkit_seconds.restype = ctypes.c_double
         if self.attached:
             self.library.perfkit_follow.restype = ctypes.c_void_p
             self.library.perfkit_region.restype = ctypes.c_int64

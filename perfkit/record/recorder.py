@@ -15,7 +15,6 @@ import sys
 import threading
 from array import array
 from collections.abc import Callable
-from time import monotonic
 from typing import Any
 
 from perfkit.record import hooks
@@ -144,7 +143,7 @@ def start_line() -> None:
 
 
 def snapshot(moment: str) -> None:
-    now = monotonic()
+    now = link.clock()
     totals = {id(node): [node.calls, node.seconds] for node in tree.nodes}
     node = main.open
     while node.region:
@@ -192,12 +191,11 @@ def wait_before_reading_clock(wait: Callable[[], object]) -> None:
     def waiting_clock() -> float:
         if getattr(local, "line", None) is main and main.open.region is not compiling:
             wait()
-        return monotonic()
+        return link.clock()
 
     clock = waiting_clock
 
 
-clock: Callable[[], float] = monotonic
 local = threading.local()
 regions: dict[tuple[str, str | None], Region] = {}
 counters: dict[tuple[int, str], list[float]] = {}
@@ -208,6 +206,7 @@ main = local.line = Line(tree.add(None, None, thread=None))
 only_line: Line | None = main  # until a second thread starts, which saves looking in `local`
 link = Link(lambda finalizing: snapshot("finalize" if finalizing else "init"))
 link.follow(main)
+clock = link.clock
 compiling = make_region("compile", "startup")
 
 snapshot("start")

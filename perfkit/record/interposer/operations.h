@@ -51,7 +51,7 @@ static inline void report(struct call *call, const struct event *operation) {
     add_total(0, TO_PEER, operation->peer, operation->bytes, 0);
   if (!trace_capacity) return;
   struct event event = *operation;
-  event.start = call->event.start, event.end = call->event.end;
+  event.start = call->event.start, event.end = call->event.end, event.blocked = call->event.blocked;
   event.region = call->event.region, event.function = call->event.function;
   add_event(&event);
   call->traced = true;

@@ -14,13 +14,14 @@ struct total { int64_t region, function, caller, calls, bytes, ns; };
 struct timer { int64_t parent, calls, ns, start; char name[96]; };
 
 /* One operation of a call. The operations of one call are adjacent and share its times. */
-struct event { int64_t start, end, region, function, operation, comm, peer, tag, bytes, request; };
+struct event { int64_t start, end, region, function, operation, comm, peer, tag, bytes, request, blocked; };
 
 static struct record {
   int64_t region, in_call; /* where the program was when it was stopped */
   int64_t rank, size, init_end, finalize_start, first_sync, last_sync;
   int64_t libraries, timers, totals, long_calls, events, lost_events, lost_totals;
   char mpi_library[4096];
+  int64_t exit, shared_bytes; /* of resident memory, what other processes share */
   char library[LIBRARIES][256];
   struct timer timer[TIMERS];
   struct total total[TOTALS];
@@ -31,19 +32,11 @@ static struct record {
 static int64_t trace_capacity;
 static bool forked;
 
-static inline int64_t now(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return time.tv_sec * 1000000000LL + time.tv_nsec;
-}
-
 static atomic_flag locked = ATOMIC_FLAG_INIT;
-static inline void lock(void) {
-  while (atomic_flag_test_and_set_explicit(&locked, memory_order_acquire)) sched_yield();
-}
-static inline void unlock(void) { atomic_flag_clear_explicit(&locked, memory_order_release); }
+static inline void lock(void) { acquire(&locked); }
+static inline void unlock(void) { release(&locked); }
 
-static void leave_record_to_parent(void) { record = NULL, forked = true; }
+static void leave_record_to_parent(void) { record = NULL, forked = true, work_scale = 0; }
 
 static bool open_record(void) {
   const char *stem = getenv("PERFKIT_RECORD"), *capacity = getenv("PERFKIT_TRACE");
@@ -62,6 +55,7 @@ static bool open_record(void) {
   pthread_atfork(NULL, NULL, leave_record_to_parent);
   record = memory;
   record->in_call = -1;
+  start_clock();
   return true;
 }
 

@@ -18,12 +18,15 @@ def _integers(names: str) -> list[tuple[str, str]]:
     return [(name, "i8") for name in names.split()]
 
 
-EVENT = np.dtype(_integers("start end region function operation comm peer tag bytes request"))
+EVENT = np.dtype(
+    _integers("start end region function operation comm peer tag bytes request blocked")
+)
 RECORD = np.dtype(
     [
         *_integers("region in_call rank size init_end finalize_start first_sync last_sync"),
         *_integers("libraries timers totals long_calls events lost_events lost_totals"),
         ("mpi_library", "S4096"),
+        *_integers("exit shared_bytes"),
         ("library", "S256", 64),
         ("timer", [*_integers("parent calls ns start"), ("name", "S96")], 1 << 12),
         ("total", _integers("region function caller calls bytes ns"), 1 << 18),
@@ -45,8 +48,7 @@ class MpiRecord:
                 return np.frombuffer(file.read(count * kind.base.itemsize), kind.base)
 
             names = [name for name in RECORD.names or () if RECORD[name] == "i8"]
-            values = np.frombuffer(file.read(8 * len(names)), "i8").tolist()
-            self.head: dict[str, int] = dict(zip(names, values, strict=True))
+            self.head = {name: int(part(name, 1)[0]) for name in names}
             self.libraries = [
                 name.decode(errors="replace") for name in part("library", self.head["libraries"])
             ]
