@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from perfkit.errors import PerfkitError
 from perfkit.store.schema import CATEGORIES
@@ -19,6 +18,8 @@ def counted(runs: pd.DataFrame) -> pd.DataFrame:
 
 def scaling(runs: pd.DataFrame, baseline: int | None = None) -> pd.DataFrame:
     """One row per point. `baseline` is a rank count; by default each series' smallest."""
+    from scipy.special import stdtrit  # a quarter of the start of `perfkit fit`, which needs none
+
     runs = counted(runs)
     runs = runs.assign(
         log_seconds=np.log(runs["seconds"]),
