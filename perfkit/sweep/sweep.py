@@ -14,8 +14,9 @@ from perfkit.store.layout import Layout
 from perfkit.store.schema import Run
 from perfkit.store.writer import StudyWriter, writing
 from perfkit.sweep import machine
-from perfkit.sweep.collect.run import collect
+from perfkit.sweep.collect.run import Tables, collect
 from perfkit.sweep.launch import local
+from perfkit.sweep.launch.files import Outcome
 from perfkit.sweep.launch.job_script import greatest_cost, job_script
 from perfkit.sweep.launch.line import launch_line
 from perfkit.sweep.launch.mpi import find_mpi, launcher_at_hand
@@ -93,9 +94,7 @@ class Sweep:
                 say(f"Resuming {self.root}: {done} runs are done, and {len(tasks)} are missing.")
             tasks = tasks or schedule.too_uncertain(self.points, study.runs)
             if tasks:
-                plan = [{k: v for k, v in vars(plan).items() if v} for plan in self.plans]
-                study.sweeps += [{"plan": one, "provenance": provenance()} for one in plan]
-                self._save_identity(study)
+                self._note_plans(study)
                 if self.as_jobs:
                     say(self._cost(tasks))
             while tasks:
@@ -112,18 +111,28 @@ class Sweep:
         try:
             for launch, outcome in ended:
                 run, tables, sources = collect(study, launch, outcome)
-                try:
-                    self.identity.check(sources if run.status != "failed" else ())
-                except ChangedError:
-                    study.abandon_run(run.run)
-                    raise
-                launched = {"launch_line": outcome.launch_line, "mpi": outcome.mpi_library}
-                study.sweeps[-1]["provenance"] = launched | study.sweeps[-1]["provenance"]
-                self._save_identity(study)
-                study.finish_run(run, tables)
+                self._store(study, outcome, run, tables, sources)
                 progress.finished(run, Path(os.path.relpath(launch.output)), launch.echo)
         finally:
             progress.close()
+
+    def _note_plans(self, study: StudyWriter) -> None:
+        plans = [{k: v for k, v in vars(plan).items() if v} for plan in self.plans]
+        study.sweeps += [{"plan": plan, "provenance": provenance()} for plan in plans]
+        self._save_identity(study)
+
+    def _store(
+        self, study: StudyWriter, outcome: Outcome, run: Run, tables: Tables, sources: set[str]
+    ) -> None:
+        try:
+            self.identity.check(sources if run.status != "failed" else ())
+        except ChangedError:
+            study.abandon_run(run.run)
+            raise
+        launched = {"launch_line": outcome.launch_line, "mpi": outcome.mpi_library}
+        study.sweeps[-1]["provenance"] = launched | study.sweeps[-1]["provenance"]
+        self._save_identity(study)
+        study.finish_run(run, tables)
 
     def _save_identity(self, study: StudyWriter) -> None:
         study.sweeps[-1]["identity"] = self.identity.stored

@@ -11,10 +11,11 @@ from perfkit.sweep.launch.files import Outcome
 
 # Other work on a host is reported past both: cores kept busy on average, and CPU seconds.
 OTHER_CORES, OTHER_SECONDS = 0.25, 0.5
+SHARED_CORES = "Ranks shared a core, so these times do not show how the program scales."
 SPAWNS = [number for number, function in enumerate(FUNCTIONS) if "spawn" in function.name]
 
 
-def doubts(run: Run, outcome: Outcome, ranks: Sequence[RawRank]) -> Iterator[str]:
+def doubts(run: Run, outcome: Outcome, ranks: Sequence[RawRank], alone: bool) -> Iterator[str]:
     records = [rank.mpi for rank in ranks if rank.mpi]
     if outcome.unmeasured:
         yield f"Communication was not measured: {outcome.unmeasured}."
@@ -34,10 +35,10 @@ def doubts(run: Run, outcome: Outcome, ranks: Sequence[RawRank]) -> Iterator[str
             "Nearly all of the time was startup. Work done before MPI_Init or while a module is "
             "imported is timed only if you move it, or use --time-regex."
         )
-    yield from _contention(ranks, run.threads)
+    yield from contention(ranks, run.threads) if alone else ()
 
 
-def _contention(ranks: Sequence[RawRank], threads: int) -> Iterator[str]:
+def contention(ranks: Sequence[RawRank], threads: int, *, other_work: bool = True) -> Iterator[str]:
     hosts = defaultdict(list)
     for rank in ranks:
         hosts[rank.facts["host"]].append(rank.facts)
@@ -47,12 +48,12 @@ def _contention(ranks: Sequence[RawRank], threads: int) -> Iterator[str]:
         cores = {core for allowed in sharing for core in allowed}
         crowded = any(count * threads > len(allowed) for allowed, count in sharing.items())
         if crowded or 0 < len(cores) < len(on_host) * threads:
-            found.add("Ranks shared a core, so these times do not show how the program scales.")
+            found.add(SHARED_CORES)
         elif len(hosts) == 1 and len({first_sibling(c) for c in cores}) < len(on_host) * threads:
             found.add("Ranks ran on hardware threads of one core, which scale worse than cores.")
         span = max(facts["end"] - facts["start"] for facts in on_host)
         own = sum(facts["cpu_seconds"] for facts in on_host)
         other = max(facts["host_busy_seconds"] for facts in on_host) - own
-        if other > max(OTHER_SECONDS, OTHER_CORES * span):
+        if other_work and other > max(OTHER_SECONDS, OTHER_CORES * span):
             found.add(f"Other work was running on {host}. Measure on a quiet machine.")
     yield from sorted(found)[:5]

@@ -65,7 +65,7 @@ def _measure(
     if launch.time_regex:
         run.timer = "program"
         run.seconds = printed_seconds(launch.time_regex, Path(launch.output), outcome.output_offset)
-    run.warnings += doubts(run, outcome, ranks)
+    run.warnings += doubts(run, outcome, ranks, alone=not launch.gate)
     return tables
 
 

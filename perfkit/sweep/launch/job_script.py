@@ -17,7 +17,9 @@ DEFAULT_MINUTES = 60
 SPARE_MINUTES = 2  # beyond --timeout, for set-up and for ending the ranks
 
 
-def job_script(point: Point, launch: Launch, scratch: Path) -> str:
+def job_script(
+    point: Point, launch: Launch, scratch: Path, body: str = "perfkit.sweep.launch.execute"
+) -> str:
     plan = point.plan
     options = {
         "nodes": point.nodes,
@@ -51,7 +53,7 @@ def job_script(point: Point, launch: Launch, scratch: Path) -> str:
         *(["set -e", *plan.setup] if plan.setup else []),
         "# Builds the interposer for the MPI that is now loaded, and launches on each rank:",
         f"#   {shown}",
-        f"exec {shlex.join([sys.executable, '-E', '-P', '-m', 'perfkit.sweep.launch.execute', str(scratch)])}",
+        f"exec {shlex.join([sys.executable, '-E', '-P', '-m', body, str(scratch)])}",
     ]
     return "\n".join(lines) + "\n"
 
@@ -67,7 +69,7 @@ def minutes(plan: Plan) -> int:
 def greatest_cost(points: Sequence[Point]) -> str:
     """`points` has one entry for each job."""
     plan = points[0].plan
-    sizes = _node_sizes(plan)
+    sizes = node_sizes(plan)
     hours = [minutes(point.plan) / 60 for point in points]
     cores = [point.ranks * point.threads for point in points]
     costs = []
@@ -81,10 +83,10 @@ def greatest_cost(points: Sequence[Point]) -> str:
     return f"{jobs} of up to {round(60 * max(hours))} min can cost at most {' or '.join(costs)}."
 
 
-def _node_sizes(plan: Plan) -> list[int]:
-    """Cores per node in the partition, where Slurm is there to ask."""
+def node_sizes(plan: Plan) -> list[int]:
+    """The cores of each node in the partition, where Slurm is there to ask."""
     try:
-        asked = ["sinfo", "--noheader", "--exact", "--format=%P %c"]
+        asked = ["sinfo", "--noheader", "--Node", "--format=%P %c"]
         rows = [line.split() for line in subprocess.check_output(asked, text=True).splitlines()]
     except (OSError, subprocess.CalledProcessError):
         return []

@@ -112,8 +112,20 @@ def _submit(task: Task, study: StudyWriter, run: int, first: bool) -> tuple[Laun
     launch, job = prepare(task, study.layout, run), Job(f"perfkit-{run}-{uuid.uuid4().hex[:8]}")
     launch.echo = False
     launch.save(scratch)
+    refusal = submit(job_script(task.point, launch, scratch), job, scratch)
+    if refusal is not None and (first or "MaxSubmit" not in refusal):
+        study.abandon_run(run)
+        raise PerfkitError(
+            f"Slurm refused a job of {task.point.ranks} ranks: {refusal}\n"
+            "See its script with --dry-run. Jobs already submitted are picked up by the next sweep."
+        )
+    return launch, job
+
+
+def submit(script: str, job: Job, scratch: Path) -> str | None:
+    """Give the job its id, or return why Slurm refused it."""
     job.save(scratch)
-    (scratch / "job.sh").write_text(job_script(task.point, launch, scratch))
+    (scratch / "job.sh").write_text(script)
     # On the command line, these win over the script's lines and the user's SBATCH_ variables.
     fixed = [f"--job-name={job.name}", f"--output={LOG}", f"--error={LOG}", "--no-requeue"]
     done = _slurm("sbatch", "--parsable", *fixed, "job.sh", cwd=scratch)
@@ -121,14 +133,14 @@ def _submit(task: Task, study: StudyWriter, run: int, first: bool) -> tuple[Laun
         job.id = done.stdout.split()[-1].partition(";")[0]
     elif job.name in (states := _states() or {}):  # the answer was lost, but not the job
         job.id = states[job.name][0]
-    elif first or "MaxSubmit" not in done.stderr:
-        study.abandon_run(run)
-        raise PerfkitError(
-            f"Slurm refused a job of {task.point.ranks} ranks: {done.stderr.strip()}\n"
-            "See its script with --dry-run. Jobs already submitted are picked up by the next sweep."
-        )
+    else:
+        return done.stderr.strip()
     job.save(scratch)
-    return launch, job
+    return None
+
+
+def cancel(job: Job) -> None:
+    _slurm("scancel", f"--name={job.name}")
 
 
 def _states(required: bool = False) -> dict[str, tuple[str, str]] | None:

@@ -58,6 +58,8 @@ class Plan:
     max_queued: int = _option(values.count, 20)
     for_result: bool = field(default=False)
     """True for `perfkit run`: one run, whose output is shown and which may oversubscribe."""
+    checked: bool = field(default=True)
+    """False where the workload's `check` would look for data that is yet to be unpacked."""
 
     def __post_init__(self) -> None:
         if bool(self.workload) == bool(self.command):

@@ -103,7 +103,7 @@ def _point(plan: Plan, chosen: dict[str, Value | Formula], scale: dict[str, Any]
     values = {**scale, **own}
     if plan.workload:
         workload = find_workload(plan.workload)
-        parameters = workload.parameters(own, scale["ranks"], plan.weak)
+        parameters = workload.parameters(own, scale["ranks"], plan.weak, check=plan.checked)
         command = workload.command(parameters, weak=plan.weak, timed=not plan.for_result)
     else:
         parameters = {name: typed(value) for name, value in own.items()}

@@ -35,7 +35,9 @@ class Workload:
                 f"The {self.name} workload needs {', '.join(missing)}. Run pip install {install}."
             )
 
-    def parameters(self, given: Mapping[str, Value], ranks: int, weak: bool) -> dict[str, Any]:
+    def parameters(
+        self, given: Mapping[str, Value], ranks: int, weak: bool, *, check: bool = True
+    ) -> dict[str, Any]:
         """All of the workload's parameters at one point, defaults included."""
         converted = {}
         for name, value in given.items():
@@ -44,7 +46,7 @@ class Workload:
             converted[name] = _convert(name, value, self.types[name])
         try:
             instance = self.cls(**converted)
-            if hasattr(instance, "check"):
+            if check and hasattr(instance, "check"):
                 instance.check(ranks, weak)
         except (TypeError, ValueError) as error:
             raise PerfkitError(f"{self.name}: {error}. Change that with --set.") from error
