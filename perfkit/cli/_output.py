@@ -23,11 +23,16 @@ def print_table(columns: Mapping[str, Sequence[str]], left: Sequence[str] = ()) 
 
 def print_paragraph(text: str, err: bool = False) -> None:
     width = shutil.get_terminal_size((10_000, 0)).columns  # piped text keeps its lines whole
-    click.echo(textwrap.fill(printable(text), width, break_on_hyphens=False), err=err)
+    text = printable(text)
+    if len(text) > width:
+        text = textwrap.fill(text, width, break_on_hyphens=False)
+    click.echo(text, err=err)
 
 
 def printable(text: str) -> str:
     """Users' text with nothing in it that a terminal would act on."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
