@@ -1,5 +1,7 @@
 """Flattens a trace's nested spans into what each rank was doing at each moment."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -27,6 +29,18 @@ def innermost_at(spans: pd.DataFrame, moments: NDArray[np.float64]) -> NDArray[n
         latest = rows[np.searchsorted(start[rows], moments, "right") - 1]
         inside = np.where((start[latest] <= moments) & (moments < end[latest]), latest, inside)
     return inside
+
+
+def seconds_in(spans: pd.DataFrame, categories: list[str], since: Any, until: Any) -> list[Any]:
+    """For one rank's spans, in order of start: each category's self time between pairs of moments."""
+    edges = np.unique(spans[["start", "end"]].to_numpy())
+    inside = innermost_at(spans, (edges[:-1] + edges[1:]) / 2)
+    spent = []
+    for category in categories:
+        lengths = np.diff(edges) * (spans["category"] == category).to_numpy()[inside]
+        so_far = np.append(0, np.cumsum(lengths))
+        spent.append(np.interp(until, edges, so_far) - np.interp(since, edges, so_far))
+    return spent
 
 
 def _stretches(spans: pd.DataFrame, first: float, last: float, most: int) -> pd.DataFrame:

@@ -6,9 +6,11 @@ import click
 import pandas as pd
 
 from perfkit.analysis.doubts import doubts
+from perfkit.analysis.instances import trials
 from perfkit.analysis.lines import hot_lines
 from perfkit.analysis.scaling import POINT
 from perfkit.analysis.units import MISSING, cost_unit, counting, number, percent
+from perfkit.cli._instances import print_trials
 from perfkit.cli._output import print_paragraph, print_table, printable
 from perfkit.store.schema import CATEGORIES
 from perfkit.study import Study
@@ -21,6 +23,8 @@ TIMERS = {
 POP_HEADINGS = {
     "load_balance": "load balance",
     "communication_efficiency": "communication",
+    "serialisation": "serialisation",
+    "transfer": "transfer",
     "parallel_efficiency": "parallel",
     "computation_scaling": "computation scaling",
 }
@@ -47,6 +51,7 @@ def print_summary(
             place = f"{run['series']}, {counting(run['ranks'], unit)}"
             print_paragraph(f"Run {run['run']} ({place}) failed. {run['cause']}", err=True)
 
+    print_trials(trials(study.source))
     for series, rows in points.groupby("series", sort=False):
         first = rows.iloc[0]
         against = f"{first['kind']} scaling against {counting(first['baseline'], unit)}"
@@ -105,7 +110,8 @@ def _print_breakdown(rows: pd.DataFrame, unit: str) -> None:
 def _print_efficiencies(rows: pd.DataFrame, unit: str) -> None:
     if rows["parallel_efficiency"].notna().any() and rows["ranks"].max() > 1:
         click.echo("\nPOP efficiencies")
-        columns = {heading: _cells(rows[name], percent) for name, heading in POP_HEADINGS.items()}
+        known = (name for name in POP_HEADINGS if rows[name].notna().any())
+        columns = {POP_HEADINGS[name]: _cells(rows[name], percent) for name in known}
         print_table({**_scale(rows, unit), **columns}, left=["origin"])
 
 

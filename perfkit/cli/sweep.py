@@ -14,6 +14,8 @@ from perfkit.cli._plan import WithProgram, carry_out, launch_options, options, r
     ("--until", "PERCENT", "Repeat further until each interval is within this, as in 5%."),
     ("--warmup", "N", "Runs per point to discard first."),
     ("--per-rank", "", "With --weak: the program's size is already per rank."),
+    ("--emulate", "", "Run points that exceed the cores folded onto them, and replay their calls."),
+    ("--machine", "NAME|FILE", "Emulate all points on this machine. See `perfkit machine`."),
     ("--scalene", "", "Add one run per point under Scalene, for time by line."),
     ("--scalene-memory", "", "The same, with memory by line."),
     ("--max-queued", "N", "The most Slurm jobs in the queue at once.  [default: 20]"),

@@ -41,6 +41,13 @@ class Run:
     overhead: float | None = None
     startup: float | None = None
     warnings: list[str] = field(default_factory=list)
+    memory_bytes: int | None = None
+    """The sum of the ranks' peaks, less the libraries that they share."""
+    ideal_seconds: float | None = None
+    """From a whole trace: `seconds` on a network that takes no time."""
+    machine: str | None = None
+    """What an emulated run was replayed on. Its CPU time was multiplied by `work_scale`."""
+    work_scale: float | None = None
 
 
 class Operation(IntEnum):
@@ -143,6 +150,8 @@ TABLES = {
         rank=_INT, region=_TEXT, function=_TEXT, late_rank=_INT, late_region=_TEXT, seconds=_FLOAT
     ),
     # A whole trace's MPI operations, in each rank's order. Those of one call share its times.
+    # `work` is the seconds outside startup since the call before, null on a concurrent thread, and
+    # `blocked` the part of it in sleep or I/O. A measured run knows that only from `io` regions.
     "events": _table(
         rank=_INT,
         start=_FLOAT,
@@ -156,6 +165,8 @@ TABLES = {
         tag=_INT,
         bytes=_LONG,
         request=_LONG,
+        work=_FLOAT,
+        blocked=_FLOAT,
     ),
     # A trace's regions and MPI calls, in seconds from the launch. MPI calls have a `function`.
     "timeline": _table(

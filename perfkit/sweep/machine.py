@@ -1,4 +1,4 @@
-"""The cores that this process may use."""
+"""The cores and memory that this process may use."""
 
 import os
 import re
@@ -11,6 +11,19 @@ def usable_cores(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
     if not hasattr(os, "sched_getaffinity"):
         return os.cpu_count() or 1
     return max(1, int(min([len(os.sched_getaffinity(0)), *_quotas(cgroups)])))
+
+
+def available_memory(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
+    """Bytes that can be had without swapping, within any limit of the control group."""
+    free = [1024 * _figure(Path("/proc/meminfo"), "MemAvailable:")]
+    for folder, is_version_1 in _groups(cgroups, "memory"):
+        names = ("limit_in_bytes", "usage_in_bytes") if is_version_1 else ("max", "current")
+        limit, used = (folder / f"memory.{name}" for name in names)
+        if limit.exists() and limit.read_text().strip().isdecimal():
+            stat, total = folder / "memory.stat", "total_" * is_version_1
+            cache = sum(_figure(stat, f"{total}{age}_file") for age in ("active", "inactive"))
+            free.append(int(limit.read_text()) - int(used.read_text()) + cache)
+    return min(free)
 
 
 def allocated_nodes() -> int:
@@ -28,15 +41,26 @@ def doubling_up_to(most: int) -> list[int]:
     return sorted({2**power for power in range(most.bit_length())} | {max(1, most)})
 
 
-def _quotas(cgroups: Path) -> Iterator[float]:
+def _figure(table: Path, name: str) -> int:
+    words = table.read_text().split()
+    return int(words[words.index(name) + 1])
+
+
+def _groups(cgroups: Path, controller: str) -> Iterator[tuple[Path, bool]]:
+    """The folders of this process's control group and those above it, and if of version 1."""
     for entry in Path("/proc/self/cgroup").read_text().splitlines():
         _, controllers, group = entry.split(":", 2)
-        if controllers and "cpu" not in controllers.split(","):
+        if controllers and controller not in controllers.split(","):
             continue
         own = Path(group.lstrip("/"))
-        for folder in (cgroups / controllers / part for part in (own, *own.parents)):
-            files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
-            if (folder / files[0]).exists():
-                quota, period = " ".join((folder / name).read_text() for name in files).split()
-                if quota.isdecimal():  # "max" and -1 mean no limit
-                    yield int(quota) / int(period)
+        for part in (own, *own.parents):
+            yield cgroups / controllers / part, bool(controllers)
+
+
+def _quotas(cgroups: Path) -> Iterator[float]:
+    for folder, is_version_1 in _groups(cgroups, "cpu"):
+        files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if is_version_1 else ("cpu.max",)
+        if (folder / files[0]).exists():
+            quota, period = " ".join((folder / name).read_text() for name in files).split()
+            if quota.isdecimal():  # "max" and -1 mean no limit
+                yield int(quota) / int(period)

@@ -45,11 +45,19 @@ def collect(study: StudyWriter, launch: Launch, outcome: Outcome) -> tuple[Run, 
 def _measure(
     run: Run, launch: Launch, outcome: Outcome, ranks: list[RawRank], layout: Layout
 ) -> Tables:
+    shared = sum(rank.mpi.head["shared_bytes"] for rank in ranks if rank.mpi)
+    run.memory_bytes = max(0, sum(rank.facts["peak_bytes"] for rank in ranks) - shared)
+    wall_seconds = outcome.wall_seconds
+    if launch.emulation:
+        from perfkit.sweep.emulate.collect import emulate
+
+        run.wall_seconds = wall_seconds = emulate(run, launch, outcome, ranks)
     if all(rank.mpi or (rank.python and "exit" in rank.python.snapshots) for rank in ranks):
-        recorded = RunTables(ranks, outcome.wall_seconds)
+        recorded = RunTables(ranks, wall_seconds)
         tables = recorded.columns()
         if capacity := int(launch.environment.get("PERFKIT_TRACE", 0)):
-            tables |= _trace(run, recorded, capacity, layout.trace(run.run))
+            drawn = not launch.emulation or launch.emulation["timeline"]
+            tables |= _trace(run, recorded, capacity, layout.trace(run.run) if drawn else None)
         run.seconds = max(float(recorded.seconds.max()), 1e-9)
         for category, mean in zip(CATEGORIES, recorded.spent.mean(axis=0).tolist(), strict=True):
             setattr(run, category, None if np.isnan(mean) else mean)
@@ -65,23 +73,25 @@ def _measure(
     if launch.time_regex:
         run.timer = "program"
         run.seconds = printed_seconds(launch.time_regex, Path(launch.output), outcome.output_offset)
-    run.warnings += doubts(run, outcome, ranks, alone=not launch.gate)
+    run.warnings += doubts(run, outcome, ranks, alone=not (launch.gate or launch.emulation))
     return tables
 
 
-def _trace(run: Run, recorded: RunTables, capacity: int, export: Path) -> Tables:
+def _trace(run: Run, recorded: RunTables, capacity: int, export: Path | None) -> Tables:
     from perfkit.store.perfetto import write_perfetto
     from perfkit.sweep.collect.trace import Trace
 
     trace = Trace(recorded, capacity)
-    export.parent.mkdir(exist_ok=True)
-    write_perfetto(trace.timeline, export, whole=trace.is_whole)
+    if export:
+        export.parent.mkdir(exist_ok=True)
+        write_perfetto(trace.timeline, export, whole=trace.is_whole)
+    run.ideal_seconds = trace.ideal_seconds()
     if not trace.is_whole:
         run.warnings.append(
             f"The trace filled its {capacity:,} events per rank, so waiting was not analysed. "
             "Totals are whole. Raise --trace-events, or trace a shorter run."
         )
-    return trace.tables()
+    return trace.tables(with_timeline=bool(export))
 
 
 def _require_same_timer(run: Run, study: StudyWriter) -> None:

@@ -8,7 +8,10 @@ import numpy as np
 import pandas as pd
 
 from perfkit.analysis.matching import match, waits
-from perfkit.analysis.timeline import innermost_at
+from perfkit.analysis.replay.limits import NotReplayableError
+from perfkit.analysis.replay.machine import IDEAL
+from perfkit.analysis.replay.replay import Replay
+from perfkit.analysis.timeline import innermost_at, seconds_in
 from perfkit.record.interposer.functions import FUNCTIONS
 from perfkit.store.schema import TABLES
 from perfkit.sweep.collect.raw import EVENT, TIMER_SPAN, RawRank
@@ -35,11 +38,19 @@ class Trace:
             or (rank.python and len(rank.python.spans()) >= capacity)
             for rank in run.ranks
         )
+        self.is_matched = self.is_whole and all(rank.mpi for rank in run.ranks)
+        self.matched = match(self.events) if self.is_matched else self.events[:0]
 
-    def tables(self) -> dict[str, dict[str, Any]]:
+    def ideal_seconds(self) -> float | None:
+        try:
+            return Replay(self.matched).seconds(IDEAL) if self.is_matched else None
+        except NotReplayableError:
+            return None
+
+    def tables(self, *, with_timeline: bool) -> dict[str, dict[str, Any]]:
         """A trace that filled its buffer gives a timeline only: the rest would mislead."""
-        tables = {"timeline": self.timeline}
-        if self.is_whole and all(rank.mpi for rank in self.run.ranks):
+        tables = {"timeline": self.timeline} if with_timeline else {}
+        if self.is_matched:
             tables |= {"events": self.events, "waits": self._waits()}
         return {
             name: {column: table[column] for column in TABLES[name].names[1:]}
@@ -83,7 +94,8 @@ class Trace:
             "region": ["startup", UNMARKED, "startup"],
             "category": ["startup", self.run.unmarked, "startup"],
         }
-        return events, pd.concat([pd.DataFrame(phases), spans])
+        spans = pd.concat([pd.DataFrame(phases), spans])
+        return _with_work(events, spans, began, ended), spans
 
     def _placed(self, number: int, rows: pd.DataFrame) -> pd.DataFrame:
         """The rows with aligned times, and with each region's id replaced by what it stands for."""
@@ -103,7 +115,7 @@ class Trace:
         )
 
     def _waits(self) -> pd.DataFrame:
-        found = waits(match(self.events))
+        found = waits(self.matched)
         found = found[(found["category"] == "communication") & ~found["concurrent"]]
         # The first part of a wait may have been for another rank's startup, and is counted there.
         excused = {
@@ -126,6 +138,16 @@ class Trace:
             )
         keys = ["rank", "region", "function", "late_rank", "late_region"]
         return found.assign(late_region=places).groupby(keys, as_index=False)[["seconds"]].sum()
+
+
+def _with_work(events: pd.DataFrame, spans: pd.DataFrame, began: float, ended: float) -> Any:
+    """Add what one rank did before each call. The interposer's `blocked` is a running total."""
+    until = events["start"].to_numpy().clip(began, ended)
+    since = np.minimum(until, np.append(began, events["end"])[:-1])
+    startup, io = seconds_in(spans.sort_values("start"), ["startup", "io"], since, until)
+    work = (until - since - startup).clip(0)
+    blocked = np.maximum(io, np.diff(events["blocked"], prepend=0) / 1e9).clip(0, work)
+    return events.assign(work=np.where(events["concurrent"], np.nan, work), blocked=blocked)
 
 
 def _region_at(spans: pd.DataFrame, moments: Any) -> Any:

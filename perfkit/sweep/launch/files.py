@@ -49,6 +49,8 @@ class Launch(Stored):
     """Which of a node's cores its first rank takes. With None, ranks are not pinned."""
     gate: dict[str, Any] | None = None
     """The arguments of `record.gate.Holder`, for a run that starts together with others."""
+    emulation: dict[str, Any] | None = None
+    """For ranks that share cores: the `machine` to replay on, its ranks `per_node`, and more."""
 
 
 @dataclass

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from perfkit.errors import PerfkitError
 from perfkit.store.writer import StudyWriter
 from perfkit.sweep import machine
+from perfkit.sweep.emulate.memory import require_memory, watching_memory
 from perfkit.sweep.launch.execute import execute
 from perfkit.sweep.launch.files import Launch, Outcome
 from perfkit.sweep.launch.prepare import prepare
@@ -16,19 +17,22 @@ def require_room(points: Sequence[Point]) -> None:
     allocated = machine.allocated_nodes()
     cores = sum(machine.allocated_cores()) or machine.usable_cores()
     for point in points:
+        if point.emulation:
+            require_memory(point)
+            continue
         nodes = point.nodes or 1
         if nodes > max(allocated, 1) and not (point.plan.mpiexec and not allocated):
             where = f"this allocation has {allocated}" if allocated else "this is one machine"
             raise PerfkitError(
                 f"{point.ranks} ranks take {nodes} nodes, and {where}. Submit them with --launcher "
-                "slurm from outside an allocation, or name the hosts in --mpiexec."
+                "slurm from outside an allocation, name the hosts in --mpiexec, or add --emulate."
             )
         needed = point.ranks * point.threads
         if needed > cores * (1 if allocated else nodes) and not point.plan.for_result:
             threads = f" of {point.threads} threads" if point.threads > 1 else ""
             raise PerfkitError(
                 f"{point.ranks} ranks{threads} need {needed} cores, and only {cores} are available, "
-                "so their times would mean nothing. Use fewer, or --launcher slurm."
+                "so their times would mean nothing. Use fewer, --emulate or --launcher slurm."
             )
 
 
@@ -36,9 +40,12 @@ def run_here(tasks: Sequence[Task], study: StudyWriter) -> Iterator[tuple[Launch
     for run in study.unfinished_runs():
         study.abandon_run(run)
     for task in tasks:
+        if task.point.emulation:
+            require_memory(task.point, study.runs)
         run = study.begin_run()
         launch = prepare(task, study.layout, run)
-        outcome = execute(launch, study.layout.scratch(run))
+        with watching_memory(launch, study.layout.scratch(run) / "raw"):
+            outcome = execute(launch, study.layout.scratch(run))
         if task.point.plan.nodes and (cores := machine.allocated_cores()):
             outcome.cores = sum(cores[: task.point.nodes])
         yield launch, outcome

@@ -25,6 +25,10 @@ def describe(task: Task, layout: Layout, run: int) -> Launch:
         environment["PERFKIT_TRACE"] = str(
             plan.trace_events or min(10**6, TRACE_EVENTS // point.ranks)
         )
+    emulation = None
+    if point.emulation:
+        variables, emulation = point.emulation.launch_settings(plan)
+        environment |= variables
     command = point.command
     if task.status == "profile":
         command = under_scalene(command, memory=plan.scalene_memory)
@@ -42,20 +46,22 @@ def describe(task: Task, layout: Layout, run: int) -> Launch:
     record = {"run": run, "status": task.status, "repeat": task.repeat, "kind": point.kind}
     for name in ("series", "ranks", "nodes", "threads", "parameters"):
         record[name] = getattr(point, name)
+    record |= {"origin": "emulated", "nodes": 1} if emulation else {}  # until it is replayed
     return Launch(
         record=record,
         command=command,
         folder=str(layout.results(run)) if plan.input else os.getcwd(),
         output=str(layout.output(run)),
         environment=environment,
-        ranks_per_node=plan.ranks_per_node,
+        ranks_per_node=None if emulation else plan.ranks_per_node,
+        emulation=emulation,
         mpiexec=mpiexec and fill(mpiexec, quoted),
         before=plan.before and fill(plan.before, quoted),
         timeout=plan.timeout,
         time_regex=plan.time_regex,
         expect=plan.expect,
         cache=None
-        if point.nodes == 1 and plan.launcher == "local"
+        if record["nodes"] == 1 and plan.launcher == "local"
         else str(layout.root / ".cache"),
         echo=plan.for_result,
     )

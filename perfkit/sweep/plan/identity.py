@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +62,11 @@ class Identity:
             for name, value in self.stored["settings"].items():
                 if other.get(name) != value:
                     raise ChangedError(f"its {name.replace('_', '-')}", root)
+
+        machines = self.stored["machines"] = dict((earlier or {}).get("machines", {}))
+        for machine in {point.emulation.machine for point in points if point.emulation}:
+            if machines.setdefault(machine.name, asdict(machine)) != asdict(machine):
+                raise ChangedError(f"the machine {machine.name}", root)
 
         self.vital, named = _files(points)
         if earlier:

@@ -45,6 +45,8 @@ class Plan:
     mpiexec: str | None = _option(values.text)
     trace: bool = _option(values.flag, False)
     trace_events: int | None = _option(values.count)
+    emulate: bool = _option(values.flag, False)
+    machine: str | None = _option(values.text)
     scalene: bool = _option(values.flag, False)
     scalene_memory: bool = _option(values.flag, False)
     launcher: str = _option(values.text, "local")

@@ -14,6 +14,7 @@ from perfkit.errors import PerfkitError
 from perfkit.sweep import machine
 from perfkit.sweep.plan import inputs
 from perfkit.sweep.plan.arithmetic import Formula
+from perfkit.sweep.plan.emulation import Emulation, emulation_of
 from perfkit.sweep.plan.options import Plan
 from perfkit.sweep.plan.parameters import (
     SCALE,
@@ -44,6 +45,11 @@ class Point:
     """What each placeholder stands for."""
     parameters: str
     command: list[str]
+    emulation: Emulation | None = None
+
+    @property
+    def origin(self) -> str:
+        return "emulated" if self.emulation else "measured"
 
     @property
     def kind(self) -> str:
@@ -86,7 +92,8 @@ def _scales(plan: Plan) -> list[dict[str, Any]]:
     counts = plan.ranks or [nodes * (per_node or 1) for nodes in plan.nodes]
     if not counts and not here:
         raise PerfkitError("Give --ranks, or --nodes with --ranks-per-node.")
-    counts = counts or machine.doubling_up_to(machine.usable_cores() // max(plan.threads))
+    reach = 4 if plan.emulate or plan.machine else 1
+    counts = counts or machine.doubling_up_to(reach * machine.usable_cores() // max(plan.threads))
     return [
         {
             "ranks": ranks,
@@ -99,6 +106,8 @@ def _scales(plan: Plan) -> list[dict[str, Any]]:
 
 
 def _point(plan: Plan, chosen: dict[str, Value | Formula], scale: dict[str, Any]) -> Point:
+    if emulation := emulation_of(plan, **scale):
+        scale = scale | {"nodes": emulation.nodes}
     own = evaluate(chosen, scale)
     values = {**scale, **own}
     if plan.workload:
@@ -117,11 +126,11 @@ def _point(plan: Plan, chosen: dict[str, Value | Formula], scale: dict[str, Any]
         *(f"{name}={spelt(value)}" for name, value in sorted(chosen.items())),
         *([f"{scale['threads']} threads"] if scale["threads"] > 1 else []),
         *([f"{plan.ranks_per_node} per node"] if plan.ranks_per_node else []),
+        *([f"on {emulation.machine.name}"] if emulation and plan.machine else []),
     ]
     described = json.dumps(parameters, sort_keys=True)
-    return Point(
-        plan, ", ".join(label), **scale, values=values, parameters=described, command=command
-    )
+    given = {"values": values, "parameters": described, "command": command, "emulation": emulation}
+    return Point(plan, ", ".join(label), **scale, **given)  # type: ignore[arg-type]
 
 
 def _templates(plan: Plan) -> list[str]:

@@ -19,12 +19,16 @@ class Task:
     repeat: int
 
     @property
-    def key(self) -> tuple[str, int, str, int]:
-        return self.point.series, self.point.ranks, self.status, self.repeat
+    def key(self) -> tuple[str, int, str, str, int]:
+        return *_place(self.point), self.status, self.repeat
 
 
-def key_of(run: Run) -> tuple[str, int, str, int]:
-    return run.series, run.ranks, run.status, run.repeat
+def key_of(run: Run) -> tuple[str, int, str, str, int]:
+    return *_place(run), run.status, run.repeat
+
+
+def _place(point: Point | Run) -> tuple[str, int, str]:
+    return point.series, point.ranks, point.origin
 
 
 def missing(points: Sequence[Point], runs: Sequence[Run]) -> list[Task]:
@@ -37,7 +41,8 @@ def missing(points: Sequence[Point], runs: Sequence[Run]) -> list[Task]:
             return [Task(point, "ok", max(earlier, default=-1) + 1)]
         tasks += [Task(point, "warmup", index) for index in range(plan.warmup)]
         tasks += [Task(point, "ok", index) for index in range(plan.repeat)]
-        tasks += [Task(point, "profile", 0)] if plan.scalene or plan.scalene_memory else []
+        if (plan.scalene or plan.scalene_memory) and not point.emulation:
+            tasks.append(Task(point, "profile", 0))
     done = set(map(key_of, runs))
     unique = {task.key: task for task in tasks if task.key not in done}
     order = ("warmup", "ok", "profile")
@@ -49,21 +54,19 @@ def too_uncertain(points: Sequence[Point], runs: Sequence[Run]) -> list[Task]:
     points = [point for point in points if point.plan.until]
     if not points:
         return []
-    from perfkit.analysis.scaling import scaling
+    from perfkit.analysis.scaling import POINT, scaling
     from perfkit.store.source import Source
 
     table = scaling(Source("", runs).runs)
     reach = (table["high"] - table["low"]) / 2 / table["seconds"]
-    reach_at = dict(
-        zip(zip(table["series"], table["ranks"], strict=True), reach.fillna(math.inf), strict=True)
-    )
+    reach_at = dict(zip(table.set_index(POINT).index, reach.fillna(math.inf), strict=True))
     tried = defaultdict(list)
     for run in runs:
         if run.status in ("ok", "failed"):
-            tried[run.series, run.ranks].append(run.repeat)
+            tried[_place(run)].append(run.repeat)
     return [
         Task(point, "ok", max(tried[at]) + 1)
         for point in points
-        if reach_at.get(at := (point.series, point.ranks), 0) > (point.plan.until or 0)
+        if reach_at.get(at := _place(point), 0) > (point.plan.until or 0)
         and len(tried[at]) < MOST_REPEATS
     ]

@@ -1,0 +1,1 @@
+"""Replays a trace on a described machine."""

@@ -1,0 +1,34 @@
+"""What a replay cannot model, and so refuses."""
+
+import re
+from collections.abc import Iterable
+
+import pandas as pd
+
+from perfkit.errors import PerfkitError
+from perfkit.store.schema import Operation
+
+UNMODELLED = {
+    "one-sided communication": r"Win_.*|R?(put|get|accumulate)|Get_acc.*|Fetch_.*|Compare_.*",
+    "processes outside MPI_COMM_WORLD": r"Comm_spawn.*",
+    "intercommunicators": r"Intercomm_.*",
+    "collectives whose partners or sizes are not recorded": r"I?(neighbor_.*|alltoallw.*)",
+    "persistent collectives": r"(?!\w*(send|recv)_)\w+_init",
+}
+
+
+class NotReplayableError(PerfkitError):
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"{cause}, which replay cannot model. Measure it on real cores.")
+
+
+def require_replayable(matched: pd.DataFrame, functions: Iterable[str]) -> None:
+    for function in functions:
+        for what, names in UNMODELLED.items():
+            if re.fullmatch(f"MPI_({names})", function, re.IGNORECASE):
+                raise NotReplayableError(f"The program uses {what} ({function})")
+    if matched["work"].isna().any():
+        raise NotReplayableError("The program calls MPI from a thread beside its main one")
+    arrived = (matched["operation"] == Operation.RECEIVE) & (matched["finish"] >= 0)
+    for rank in matched["rank"][arrived & (matched["peer"] >= 0) & (matched["partner"] < 0)]:
+        raise NotReplayableError(f"Rank {rank} got a message that no recorded call sent")

@@ -1,0 +1,1 @@
+"""Runs more ranks than there are cores, and turns their records into those of a real run."""
