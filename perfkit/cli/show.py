@@ -60,7 +60,9 @@ def _as_json(study: "Study", baseline: int | None, region: str | None) -> dict[s
 
     from perfkit.analysis.doubts import doubts
     from perfkit.analysis.efficiency import METRICS
+    from perfkit.analysis.instances import trials
     from perfkit.analysis.scaling import POINT
+    from perfkit.cli._instances import as_json
     from perfkit.store.schema import CATEGORIES
 
     table = study.scaling(baseline=baseline, region=region)
@@ -76,6 +78,7 @@ def _as_json(study: "Study", baseline: int | None, region: str | None) -> dict[s
         "unit": study.source.unit,
         "points": points,
         "diagnoses": [] if region else [asdict(d) for d in study.diagnose(baseline=baseline)],
+        "throughput": [as_json(trial) for trial in trials(study.source)],
         "failed": failed[["run", "series", "ranks", "cause"]].to_dict("records"),
         "warnings": doubts(study.runs, study.source.unit),
         "notes": list(study.source.notes),

@@ -51,7 +51,7 @@ class Sweep:
         self.root, self.identity = self._choose_folder()
 
     def _choose_folder(self) -> tuple[Path, Identity]:
-        name = self.name or self.plan.workload or _program_name(self.plan.command)
+        name = self.name or self.plan.workload or program_name(self.plan.command)
         name += "-run" if self.plan.for_result else ""
         for number in count(1):
             root = Path(self.plan.out or f"runs/{name}{f'-{number}' if number > 1 else ''}")
@@ -160,7 +160,7 @@ def _stored_identity(layout: Layout) -> dict[str, Any] | None:
     return identity
 
 
-def _program_name(command: Sequence[str]) -> str:
+def program_name(command: Sequence[str]) -> str:
     """As in `solver`, for `./solver`, `python -u solver.py` and `python -m solver`."""
     interpreted = re.fullmatch(r"python[\d.]*|sh|bash|julia", os.path.basename(command[0]))
     scripts = [word for word in command[1:] if re.fullmatch(r"[\w./][-\w./]*", word)]

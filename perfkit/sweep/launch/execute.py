@@ -112,7 +112,7 @@ def _other_mpi(raw: Path, outcome: Outcome) -> Mpi | None:
 
 
 def main(scratch: Path) -> None:
-    """The body of a Slurm job."""
+    """The body of a Slurm job, or of one of many instances."""
     launch = Launch.read(scratch)
     if launch is None:
         sys.exit(f"{scratch} is gone, so this job has nothing to do")
@@ -127,4 +127,4 @@ if __name__ == "__main__":
     try:
         main(Path(sys.argv[1]))
     except KeyboardInterrupt:
-        sys.exit("Slurm ended the job")
+        sys.exit("The run was stopped from outside")

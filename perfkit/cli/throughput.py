@@ -1,0 +1,71 @@
+import sys
+from typing import Any
+
+import click
+
+from perfkit.cli._plan import WithProgram, carry_out, launch_options, options, read_plans
+from perfkit.errors import PerfkitError
+
+COUNT = click.IntRange(1, 100_000)
+
+
+@click.command(cls=WithProgram)
+@click.argument("target", nargs=-1, metavar="[WORKLOAD | STUDY.toml]")
+@click.option("--instances", type=COUNT, metavar="N", required=True, help="In all jobs together.")
+@click.option("--jobs", type=COUNT, metavar="N", default=1, help="Jobs to divide them among.")
+@click.option(
+    "--seed", type=click.IntRange(0, 2**62), metavar="N", default=0, help="The first seed."
+)
+@click.option("--full", is_flag=True, help="Run a workload to its result, not for timed steps.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@options(
+    ("--ranks", "N", "Ranks of each instance.  [default: 1]"),
+    ("--stage", "NAME=PATH...", "Copy this to each instance's nodes, and set NAME to the copy."),
+    ("--local", "DIR", "Where a node keeps staged data.  [default: its temporary folder]"),
+    ("--start-timeout", "SECONDS", "Start without any instance not ready by then.  [default: 600]"),
+)
+@launch_options
+def command(target: tuple[str, ...], dry_run: bool, as_json: bool, **given: Any) -> None:
+    """Run many instances at once, and count how many finish per minute.
+
+    One instance runs alone first, for the slowdown. {instance} and {seed} are filled into the
+    command. Exits with 1 if any instance does not count.
+
+    \b
+    perfkit throughput cosmoflow --instances 4 --ranks 2 --jobs 2
+    perfkit throughput --instances 8 --stage data=set.tar.gz -- ./train {data} --seed {seed}
+    """
+    from perfkit.sweep.plan.values import seconds
+    from perfkit.sweep.throughput.campaign import Campaign
+    from perfkit.sweep.throughput.request import Request, read_stage
+
+    asked = {name: given.pop(name) for name in ("instances", "jobs", "seed", "full", "local")}
+    try:
+        patience = given.pop("start_timeout")
+        asked["start_timeout"] = None if patience is None else seconds(patience)
+    except ValueError:
+        raise PerfkitError(
+            f"start-timeout cannot be {patience!r}. Give {seconds.__doc__}."
+        ) from None
+    request = Request(**asked, stage=read_stage(given.pop("stage") or ()))
+    (plan, *others), name = read_plans(target, given)
+    if others:
+        raise PerfkitError("`throughput` takes one sweep. Leave the others out of the file.")
+    campaign = Campaign(plan, request, name)
+    runs = carry_out(campaign, dry_run)
+
+    from perfkit.analysis.instances import trials
+    from perfkit.cli import _instances
+    from perfkit.cli._output import print_json, print_paragraph
+    from perfkit.store.folder import StudyFolder
+
+    trial = trials(StudyFolder(campaign.root))[-1]
+    if as_json:
+        print_json(_instances.as_json(trial))
+    else:
+        _instances.print_trials([trial])
+    for warning in dict.fromkeys(warning for run in runs for warning in run.warnings):
+        print_paragraph(f"warning: {warning}", err=True)
+    click.echo(f"\nThe study is in {campaign.root}.", err=True)
+    if trial.models < len(trial.instances) or any(run.status == "failed" for run in runs):
+        sys.exit(1)

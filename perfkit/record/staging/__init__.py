@@ -1,0 +1,1 @@
+"""Copies data from shared storage to many nodes' own, reading it once."""
