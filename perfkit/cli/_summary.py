@@ -51,9 +51,14 @@ def print_summary(
             place = f"{run['series']}, {counting(run['ranks'], unit)}"
             print_paragraph(f"Run {run['run']} ({place}) failed. {run['cause']}", err=True)
 
-    print_trials(trials(study.source))
+    print_trials(together := trials(study.source))
     for series, rows in points.groupby("series", sort=False):
         first = rows.iloc[0]
+        if together and len(rows) == 1 and region is None:  # instances, which show no scaling
+            click.secho(f"\n{printable(str(series))}: where the time went", bold=True)
+            _print_breakdown(rows, unit)
+            _print_regions(study, first, unit)
+            continue
         against = f"{first['kind']} scaling against {counting(first['baseline'], unit)}"
         click.secho(f"\n{printable(str(series))}: {against}", bold=True)
         timed = f"the slowest rank's time in {region!r}" if region else TIMERS.get(first["timer"])

@@ -62,16 +62,9 @@ def unpack(blocks: Iterator[bytes], source: str, folder: Path) -> None:
     rest = stream.read(tarfile.BLOCKSIZE)
     if len(rest) < tarfile.BLOCKSIZE or any(rest):
         raise tarfile.ReadError("it is damaged or cut short")
-    if is_archive(source):
-        top = folder / os.path.basename(source)[: -len(_suffix(source))]
-        if (
-            top != folder
-            and top.is_dir()
-            and not top.is_symlink()
-            and os.listdir(folder) == [top.name]
-        ):
-            inner = top.rename(folder.with_name(f"{folder.name}.inner"))
-            inner.replace(folder)
+    name = os.path.basename(source)[: -len(_suffix(source))] if is_archive(source) else ""
+    if os.listdir(folder) == [name] and (folder / name).is_dir():
+        (folder / name).rename(folder.with_suffix(".inner")).replace(folder)
 
 
 def _suffix(source: str) -> str:

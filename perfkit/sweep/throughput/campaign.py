@@ -29,14 +29,13 @@ class Campaign(Sweep):
     """Making one checks everything that can be checked before anything starts."""
 
     def __init__(self, plan: Plan, request: Request, name: str | None = None) -> None:
-        self.request, self.points = request, [request.point(plan)]
-        self.plan, self.plans = self.points[0].plan, [self.points[0].plan]
+        point = request.point(plan)
+        self.request, self.points = request, [point]
+        self.plan, self.plans = point.plan, [point.plan]
         self.name = f"{name or plan.workload or program_name(plan.command)}-throughput"
         self.as_jobs = plan.launcher == "slurm" and not machine.allocated_nodes()
-        self.together = seat_instances(
-            self.points[0], request.instances, request.jobs, self.as_jobs
-        )
-        self.alone = seat_instances(self.points[0], 1, 1, self.as_jobs)
+        self.together = seat_instances(point, request.instances, request.jobs, self.as_jobs)
+        self.alone = seat_instances(point, 1, 1, self.as_jobs)
         request.require_hosts(plan, self.together[0])
         self.root, self.identity = self._choose_folder()
 
@@ -126,12 +125,12 @@ class Campaign(Sweep):
         return verdict
 
     def _pick_up(self, study: StudyWriter) -> Trial | None:
-        """The trial whose jobs an earlier command submitted. Anything else unfinished is dropped."""
+        """The trial whose jobs an earlier command submitted. Other unfinished work is dropped."""
         for folder in _trial_folders(study) if self.as_jobs else ():
             trial = Trial.read(folder)
-            if trial and trial.folder == folder and trial.runs == study.unfinished_runs():
-                if carry_out.is_submitted(trial):
-                    return trial
+            whole = trial and trial.folder == folder and trial.runs == study.unfinished_runs()
+            if trial and whole and carry_out.is_submitted(trial):
+                return trial
         _discard_unfinished(study)
         return None
 

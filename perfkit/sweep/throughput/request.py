@@ -54,9 +54,7 @@ class Request:
             as_it_is = all(not is_archive(p) and not more for p, *more in self.stage.values())
             plan = replace(plan, set={**plan.set, **sources}, checked=as_it_is)
         elif self.full:
-            raise PerfkitError(
-                "--full is for workloads: a command always runs in full. Leave it out."
-            )
+            raise PerfkitError("--full is for workloads, and a command runs in full. Leave it out.")
         else:
             settings = [str(value) for values in plan.set.values() for value in values]
             texts = [*plan.command, plan.before or "", *settings, *deck_texts(plan.input)]
@@ -90,7 +88,7 @@ def read_stage(given: Iterable[str]) -> dict[str, list[str]]:
         name, _, path = text.partition("=")
         if not path or not re.fullmatch(r"[A-Za-z_]\w*", name) or name in (*SCALE, *OWN_VALUES):
             raise PerfkitError(
-                f"--stage {text} does not name the data. Write as in --stage data=/shared/set.tar.gz."
+                f"--stage {text} does not name the data. Write as in --stage data=set.tar.gz."
             )
         path = os.path.abspath(os.path.expanduser(path))
         if not os.access(path, os.R_OK):

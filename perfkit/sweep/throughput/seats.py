@@ -36,8 +36,8 @@ def seat_instances(
     )
     if cores and room * point.threads > max(cores):
         raise PerfkitError(
-            f"{counting(room, 'ranks')} on a node need {room * point.threads} cores, and a node has "
-            f"{max(cores)}. Lower --ranks-per-node or --threads."
+            f"{counting(room, 'ranks')} on a node need {room * point.threads} cores, and a node "
+            f"has {max(cores)}. Lower --ranks-per-node or --threads."
         )
     seats = on_nodes(point.ranks, point.threads, sizes, room, as_jobs, point.plan.exclusive)
 
@@ -49,8 +49,8 @@ def seat_instances(
     if cores and needed > have:
         sharing = ", or let jobs share nodes with --no-exclusive" * (as_jobs and unit == "nodes")
         raise PerfkitError(
-            f"{counting(instances, 'instances')} in {counting(jobs, 'jobs')} need {needed:,} {unit} "
-            f"at once, and the {'partition' if as_jobs else 'allocation'} has {have:,}. "
+            f"{counting(instances, 'instances')} in {counting(jobs, 'jobs')} need {needed:,} "
+            f"{unit} at once, and the {'partition' if as_jobs else 'allocation'} has {have:,}. "
             f"Use fewer{sharing}."
         )
     return seats, min(room, point.ranks)
@@ -74,10 +74,8 @@ def on_nodes(
 
 
 def _on_one_machine(point: Point, sizes: list[int]) -> list[Seat]:
-    cores, width = (
-        sum(machine.allocated_cores()) or machine.usable_cores(),
-        point.ranks * point.threads,
-    )
+    cores = sum(machine.allocated_cores()) or machine.usable_cores()
+    width = point.ranks * point.threads
     if (point.nodes or 1) > 1:
         raise PerfkitError(
             f"An instance takes {point.nodes} nodes, and this is one machine. "
@@ -85,8 +83,8 @@ def _on_one_machine(point: Point, sizes: list[int]) -> list[Seat]:
         )
     if sum(sizes) * point.ranks > MOST_RANKS_PER_CORE * cores:
         raise PerfkitError(
-            f"{sum(sizes) * point.ranks:,} ranks would swamp {counting(cores, 'cores')}, which take "
-            f"{MOST_RANKS_PER_CORE * cores} at most. Use fewer instances, or --launcher slurm."
+            f"{sum(sizes) * point.ranks:,} ranks would swamp {counting(cores, 'cores')}, which "
+            f"take {MOST_RANKS_PER_CORE * cores} at most. Use fewer instances, or --launcher slurm."
         )
     places = [(job, place) for job, size in enumerate(sizes) for place in range(size)]
     fits = len(places) * width <= cores
