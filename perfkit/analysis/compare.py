@@ -11,8 +11,8 @@ from perfkit.analysis.units import counting, percent
 from perfkit.errors import PerfkitError
 from perfkit.store.source import Source
 
-FALSE_ALARMS = 0.05
-"""The most that the chance of calling any unchanged point slower may be."""
+SIGNIFICANCE = 0.05
+"""Of the two-sided test, over all points: an unchanged program is called slower half as often."""
 ASSUMED_NOISE = 0.05
 """The run-to-run noise of a series that has no repeats to show its own."""
 LEAST_SHARE = 0.01
@@ -114,8 +114,7 @@ def _paired(old: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
         groups = runs.assign(log=np.log(runs["seconds"])).groupby(_KEY)
         side = groups["log"].agg(["count", "mean", "var"]).fillna(0).add_prefix(f"{name}_")
         sides.append(side.assign(**{name: groups["seconds"].median()}).reset_index())
-    how = "inner" if old.empty or new.empty else "outer"
-    return sides[0].merge(sides[1], on=_KEY, how=how)  # type: ignore[arg-type]
+    return sides[0].merge(sides[1], on=_KEY, how="inner" if old.empty or new.empty else "outer")
 
 
 def _tested(rows: pd.DataFrame, threshold: float) -> pd.DataFrame:
@@ -136,19 +135,19 @@ def _tested(rows: pd.DataFrame, threshold: float) -> pd.DataFrame:
 
     shift, change = rows["after_mean"] - rows["before_mean"], rows["after"] / rows["before"] - 1
     reach = stdtrit(freedom, (1 + CONFIDENCE) / 2) * error
-    slower, faster = (_holm(stdtr(freedom, sign * shift / error)) for sign in (-1, 1))
+    p_value = _holm(2 * stdtr(freedom, -shift.abs() / error))
     verdicts = {
         "new": rows["before"].isna(),
         "gone": rows["after"].isna(),
         "same": change.abs() <= threshold,
-        "slower": (change > 0) & (slower < FALSE_ALARMS),
-        "faster": (change < 0) & (faster < FALSE_ALARMS),
+        "slower": (change > 0) & (shift > 0) & (p_value < SIGNIFICANCE),
+        "faster": (change < 0) & (shift < 0) & (p_value < SIGNIFICANCE),
     }
     return rows[[*_KEY, "before", "after"]].assign(
         change=change,
         low=np.minimum(np.expm1(shift - reach), change),
         high=np.maximum(np.expm1(shift + reach), change),
-        p_value=slower.where(change > 0, faster),
+        p_value=p_value,
         verdict=np.select(list(verdicts.values()), list(verdicts), "unclear"),
         assumed=assumed,
     )

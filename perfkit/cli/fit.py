@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +65,10 @@ def _duration(_: click.Context, __: click.Parameter, given: str | None) -> float
 @reading_options
 def command(source: Path, ranks: list[int], size: Any, as_json: bool, **options: Any) -> None:
     """Fit scaling laws, predict other rank counts, and advise."""
+    # Searching for garbage, while importing and again at exit, would take a fifth of the time.
+    gc.disable()
+    click.get_current_context().call_on_close(gc.freeze)
+    click.get_current_context().call_on_close(gc.enable)
     from perfkit.cli._forecast import forecast_json, print_forecast
     from perfkit.study import fit, load
 

@@ -33,6 +33,8 @@ def region_models(
 
     With `own`, of its mean time per rank without them, which adds up over regions.
     """
+    if regions.empty:
+        return {}
     if own:
         regions = regions[regions["category"] != "startup"]
     amount = regions["self_mean"] if own else regions["total_max"].fillna(regions["total_mean"])

@@ -41,6 +41,7 @@ def fit_trends(batch: Batch, tuning: Tuning) -> Trends:
     slopes = first, middle, last = _recent_slopes(x, y)
     # One odd slope is more often a bump than a turn. A bend that shows twice tends to go on.
     bend = np.minimum(last - middle, middle - first).clip(min=0)
+    bend[:, 1] /= 2  # three points can show it only once
     strong = np.where(last > 0, last + bend / 2, np.median(slopes, axis=0) + tuning.bend * bend)
     usual = np.clip(tuning.growth, slopes.min(axis=0), slopes.max(axis=0))
     slope = np.where(weak, usual + bend, strong).clip(-1, 3).round(3)

@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+from formulas import amdahl, runs_of, study_of
+from studies import write_study
+
+import perfkit
+
+
+def advice(law, kind="strong", fields=None, **questions):
+    fit = perfkit.fit(study_of(runs_of(law, kind=kind, **fields or {})))
+    return {answer.topic: answer for answer in fit.advice(kind, **questions)}
+
+
+@pytest.mark.parametrize("efficiency", [0.9, 0.7, 0.5, 0.25, 1])
+def test_the_efficient_count_is_amdahls_closed_form(efficiency):
+    expected = int((1 / efficiency - 0.98) / 0.02 + 1e-6)
+    assert advice(amdahl, efficiency=efficiency)["efficient"].figures["ranks"] == expected
+
+
+def test_weak_efficiency_is_the_ratio_of_times():
+    answers = advice(lambda p: 10 + np.log2(p), "weak", efficiency=0.6)
+    assert answers["efficient"].figures["ranks"] == int(2 ** (10 / 0.6 - 10))
+    assert "fastest" not in answers
+
+
+def test_ideal_scaling_has_no_limit_in_sight():
+    answers = advice(lambda p: 64 / p)
+    assert answers["efficient"].figures["limited"] is False
+    assert answers["fastest"].figures["ranks"] is None
+    assert "save 75%" in answers["fastest"].sentence
+
+
+@pytest.mark.parametrize("contention", [0.01, 0.3, 2, 200])
+def test_the_fastest_count_is_that_of_a_full_search(contention):
+    def law(p):
+        return amdahl(p) + contention * p
+
+    assert advice(law)["fastest"].figures["ranks"] == min(range(1, 1000), key=law)
+
+
+def test_a_campaign_pays_for_threads_and_startup():
+    fields = {"threads": 4, "wall_seconds": lambda p: amdahl(p) + 5}
+    cost = advice(amdahl, fields=fields, runs=100, ranks=(64,))["campaign"].figures
+    assert cost["core_hours"] == pytest.approx(100 * 64 * 4 * (amdahl(64) + 5) / 3600)
+    assert cost["low"] < cost["core_hours"] < cost["high"]
+
+
+def test_a_small_region_that_grows_is_named(tmp_path):
+    def times(p):
+        return {
+            ("startup", "startup"): 500,
+            ("step", "solve"): 100 / p,
+            ("step/gather", "communication"): 0.02 * p,
+        }
+
+    fit = perfkit.fit(perfkit.load(write_study(tmp_path, repeat=1, times=times)))
+    (answer,) = (a for a in fit.advice("strong", ranks=(256,)) if a.topic == "dominant")
+    assert answer.figures["region"] == "step/gather"
+    assert answer.figures["share_now"] == pytest.approx(0.16 / 12.66)
+    assert answer.figures["share"] == pytest.approx(5.12 / (5.12 + 100 / 256))
+    assert "dominant" not in [a.topic for a in fit.advice("strong", ranks=(16,))]
+
+    parts = fit.predict_parts(256).set_index(["scope", "name"])["seconds"]
+    assert parts["category", "communication"] == pytest.approx(5.12)
+    assert parts["region", "step"] == pytest.approx(5.12 + 100 / 256)
+
+
+@pytest.mark.parametrize(
+    ("law", "limits", "size"),
+    [
+        (amdahl, {}, 1),
+        (amdahl, {"smallest": 128}, 128),
+        (amdahl, {"smallest": 4, "deadline": 5.1}, 32),
+        (lambda p: 100 / p, {}, 1024),
+        (lambda p: amdahl(p) * (0.5 if p > 2 else 1), {}, 4),
+    ],
+)
+def test_the_instance_size_with_the_best_throughput(law, limits, size):
+    figures = advice(law, machine=1024, **limits)["instance_size"].figures
+    assert (figures["ranks"], figures["instances"]) == (size, 1024 // size)
+    assert figures["runs_per_hour"] == pytest.approx(1024 // size * 3600 / law(size))
+
+
+def test_a_deadline_that_is_missed_or_close_is_said_to_be():
+    missed, close = (advice(amdahl, machine=1024, deadline=d)["instance_size"] for d in (1, 5.07))
+    assert missed.figures["ranks"] is None
+    assert "the fastest, 1,024 ranks, is predicted to take 2.10 s" in missed.sentence
+    assert "may miss the deadline; 64 ranks would meet it" in close.sentence
+
+
+@pytest.mark.parametrize(
+    "questions", [{"efficiency": 70}, {"deadline": 9}, {"machine": 8, "smallest": 9}]
+)
+def test_impossible_questions_are_refused(questions):
+    with pytest.raises(perfkit.PerfkitError):
+        advice(amdahl, **questions)
