@@ -1,4 +1,32 @@
+import sys
+
+import pytest
 from hypothesis import settings
+from support import compiled, execute, unavailable
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """A scratch folder that is also the working folder."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture(scope="session")
+def pypi_mpich(tmp_path_factory):
+    """A user's own environment: PyPI's MPICH and mpi4py, and no perfkit."""
+    folder = tmp_path_factory.mktemp("mpich") / "venv"
+    execute("uv", "venv", "--python", sys.executable, folder)
+    done = execute("uv", "pip", "install", "--python", folder, "mpich", "mpi4py", status=None)
+    if done.returncode:
+        unavailable(f"MPICH could not be installed from PyPI: {done.stderr}")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def planted(tmp_path_factory):
+    """tests/programs/planted.c, compiled."""
+    return compiled("planted.c", tmp_path_factory.mktemp("planted"))

@@ -9,8 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-import pytest
-from support import execute, wait_for
+from support import execute, unavailable, wait_for
 
 PROGRAMS = ("slurmctld", "slurmd", "sbatch", "munged", "unshare", "nsenter", "ip")
 
@@ -88,11 +87,10 @@ class Cluster:
 @contextlib.contextmanager
 def running_cluster():
     """Skips the test where Slurm cannot start, except in CI."""
-    cannot = pytest.fail if os.environ.get("CI") else pytest.skip
     if missing := [program for program in PROGRAMS if not shutil.which(program)]:
-        cannot(f"Slurm tests need {', '.join(missing)}")
+        unavailable(f"Slurm tests need {', '.join(missing)}")
     if os.geteuid() or execute("unshare", "--net", "true", status=None).returncode:
-        cannot("Slurm tests need root, for a network namespace")
+        unavailable("Slurm tests need root, for a network namespace")
 
     with tempfile.TemporaryDirectory(prefix="slurm") as name:
         folder = Path(name)

@@ -7,7 +7,10 @@ import sys
 import time
 from pathlib import Path
 
+import pytest
+
 PROJECT = Path(__file__).parent.parent
+PROGRAMS = PROJECT / "tests" / "programs"
 SHARED_DATA = PROJECT.parent / "shared" / "data"
 
 MPI_ENVIRONMENT = {
@@ -42,6 +45,29 @@ def mpi_python(ranks, *arguments, env=None, **options):
     """Run Python on any number of ranks, whatever the number of cores."""
     launch = ["mpiexec", "--oversubscribe", "--bind-to", "none", "-n", ranks, sys.executable]
     return execute(*launch, *arguments, env={**MPI_ENVIRONMENT, **(env or {})}, **options)
+
+
+def unavailable(reason):
+    """Skip a test for want of something that CI must have."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def compiled(name, folder, mpi=sys.prefix):
+    """A C or Fortran program from tests/programs, built against the MPI under that prefix."""
+    wrapper = Path(mpi, "bin", "mpicc" if name.endswith(".c") else "mpifort")
+    program = folder / Path(name).stem
+    compilers = {"MPICH_CC": "cc", "MPICH_FC": "gfortran"}
+    execute(
+        wrapper,
+        "-O1",
+        PROGRAMS / name,
+        "-o",
+        program,
+        f"-Wl,-rpath,{mpi}/lib",
+        env=compilers,
+        cwd=folder,
+    )
+    return program
 
 
 def wait_for(condition, seconds=60):

@@ -27,7 +27,9 @@ def startup_waits(ready: Floats, startups: Floats, calls: Floats) -> Floats:
     first = applied = 0
     while first < len(calls):
         meeting = slice(first, first := int(np.searchsorted(ends, ends[first] + TOGETHER)))
-        new = startups[applied : (applied := int(np.searchsorted(startups[:, 1], ends[first - 1])))]
+        new = startups[
+            applied : (applied := int(np.searchsorted(startups[:, 1], ends[first - 1], "right")))
+        ]
         np.add.at(delay, new[:, 0].astype(int), new[:, 2])
         if np.ptp(delay) < TOGETHER / 4:
             continue

@@ -15,7 +15,7 @@ import time
 RANK = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PALS_RANKID", "SLURM_PROCID")
 LOCAL_RANK = ("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "PALS_LOCAL_RANKID", "SLURM_LOCALID")
 LOCAL_SIZE = ("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "PALS_LOCAL_SIZE")
-GRACE_SECONDS = 0.5  # between asking a program to end and killing it
+SPREAD_SECONDS = 1  # after a timeout, for the other ranks to reach theirs and note where they are
 
 
 def launcher_value(names: tuple[str, ...], otherwise: int) -> int:
@@ -54,8 +54,20 @@ def end_with_parent(signal_number: int) -> None:
         ctypes.CDLL(None).prctl(1, signal_number)  # PR_SET_PDEATHSIG
 
 
-def become_program(stem: str, preload: str, command: list[str]) -> None:
-    os.setpgid(0, 0)
+def guarded_group() -> int:
+    """A new process group whose leader kills it when this process ends, however that happens."""
+    reading, writing = os.pipe()
+    guard = os.fork()
+    os.setpgid(guard, guard)
+    if not guard:
+        os.close(writing)
+        os.read(reading, 1)
+        os.killpg(0, signal.SIGKILL)
+    return guard
+
+
+def become_program(group: int, stem: str, preload: str, command: list[str]) -> None:
+    os.setpgid(0, group)
     end_with_parent(signal.SIGKILL)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
@@ -106,42 +118,37 @@ def main(folder: str) -> None:
     if launch["gate"]:
         sys.path.append(os.path.dirname(__file__))
         holder = __import__("gate").Holder(note, **launch["gate"])
-    stopping = [signal.SIGTERM, signal.SIGINT, signal.SIGHUP]
+    stopping = [signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGALRM]
     signal.pthread_sigmask(signal.SIG_BLOCK, stopping)
     busy, kills = system_counts()
+    group, start = guarded_group(), time.monotonic()
     child = os.fork()
     if not child:
-        become_program(stem, launch["preload"], launch["command"])
+        become_program(group, stem, launch["preload"], launch["command"])
     if holder:
         holder.listen()
 
-    def send(signal_number: int) -> None:
-        for end in (os.killpg, os.kill):  # the child may not have made its group yet
-            try:
-                return end(child, signal_number)
-            except OSError:
-                pass
-
     def stop(signal_number: int, frame: object) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, stopping)
-        send(signal.SIGURG)  # the interposer notes the program's region; others ignore it
-        note(stopped=time.time())
-        time.sleep(0.05)
-        send(signal.SIGTERM)
-        signal.setitimer(signal.ITIMER_REAL, GRACE_SECONDS)
+        timed_out = signal_number == signal.SIGALRM
+        os.killpg(group, signal.SIGURG)  # the interposer notes the region and halts the program
+        note(stopped=True, timed_out=timed_out)
+        time.sleep(SPREAD_SECONDS if timed_out else 0.05)
+        os.killpg(group, signal.SIGKILL)
+        os.kill(child, signal.SIGKILL)  # even if it has left the group
 
     for number in stopping:
         signal.signal(number, stop)
     for number in (signal.SIGUSR1, signal.SIGUSR2):
-        signal.signal(number, lambda received, frame: send(received))
-    signal.signal(signal.SIGALRM, lambda received, frame: send(signal.SIGKILL))
+        signal.signal(number, lambda received, frame: os.kill(child, received))
+    note(rank=launcher_value(RANK, -1), host=host, cores=cores, pid=child, start=start)
+    signal.setitimer(signal.ITIMER_REAL, launch["timeout"] or 0)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, stopping)
 
-    note(rank=launcher_value(RANK, -1), host=host, cores=cores, pid=child, start=time.monotonic())
     os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)  # its id stays ours until it is reaped
     end = time.monotonic()
-    send(signal.SIGKILL)  # whatever the program left running
-    signal.pthread_sigmask(signal.SIG_BLOCK, [*stopping, signal.SIGALRM])
+    signal.pthread_sigmask(signal.SIG_BLOCK, stopping)
+    os.killpg(group, signal.SIGKILL)  # the guard, and whatever the program left running
     _, status, usage = os.wait4(child, 0)
     code = os.waitstatus_to_exitcode(status)
     busy_after, kills_after = system_counts()

@@ -46,6 +46,7 @@ def source(mpi_library: Path) -> str:
     kinds = sorted({function.kind for function in FUNCTIONS})
     lines = [
         "#define _GNU_SOURCE",
+        *(["#define MPI_ABI"] if "_abi." in mpi_library.name else []),  # MPI 5's standard ABI
         *(f"#include <{header}.h>" for header in HEADERS.split()),
         f"#define BUILT_FOR {json.dumps(str(mpi_library), ensure_ascii=False)}",
         '#define EXPORT __attribute__((visibility("default")))',
@@ -89,9 +90,12 @@ def _symbols(library: Path) -> set[str]:
         return {name.decode() for name in re.findall(rb"P(MPI_\w+)\0", content)}
 
 
+def compiler() -> list[str]:
+    return shlex.split(os.environ.get("CC") or ("cc" if shutil.which("cc") else "gcc"))
+
+
 def _compile(code: str, include: Path, target: Path) -> Path:
-    compiler = shlex.split(os.environ.get("CC") or shutil.which("cc") or "gcc")
-    command = [*compiler, *FLAGS, f"-I{include}", "-iquote", str(HERE), "-o", str(target)]
+    command = [*compiler(), *FLAGS, f"-I{include}", "-iquote", str(HERE), "-o", str(target)]
     try:
         subprocess.run(
             [*command, "-x", "c", "-", "-ldl", "-lpthread"],
@@ -102,10 +106,10 @@ def _compile(code: str, include: Path, target: Path) -> Path:
         )
     except FileNotFoundError:
         raise PerfkitError(
-            f"the C compiler {compiler[0]!r} was not found. Install one, or name it in CC"
+            f"the C compiler {command[0]!r} was not found. Install one, or name it in CC"
         ) from None
     except subprocess.CalledProcessError as failure:
         errors = [line for line in failure.stderr.splitlines() if "error" in line]
         cause = (errors or [f"exit status {failure.returncode}"])[0]
-        raise PerfkitError(f"{compiler[0]} failed ({cause}). Name a working one in CC") from None
+        raise PerfkitError(f"{command[0]} failed ({cause}). Name a working one in CC") from None
     return target

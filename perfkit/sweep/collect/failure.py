@@ -18,7 +18,10 @@ def cause_of_failure(launch: Launch, outcome: Outcome, ranks: Sequence[RawRank])
         stuck = len(ranks) == wanted and all(_call(rank) for rank in ranks)
         ending = "a deadlock, since every rank was waiting in MPI" if stuck else "a timeout"
         remedy = "Check that their calls match" if stuck else "Raise --timeout if it needs longer"
-        return f"Stopped after {launch.timeout:g} s: {ending}. {whereabouts(ranks)} {remedy}."
+        places = whereabouts(ranks) if ranks else "No rank had started."
+        return f"Stopped after {launch.timeout:g} s: {ending}. {places} {remedy}.".replace(
+            "  ", " "
+        )
 
     sizes = {rank.mpi.head["size"] for rank in ranks if rank.mpi}
     if sizes - {wanted}:

@@ -19,6 +19,7 @@ from perfkit.sweep.launch.process import run_to_end
 from perfkit.sweep.machine import allocated_cores
 
 LIBRARY_OFFSET = 15 * 8  # of `mpi_library` in the interposer's record
+SPARE_SECONDS = 5  # ranks keep the timeout themselves; past this, the launcher itself is stuck
 
 _mpi_of: dict[str, Mpi | None] = {}  # by program, for the later runs of a sweep
 
@@ -67,6 +68,7 @@ def _start_ranks(
         "ranks_per_node": launch.ranks_per_node or launch.record["ranks"],
         "first_core": launch.first_core,
         "gate": launch.gate,
+        "timeout": launch.timeout,
         "preload": _interposer(launch, mpi, outcome),
     }
     raw.mkdir()
@@ -77,9 +79,14 @@ def _start_ranks(
 
     supervisor = [sys.executable, "-I", "-S", rank.__file__, str(raw)]
     outcome.started, start = time.time(), time.monotonic()
-    outcome.exit_code = run_to_end([*line, *supervisor], launch, launcher_environment(launch))
+    outcome.exit_code = run_to_end(
+        [*line, *supervisor], launch, launcher_environment(launch), spare=SPARE_SECONDS
+    )
     outcome.wall_seconds = time.monotonic() - start
-    outcome.timed_out = outcome.exit_code is None
+    outcome.timed_out = outcome.exit_code is None or (
+        outcome.exit_code != 0
+        and any("'timed_out': True" in p.read_text() for p in raw.glob("*.rank"))
+    )
 
 
 def _interposer(launch: Launch, mpi: Mpi | None, outcome: Outcome) -> str:

@@ -77,7 +77,7 @@ def _candidates(command: Sequence[str]) -> Iterator[Path]:
 
 def _libraries_of(launcher: str) -> Iterator[Path]:
     prefix = Path(launcher).parent.parent
-    yield from sorted(prefix.glob("lib*/libmpi.so*"))
+    yield from sorted(prefix.glob("lib*/libmpi.so.*"))  # libmpi.so may be a linker script
     for folder in _wrapper_folders(str(prefix / "bin" / "mpicc"), "-L"):
         yield from (folder / "libmpi.so", folder / "libmpich.so")
 

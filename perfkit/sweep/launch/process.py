@@ -16,7 +16,9 @@ from perfkit.sweep.launch.files import Launch
 PATIENCE_SECONDS = 5  # for a launcher to end its ranks, before it is killed
 
 
-def run_to_end(command: list[str], launch: Launch, environment: Mapping[str, str]) -> int | None:
+def run_to_end(
+    command: list[str], launch: Launch, environment: Mapping[str, str], spare: float = 0
+) -> int | None:
     """The exit status, or None after a timeout. Output is added to the run's log."""
     with open(launch.output, "ab") as log:
         try:
@@ -43,7 +45,7 @@ def run_to_end(command: list[str], launch: Launch, environment: Mapping[str, str
         waiter = threading.Thread(target=wait, daemon=True)  # unlike wait(timeout), never polls
         try:
             waiter.start()
-            waiter.join(launch.timeout)
+            waiter.join(launch.timeout and launch.timeout + spare)
             return process.returncode
         finally:
             if process.returncode is None:

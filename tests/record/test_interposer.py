@@ -1,0 +1,204 @@
+"""The interposer, under C, Fortran and Python programs, with Open MPI and MPICH."""
+
+import re
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from support import PROGRAMS, PROJECT, compiled, execute, unavailable
+from sweeping import by_region, succeeded, sweep, sweep_mpi4py
+
+from perfkit.analysis.matching import match
+from perfkit.record.interposer.build import interposer_for
+from perfkit.record.interposer.functions import FUNCTIONS
+from perfkit.store.schema import Operation
+
+OPEN_MPI, MPICH = Path(sys.prefix), PROJECT / ".pixi" / "envs" / "mpich"
+
+
+@pytest.fixture(params=[OPEN_MPI, MPICH], ids=["openmpi", "mpich"])
+def mpi(request):
+    if not request.param.exists():
+        unavailable("MPICH is missing; `./pixiw run test` installs it")
+    return request.param
+
+
+def calls_and_bytes(study, rank):
+    rows = succeeded(study).table("mpi").query(f"rank == {rank} and region != 'startup'")
+    sums = rows.groupby("function")[["calls", "bytes"]].sum()
+    return {name.removeprefix("MPI_"): tuple(row) for name, row in sums.iterrows()}
+
+
+def test_the_table_agrees_with_the_header(mpi):
+    header = execute("cc", "-E", "-P", mpi / "include" / "mpi.h", f"-I{mpi}/include").stdout
+    kinds = {
+        "type": "MPI_Datatype",
+        "comm": "MPI_Comm",
+        "request": "MPI_Request",
+        "stat": "MPI_Status",
+    }
+    kinds |= dict.fromkeys(
+        ["count", "each", "dest", "source", "tag", "root", "flag", "length"], "int"
+    )
+    for function in FUNCTIONS:
+        declared = re.search(rf"\b{function.name}\s*\(([^)]*)\)", header)
+        parameters = [part for part in declared[1].split(",") if part != "void"]
+        assert len(parameters) == len(function.arguments), function.name
+        for role, parameter in zip(function.arguments, parameters, strict=True):
+            for start, kind in kinds.items():
+                assert kind in parameter or not role.startswith(start), (function.name, role)
+
+
+def test_every_kind_of_call_is_counted_and_matched(here, mpi):
+    study = sweep(compiled("calls.c", here, mpi), trace=True)
+    both = {
+        "Isend": (3, 240),
+        "Irecv": (3, 240),
+        "Waitall": (3, 0),
+        "Send_init": (1, 0),
+        "Recv_init": (1, 0),
+        "Startall": (7, 224),
+        "Waitany": (14, 0),
+        "Comm_split": (1, 0),
+        "Sendrecv": (1, 16),
+        "Bcast": (1, 400),
+        "Comm_free": (1, 0),
+        "Allreduce": (1, 8000),
+        "Allgather": (1, 48),
+        "Alltoallv": (1, 48),
+        "Iallreduce": (1, 16),
+        "Wait": (1, 0),
+        "File_open": (1, 0),
+        "File_write_at_all": (1, 8000),
+        "File_close": (1, 0),
+    }
+    assert calls_and_bytes(study, 0) == {**both, "Send": (6, 4008)}
+    assert calls_and_bytes(study, 1) == {**both, "Send": (1, 8), "Recv": (5, 4000)}
+    assert set(study.table("mpi")["library"]) == {"program"}
+    assert by_region(study, "category")["MPI-IO"] == "io"
+    messages = study.table("messages").drop(columns="run").to_numpy().tolist()
+    assert messages == [[0, 1, 16, 4000 + 240 + 112 + 16], [1, 0, 11, 240 + 112 + 16]]
+
+    events = match(study.table("events"))
+    receives = events[events["operation"] == Operation.RECEIVE]
+    sends = events.iloc[receives["partner"]]
+    assert len(receives) == 27 and (receives["partner"] >= 0).all()
+    assert list(sends["bytes"]) == list(receives["bytes"])
+    assert (sends["start"].to_numpy() < events["end"][receives["finish"]].to_numpy()).all()
+    meetings = (
+        events[events["meeting"] >= 0].groupby("meeting")["function"].agg(["size", "nunique"])
+    )
+    assert meetings.to_numpy().tolist() == [[2, 1]] * 6
+
+
+def test_fortran(here, mpi):
+    study = sweep(compiled("bindings.f90", here, mpi))
+    assert calls_and_bytes(study, 1) == {"Allreduce": (1, 800), "Recv": (1, 80)}
+
+
+def test_calls_inside_hypre_and_petscs_stages_are_seen(here):
+    study = succeeded(sweep(sys.executable, PROGRAMS / "hypre_solve.py", 60, 5))
+    solving = study.table("mpi").query("rank == 0 and region.str.startswith('Solving/KSPSolve')")
+    calls = solving.groupby("library")["calls"].sum()
+    assert calls["Hypre"] > 5 * calls["PETSc"] > 0
+    assert by_region(study, "calls")["Solving/KSPSolve"] == 5
+    printed = float(re.search(r"all (\S+) s", study.source.last_output(1))[1])
+    solves = study.scaling(region="Solving/KSPSolve")["seconds"].item()
+    assert solves == pytest.approx(printed, rel=0.1)
+    assert study.scaling()["outside_solver"].item() > 0
+
+
+def test_a_python_with_its_own_mpich_and_no_perfkit(here, pypi_mpich, monkeypatch):
+    (here / "custom").mkdir()
+    (here / "custom" / "sitecustomize.py").write_text("print('own sitecustomize')")
+    monkeypatch.setenv("PYTHONPATH", str(here / "custom"))
+    source = """
+        with perfkit.region("sum"):
+            world.Allreduce(MPI.IN_PLACE, [bytearray(64), MPI.INT])
+        print(MPI.get_vendor()[0])
+        """
+    study = sweep_mpi4py(source, python=pypi_mpich / "bin" / "python")
+    assert calls_and_bytes(study, 1) == {"Allreduce": (1, 64)}
+    assert by_region(study, "category")["sum/MPI"] == "communication"
+    assert {"MPICH", "own sitecustomize"} <= set(study.source.last_output(1).splitlines())
+
+
+def test_a_script_that_hides_another_mpi_keeps_its_preload(here, pypi_mpich, monkeypatch):
+    compiled("planted.c", here, pypi_mpich)
+    (here / "mine.c").write_text("int mine;")
+    execute("cc", "-shared", "mine.c", "-o", "mine.so")
+    monkeypatch.setenv("LD_PRELOAD", str(here / "mine.so"))
+    (here / "go.sh").write_text("grep -om1 mine.so /proc/self/maps | cat; ./planted imbalance 0.1")
+    study = succeeded(sweep("sh", "go.sh"))
+    assert study.runs["communication"][0] == pytest.approx(0.05, abs=0.02)
+    assert study.source.last_output(1).split() == ["mine.so"] * 2
+
+
+def test_a_launcher_of_another_mpi_is_an_error(here, planted, pypi_mpich):
+    study = sweep(compiled("planted.c", here, pypi_mpich), "none", mpiexec="mpiexec.gforker-not")
+    assert "Cannot run the launcher" in study.runs["cause"][0]
+    study = sweep(planted, "none", mpiexec=f"{pypi_mpich}/bin/mpiexec")
+    assert "2 separate one-rank programs" in study.runs["cause"][1]
+    assert study.timings.empty
+
+
+def test_without_a_compiler_communication_is_not_measured(here, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(here))
+    monkeypatch.setenv("CC", "no-such-compiler")
+    run = succeeded(sweep_mpi4py("time.sleep(0.1); world.Barrier()")).source.records[0]
+    assert run.communication is None
+    assert run.seconds == pytest.approx(0.1, abs=0.05)
+    assert "not measured: the C compiler 'no-such-compiler' was not found" in run.warnings[0]
+
+
+def test_concurrent_builds_give_one_library_that_works_from_a_path_with_spaces(
+    here, planted, monkeypatch
+):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(here / "a b"))
+    arguments = (
+        (OPEN_MPI / "lib" / "libmpi.so").resolve(),
+        OPEN_MPI / "include",
+        here / "a b/perfkit",
+    )
+    with ThreadPoolExecutor() as pool:
+        built = {
+            build.result() for build in [pool.submit(interposer_for, *arguments) for _ in "ab"]
+        }
+    assert calls_and_bytes(sweep(planted, "none"), 0) == {"Barrier": (1, 0)}
+    assert set(arguments[2].iterdir()) == built
+
+
+def test_threads_subcommunicators_and_regions_of_some_ranks(here):
+    study = sweep_mpi4py(
+        """
+        import sys, threading
+        def exchange(comm):
+            for _ in range(200):
+                comm.Allreduce(MPI.IN_PLACE, [bytearray(8), MPI.INT])
+        comms = [world.Dup() for _ in range(2)]
+        thread = threading.Thread(target=exchange, args=comms[:1], name="pump")
+        thread.start(), exchange(comms[1]), thread.join()
+        alone = world.Split(rank)
+        if rank:
+            with perfkit.region("only here"):
+                alone.Barrier()
+        sys.exit(0)
+        """,
+        trace=True,
+    )
+    assert calls_and_bytes(study, 1)["Allreduce"] == (400, 3200)
+    assert study.table("threads").query("thread == 'pump'")["calls"].tolist() == [200, 200]
+    assert "only here/MPI" in by_region(study, rank=1)
+    assert "only here" not in by_region(study, rank=0)
+
+
+def test_mpi4py_futures(here):
+    (here / "pool.py").write_text(
+        "from mpi4py.futures import MPIPoolExecutor\n"
+        "if __name__ == '__main__':\n"
+        "    with MPIPoolExecutor() as pool: print(sum(pool.map(abs, range(-4, 0))))\n"
+    )
+    study = succeeded(sweep(sys.executable, "-m", "mpi4py.futures", "pool.py"))
+    assert study.source.last_output(1) == "10"
+    assert study.table("messages").query("source == 1")["messages"].item() >= 4

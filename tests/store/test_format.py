@@ -1,0 +1,49 @@
+import json
+
+import pandas as pd
+import pytest
+from studies import write_study
+from support import PROJECT
+
+import perfkit
+from perfkit.store.schema import TABLES
+
+
+def test_timings_open_without_perfkit(tmp_path):
+    timings = pd.read_parquet(write_study(tmp_path, ranks=(1, 2), repeat=2) / "timings")
+    promised = (
+        "run ranks nodes threads kind parameters origin repeat rank region category calls seconds"
+    )
+    assert set(promised.split()) <= set(timings)
+    assert len(timings) == 2 * (1 + 2) * 4
+    assert not timings.duplicated(["run", "rank", "region"]).any()
+
+
+def test_a_run_takes_the_same_files_whatever_its_ranks(tmp_path):
+    small, large = (write_study(tmp_path / str(n), ranks=[n], repeat=1) for n in (1, 3600))
+    assert {p.relative_to(small) for p in small.rglob("*")} == {
+        p.relative_to(large) for p in large.rglob("*")
+    }
+
+
+def test_region_totals_agree_with_the_timings(tmp_path):
+    study = perfkit.load(write_study(tmp_path, ranks=[4], repeat=1))
+    step = study.run_regions.set_index("region").loc["step"]
+    assert step[["self_mean", "self_max", "total_max", "slowest_rank"]].tolist() == [0.5, 2, 12, 0]
+
+
+def test_a_newer_format_and_a_damaged_file_are_named(tmp_path):
+    write_study(tmp_path, ranks=[1], repeat=1)
+    (tmp_path / "regions" / "000001.parquet").write_bytes(b"PAR1")
+    with pytest.raises(perfkit.PerfkitError, match=r"000001\.parquet is damaged"):
+        perfkit.load(tmp_path).scaling()
+    (tmp_path / "study.json").write_text(json.dumps({"format": 2}))
+    with pytest.raises(perfkit.PerfkitError, match="Upgrade perfkit"):
+        perfkit.load(tmp_path)
+
+
+def test_every_table_and_column_is_documented():
+    page = (PROJECT / "docs" / "format.md").read_text()
+    for name, schema in TABLES.items():
+        row = next(line for line in page.splitlines() if line.startswith(f"| `{name}`"))
+        assert all(f"`{column}`" in row for column in schema.names[1:]), name

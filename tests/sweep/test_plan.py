@@ -1,0 +1,149 @@
+"""Plans, parameters and the refusals that come before anything starts."""
+
+import json
+import math
+import os
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from perfkit import PerfkitError
+from perfkit.sweep import machine
+from perfkit.sweep.plan import values
+from perfkit.sweep.plan.arithmetic import Formula
+from perfkit.sweep.plan.options import make_plan, read_study_file
+from perfkit.sweep.plan.parameters import fill
+from perfkit.sweep.plan.points import expand
+from perfkit.sweep.sweep import Sweep
+
+terms = st.recursive(
+    st.integers(1, 50).map(str) | st.just("ranks"),
+    lambda inner: (
+        st.builds("({} {} {})".format, inner, st.sampled_from("+-*"), inner)
+        | st.builds("max({}, {})".format, inner, inner)
+        | st.builds("{} / ranks".format, inner)
+    ),
+    max_leaves=6,
+)
+
+
+@given(terms, st.integers(1, 100))
+def test_formulas_agree_with_python(text, ranks):
+    expected = eval(text, {"ranks": ranks})
+    assert math.isclose(Formula(text).value({"ranks": ranks}), expected, abs_tol=1e-9)
+
+
+@given(st.text().filter(lambda text: "{n}" not in text))
+def test_text_without_a_placeholder_is_unchanged(text):
+    assert fill(text, {"n": 1}) == text
+
+
+def commands(setting, ranks=(1, 64), **options):
+    plan = make_plan({"command": ["echo", "{n}"], "set": setting, "ranks": list(ranks), **options})
+    return [point.command[1] for point in expand(plan)]
+
+
+@pytest.mark.parametrize(
+    ("setting", "expected"),
+    [
+        ("n=round(100*ranks**(1/3))", ["100", "400"]),
+        ("n=int(ranks**(1/3))", ["1", "4"]),
+        ("n=max(2,ranks),5", ["2", "64", "5", "5"]),
+        ("n=128/ranks", ["128", "2"]),
+        ("n=10*{ranks}", ["10", "640"]),
+        ("n=mesh-{ranks}.h5", ["mesh-1.h5", "mesh-64.h5"]),
+        ("n=1e-8", ["1e-8"] * 2),
+        ("n=007", ["007"] * 2),
+        ("n=2024-01-05", ["2024-01-05"] * 2),
+        ("n=data/run-1", ["data/run-1"] * 2),
+        ("n='ILU(0),a'", ["ILU(0),a"] * 2),
+        (["m=ranks+1", "n=2*m"], ["4", "130"]),
+    ],
+)
+def test_values(setting, expected):
+    assert commands(setting) == expected
+
+
+@pytest.mark.parametrize(
+    ("setting", "expected"),
+    [
+        ("n=__import__('os').getpid()", "not arithmetic"),
+        ("n=9**9**9**9", "has no value"),
+        ("n=1/(ranks-1)", "has no value at 1 ranks"),
+        ("n=100*rnaks", "Did you mean 'ranks'"),
+        ("n=" + "1*" * 200 + "1", "over 200 characters"),
+        (["n=2*m", "m=2*n"], "depends on itself"),
+        ("nn=4", r"never used.*has \{n\}"),
+        ("n", "gives no value"),
+        ("ranks=4", "Use --ranks"),
+    ],
+)
+def test_bad_values(setting, expected):
+    with pytest.raises(PerfkitError, match=expected):
+        commands(setting)
+
+
+def test_weak_needs_growth():
+    with pytest.raises(PerfkitError, match="--per-rank"):
+        commands("n=100", weak=True)
+    assert commands("n=100", weak=True, per_rank=True) == ["100", "100"]
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"workload": "poison"}, "Did you mean 'poisson'"),
+        ({"workload": "poisson", "set": "gird=10"}, "Did you mean 'grid'"),
+        ({"workload": "poisson", "set": "grid=large"}, "Give a whole number"),
+        ({"workload": "poisson", "repeats": 2}, "Did you mean 'repeat'"),
+        ({"workload": "poisson", "ranks": "1,two"}, "ranks cannot be '1,two'"),
+        ({"workload": "poisson", "ranks": 0}, "from 1 to"),
+        ({"workload": "poisson", "account": "a"}, "Add --launcher slurm"),
+        ({"command": "./no-such-solver"}, "was not found"),
+        ({"command": "true", "ranks": 10_000}, "need 10000 cores"),
+        ({"command": "true", "nodes": 2, "ranks-per-node": 1}, "this is one machine"),
+        ({"command": "true", "repeat": 10**6}, "100,000 at most"),
+        ({"command": "true", "time-regex": "time .*"}, "exactly one group"),
+        ({"command": "true", "scalene": True}, "python script.py"),
+        ({"command": "true", "input": "deck"}, "does not exist"),
+        ({}, "either a workload or a command"),
+    ],
+)
+def test_refusals_write_nothing(here, options, expected):
+    with pytest.raises(PerfkitError, match=expected):
+        Sweep([make_plan(options)])
+    assert not list(here.iterdir())
+
+
+def test_a_study_file_as_windows_saves_it(here):
+    text = (
+        'Workload = "poisson"\nranks = "1, 2"\nset.steps = 2\n[[sweep]]\n[[sweep]]\nweak = true\n'
+    )
+    (here / "a.toml").write_text(
+        text + 'set = {grid = [8, "8*ranks"]}', "utf-8-sig", newline="\r\n"
+    )
+    strong, weak = read_study_file(here / "a.toml", {"repeat": "5"})
+    assert (strong.ranks, strong.weak, weak.repeat) == ((1, 2), False, 5)
+    parameters = [json.loads(point.parameters) for point in expand(weak)]
+    assert [(p["grid"], p["steps"]) for p in parameters] == [(8, 2), (8, 2), (8, 2), (16, 2)]
+
+
+@pytest.mark.parametrize(
+    ("text", "minutes"),
+    [("30", 30), ("10:30", 10.5), ("2:00:00", 120), ("1-2", 1560), ("1-0:30", 1470)],
+)
+def test_slurm_times(text, minutes):
+    assert values.slurm_time(text) == 60 * minutes
+
+
+def test_cores_respect_affinity_and_quota(here):
+    allowed = os.sched_getaffinity(0)
+    assert machine.usable_cores(here) == len(allowed)
+    try:
+        os.sched_setaffinity(0, [min(allowed)])
+        assert machine.usable_cores(here) == 1
+    finally:
+        os.sched_setaffinity(0, allowed)
+    (here / "cpu.max").write_text("150000 100000\n")
+    assert machine.usable_cores(here) == 1

@@ -1,0 +1,144 @@
+"""Programs with planted sleeps give back what was planted."""
+
+import gzip
+import json
+import re
+
+import pytest
+from sweeping import by_region, succeeded, sweep, sweep_mpi4py
+
+
+def within(value):
+    return pytest.approx(value, rel=0.05)
+
+
+def largest_loss(study):
+    return succeeded(study).diagnose()[0].losses[0]
+
+
+def test_serial_and_parallel_parts_with_a_rank_that_starts_late(here):
+    source = """
+        with perfkit.region("load", "startup"):
+            time.sleep(0.5 * rank)
+        for _ in range(2):
+            with perfkit.region("step"):
+                with perfkit.region("mesh"):
+                    time.sleep(0.2 * (rank == 0))
+                world.Barrier()
+                with perfkit.region("solver", "solve"):
+                    time.sleep(0.3 / size)
+        with perfkit.region("write", "io"):
+            time.sleep(0.1 / size)
+        """
+    study = succeeded(sweep_mpi4py(source, ranks=[1, 2]))
+    one, two = study.scaling().to_dict("records")
+    assert (one["seconds"], two["seconds"]) == within((1.1, 0.75))
+    assert (two["speedup"], two["efficiency"]) == within((1.1 / 0.75, 1.1 / 1.5))
+    assert (two["solve"], two["overhead"], two["io"]) == within((0.3, 0.2, 0.05))
+    assert (one["outside_solver"], two["startup"] > 0.5) == (within(0.5), True)
+    assert two["core_hours"] == pytest.approx(2 * two["wall_seconds"] / 3600)
+    assert study.scaling(region="solver")["speedup"].tolist() == within([1, 2])
+    assert study.scaling(baseline=2)["speedup"].tolist() == within([0.75 / 1.1, 1])
+    assert study.table("steps").query("run == 2 and rank == 0")["seconds"].tolist() == within(
+        [0.35] * 2
+    )
+    assert study.table("ranks").query("run == 2")["cores"].nunique() == 2
+
+    loss = largest_loss(study)
+    assert (loss.kind, loss.region, loss.rank) == ("serial section", "step/mesh", 0)
+    assert loss.seconds == within(0.2)
+
+
+def test_weak_scaling_with_a_slow_rank(here):
+    source = """
+        import sys
+        with perfkit.region("assemble", "solve"):
+            time.sleep(int(sys.argv[1]) / size / 1000 * (1 + rank))
+        world.Barrier()
+        """
+    study = sweep_mpi4py(source, "{n}", ranks=[1, 2], weak=True, set={"n": "400*ranks"})
+    assert succeeded(study).scaling()["efficiency"].tolist() == within([1, 0.5])
+    assert study.scaling()["communication"][1] == within(0.2)
+    pop = study.efficiencies().iloc[1]
+    assert (pop["load_balance"], pop["communication_efficiency"]) == within((0.75, 1))
+    assert pop["computation_scaling"] == within(0.4 / 0.6)
+
+
+@pytest.mark.parametrize(
+    ("fault", "ranks", "kind", "seconds", "rank"),
+    [
+        ("imbalance", [2], "load imbalance", 0.2, 1),
+        ("late-sender", [2], "late sender", 0.2, 1),
+        ("replicated", [1, 2], "serial section", 0.2, None),
+    ],
+)
+def test_faults_of_an_unchanged_c_program(here, planted, fault, ranks, kind, seconds, rank):
+    loss = largest_loss(sweep(planted, fault, 0.4, ranks=ranks))
+    assert (loss.kind, loss.seconds, loss.rank) == (kind, within(seconds), rank)
+
+
+def test_many_tiny_messages(here, planted):
+    study = sweep(planted, "tiny-messages")
+    loss = largest_loss(study)
+    assert loss.kind == "many small messages"
+    assert "40,000 calls of MPI_Allreduce per rank, of 4.00 bytes each" in loss.detail
+    # The program's own timer also holds the interposer's bookkeeping between calls.
+    printed = float(re.search(r"took (\S+) s", study.source.last_output(1))[1])
+    assert 0.8 * printed < loss.seconds < 1.05 * printed
+
+
+def test_slow_python_around_a_fast_solver_and_its_lines(here):
+    source = """
+        with perfkit.region("convert"):
+            end = time.monotonic() + 0.6
+            while time.monotonic() < end: sum(range(1000))
+        with perfkit.region("solver", "solve"):
+            time.sleep(0.1)
+        world.Barrier()
+        """
+    study = sweep_mpi4py(source, scalene=True)
+    loss = largest_loss(study)
+    assert (loss.kind, loss.region, loss.seconds) == ("overhead", "convert", within(0.6))
+    assert study.runs["status"].tolist() == ["ok", "profile"]
+    assert study.timings["run"].unique().tolist() == [1]
+    lines = study.source.table("lines", [2]).set_index("code")[["python", "native", "system"]]
+    hot = lines.sum(axis=1)["while time.monotonic() < end: sum(range(1000))"]
+    assert hot == pytest.approx(0.6, rel=0.5)
+
+
+def test_a_trace_tells_waiting_from_transfer_through_polling(here, planted):
+    study = sweep(planted, "in-turn", 0.3, trace=True)
+    loss = largest_loss(study)
+    assert (loss.kind, loss.seconds) == ("late sender", within(0.3))
+    waits = study.table("waits").groupby(["rank", "late_rank"])["seconds"].sum()
+    assert (waits[0, 1], waits[1, 0]) == within((0.3, 0.3))
+    assert study.runs["communication"][0] == within(0.3)
+
+    exported = json.loads(gzip.decompress((here / "study/traces/000001.json.gz").read_bytes()))
+    polls = [event for event in exported["traceEvents"] if event["name"] == "MPI_Test"]
+    assert sum(event["dur"] for event in polls) == within(0.6e6)
+    assert len(polls) < 2000
+
+
+def test_a_trace_names_the_region_of_the_late_rank(here):
+    source = """
+        for turn in range(2):
+            with perfkit.region("pack"):
+                time.sleep(0.2 * (rank == turn))
+            with perfkit.region("halo"):
+                world.sendrecv(turn, 1 - rank)
+        """
+    waits = succeeded(sweep_mpi4py(source, trace=True)).table("waits")
+    longest = waits.nlargest(2, "seconds").sort_values("rank")
+    assert longest[["region", "late_rank", "late_region"]].to_numpy().tolist() == [
+        ["halo", 1, "pack"],
+        ["halo", 0, "pack"],
+    ]
+
+
+def test_a_full_trace_says_so_and_keeps_the_totals(here, planted):
+    study = sweep(planted, "tiny-messages", trace=True, trace_events=100)
+    assert "filled its 100 events" in study.runs["warnings"][0][0]
+    assert by_region(study, "calls")["MPI"] == 40_001
+    assert study.table("waits").empty and study.table("events").empty
+    assert study.table("timeline")["function"].count() == 200

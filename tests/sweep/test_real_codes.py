@@ -1,0 +1,90 @@
+"""Input decks, untimed steps, printed timers, and arguments that must arrive unchanged."""
+
+import json
+import os
+import sys
+
+import pytest
+from sweeping import succeeded, sweep, sweep_python
+
+AWKWARD = ["two words", 'it\'s "so"', "$HOME `id`", "{}", "{x} ${n}", "a\nb", "", ":", "-n", "é*"]
+
+
+def test_arguments_and_threads_reach_the_program(here):
+    source = """
+        import json, os, sys
+        print(json.dumps([sys.argv[1:], os.environ["OMP_NUM_THREADS"], len(os.sched_getaffinity(0))]))
+        """
+    study = sweep_python(source, *AWKWARD, "{n}/{{n}}", ranks=1, threads=[1, 2], set={"n": "a b"})
+    for run, threads in ((1, 1), (2, 2)):
+        assert json.loads(study.source.last_output(run)) == [
+            [*AWKWARD, "a b/{n}"],
+            str(threads),
+            threads,
+        ]
+
+
+def test_each_run_gets_a_fresh_folder_with_its_deck_filled_in(here):
+    (here / "deck.in").write_bytes(b"cells {n} \xe9\r\nkeep {this} ${n}\r\n")
+    (here / "mesh.bin").write_bytes(b"{n}" * 10**6)
+    (here / "go.sh").write_text("test ! -e out && cat $1 made > out && test -L mesh.bin")
+    options = {"input": ["deck.in", "mesh.bin"], "before": "sleep 0.3; echo {n} > made"}
+    study = sweep(
+        "sh", "go.sh", here / "deck.in", ranks=1, repeat=2, set={"n": "7*ranks"}, **options
+    )
+    assert succeeded(study).runs["seconds"].max() < 0.25
+    assert (
+        here / "study/results/000002/out"
+    ).read_bytes() == b"cells 7 \xe9\r\nkeep {this} ${n}\r\n7\n"
+    assert not (here / "out").exists()
+
+
+def test_a_module_is_found_from_the_fresh_folder(here):
+    (here / "package").mkdir()
+    (here / "package" / "__main__.py").write_text("import time; time.sleep(0.1)")
+    (here / "deck").write_text("")
+    study = succeeded(sweep(sys.executable, "-m", "package", ranks=1, input="deck"))
+    assert study.runs["seconds"][0] == pytest.approx(0.1, abs=0.03)
+
+
+def test_warm_up_runs_are_left_out(here):
+    study = sweep("sh", "-c", "test -e cache || sleep 0.4; touch cache", ranks=1, warmup=1)
+    assert study.runs["status"].tolist() == ["warmup", "ok"]
+    assert study.scaling()["seconds"].item() < 0.3
+
+
+@pytest.mark.parametrize(
+    ("printed", "seconds"), [("12.5", 12.5), ("1.5D+02", 150), ("0:01:30", 90)]
+)
+def test_the_programs_own_timer(here, printed, seconds):
+    study = sweep("echo", f"Loop time {printed} s", time_regex=r"time (\S+)", before="echo time 1")
+    assert succeeded(study).runs[["timer", "seconds"]].to_numpy().tolist() == [["program", seconds]]
+
+
+@pytest.mark.parametrize(
+    ("output", "options", "expected"),
+    [
+        ("nothing", {"time_regex": r"time (\S+)"}, "matches nothing"),
+        ("time 1 time 2", {"time_regex": r"time (\S+)"}, "ambiguous: it finds both 1 and 2"),
+        ("time NaN", {"time_regex": r"time (\S+)"}, "not a positive number"),
+        ("diverged", {"expect": "^converged"}, "never printed"),
+        ("fine", {"before": "exit 3"}, "--before step ended with exit status 3"),
+    ],
+)
+def test_a_run_that_exits_0_can_still_fail(here, output, options, expected):
+    assert expected in sweep("echo", output, ranks=1, **options).runs["cause"].item()
+
+
+def test_only_listed_environment_variables_are_stored(here, monkeypatch):
+    monkeypatch.setenv("SERVICE_TOKEN", "hunter2")
+    monkeypatch.setenv("XLA_FLAGS", "--some_flag")
+    study = sweep("true", ranks=1)
+    assert study.source.sweeps[0]["provenance"]["environment"]["XLA_FLAGS"] == "--some_flag"
+    files = [os.path.join(folder, name) for folder, _, names in os.walk("study") for name in names]
+    assert not any(b"hunter2" in (here / file).read_bytes() for file in files)
+
+
+def test_other_load_on_the_machine_is_reported(here):
+    busy = "timeout 1.5 sh -c 'while :; do :; done' > /dev/null &"
+    study = sweep("sleep", 1.5, ranks=1, before=busy)
+    assert any("Other work was running" in warning for warning in study.runs["warnings"][0])

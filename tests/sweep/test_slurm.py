@@ -1,0 +1,99 @@
+"""Sweeps on a real Slurm with two nodes and no accounting."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from slurm_cluster import running_cluster
+from support import compiled, perfkit, wait_for
+
+from perfkit import load
+
+SLURM = ("sweep", "--launcher", "slurm", "--repeat", "1", "--out", "my study")
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with running_cluster() as running:
+        yield running
+
+
+def test_jobs_on_one_and_two_nodes(here, cluster, pypi_mpich):
+    compiled("planted.c", here, pypi_mpich)
+    scale = ("--nodes", "1,2", "--ranks-per-node", "1", "--time-limit", "30", "--max-queued", "1")
+    setup = ("--setup", f"export PATH={here}:$PATH", "--sbatch=--comment=scaling")
+    done = cluster.perfkit(*SLURM, *scale, *setup, "--", "planted", "none", "0.4")
+    assert done.stderr.startswith(
+        "2 jobs of up to 30 min can cost at most 1.50 node-hours or 3.00 core"
+    )
+    study = load("my study")
+    assert study.runs[["ranks", "nodes", "cores"]].to_numpy().tolist() == [[1, 1, 2], [2, 2, 4]]
+    assert study.scaling()["seconds"].tolist() == pytest.approx([0.4, 0.2], abs=0.04)
+    assert study.runs["communication"].notna().all()
+    assert study.table("ranks").query("run == 2")["host"].tolist() == ["one", "two"]
+
+
+def test_a_killed_sweep_picks_its_jobs_up_and_arguments_arrive_unchanged(here, cluster):
+    awkward = ["two words", 'it\'s "so"', "$HOME `id`", "{x}", "a\n#SBATCH --hold", "%j", ":"]
+    (here / "echo.py").write_text("import json, sys; print(json.dumps(sys.argv[1:]))")
+    options = [*SLURM, "--ranks", "1", "--repeat", "3", "--", sys.executable, "echo.py", *awkward]
+    known = set(cluster.jobs())
+    with subprocess.Popen([*cluster.inside, sys.executable, "-m", "perfkit", *options]) as process:
+        wait_for(lambda: set(cluster.jobs()) - known)
+        process.kill()
+    cluster.perfkit(*options)
+    study = load("my study")
+    assert len(set(cluster.jobs()) - known) == 3
+    assert sorted(study.runs["repeat"]) == [0, 1, 2]
+    assert json.loads(study.source.last_output(study.runs["run"][0])) == awkward
+
+
+def test_cancelled_jobs_are_failures_that_say_so(here, cluster):
+    options = [*SLURM, "--ranks", "1", "--repeat", "3", "--", "sh", "-c", "touch up-$$; sleep 100"]
+    with subprocess.Popen([*cluster.inside, sys.executable, "-m", "perfkit", *options]) as process:
+        wait_for(lambda: len(list(here.glob("up-*"))) == 2 and cluster.jobs("PENDING"))
+        cluster.execute("scancel", *cluster.jobs("PENDING"), *cluster.jobs("RUNNING"))
+    assert process.returncode == 1
+    assert load("my study").runs["cause"].str.contains("was cancelled").tolist() == [True] * 3
+
+
+def test_a_failed_setup_line_and_a_refused_job(here, cluster):
+    done = cluster.perfkit(
+        *SLURM, "--ranks", "1", "--setup", "module load x", "--", "true", status=1
+    )
+    assert "Check the --setup lines" in done.stderr
+    assert "module: command not found" in done.stderr
+    done = cluster.perfkit(*SLURM, "--ranks", "1", "--partition", "gpu", "--", "true", status=2)
+    assert "Invalid partition" in done.stderr
+
+
+def test_inside_an_allocation_the_sweep_runs_there(here, cluster, planted):
+    known = set(cluster.jobs())
+    inner = [sys.executable, "-m", "perfkit", *SLURM, "--ranks", "2", "--", planted, "none"]
+    cluster.execute("salloc", "-N1", "-n2", "srun", "-n1", "--overlap", "--preserve-env", *inner)
+    assert len(set(cluster.jobs()) - known) == 1
+    assert load("my study").runs["status"].tolist() == ["ok"]
+
+
+def test_plain_srun_that_starts_separate_programs_is_an_error(here, cluster, planted):
+    done = cluster.perfkit(
+        *SLURM, "--ranks", "2", "--mpiexec", "srun", "--", planted, "none", status=1
+    )
+    assert "2 separate one-rank programs" in done.stderr
+
+
+def test_a_dry_run_shows_the_script_and_writes_nothing(here):
+    options = ["--nodes", "4", "--ranks-per-node", "32", "--threads", "4", "--account", "m 1"]
+    done = perfkit(
+        *SLURM, *options, "--gpus-per-node", "4", "--timeout", "600", "--dry-run", "--", "true"
+    )
+    directives = [
+        line.removeprefix("#SBATCH ") for line in done.stdout.splitlines() if "#SB" in line
+    ]
+    assert directives == [
+        *("--nodes=4", "--ntasks=128", "--ntasks-per-node=32", "--cpus-per-task=4"),
+        *("--gpus-per-node=4", "--account='m 1'", "--time=12", "--exclusive"),
+    ]
+    assert "0.80 node-hours" in done.stderr
+    assert not list(here.iterdir())
