@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from mpi4py import MPI
 
-from perfkit import Job, PerfkitError, adjoint, region
+from perfkit import Job, PerfkitError, adjoint, ready, region
 from perfkit.workloads.poisson import network
 from perfkit.workloads.poisson.layout import Layout
 from perfkit.workloads.poisson.problem import Array, Problem, coordinates, true_kappa, true_u
@@ -40,6 +40,7 @@ class Inversion:
         seeds = iter(range(self.job.seed, self.job.seed + steps + 1))
         with region("startup", "startup"):
             self.minimize(network.initial(self.job.seed + steps), 1)
+        ready()
         history: list[float] = []
         while len(history) < steps:  # a search that can get no further starts again elsewhere
             history.extend(
@@ -48,6 +49,7 @@ class Inversion:
         self._report_loss(history)
 
     def invert(self, steps: int) -> None:
+        ready()
         result = self.minimize(network.initial(self.job.seed), steps)
         with region("results", "io"):
             self._report_loss(result.history)
