@@ -98,7 +98,7 @@ def _score_weak(result: Score, needed: int) -> None:
     if len(finished) < needed:
         result.problem = f"it takes {needed} runs that count, and there are {len(finished)}"
         return
-    best = finished.loc[finished["models_per_minute"].iloc[needed - 1 :].iloc[::-1].idxmax()]
+    best = finished.iloc[needed - 1 :].nlargest(1, "models_per_minute", keep="last").iloc[0]
     late = finished["stop"][finished["models"] > best["models"]] - best["stop"]
     _drop(instances, (late / 60).map("finished {:.2f} minutes after throughput peaked".format))
     result.minutes = float(best["minutes"])

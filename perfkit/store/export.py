@@ -66,7 +66,7 @@ def _cells(table: pd.DataFrame, escape: Callable[[str], str]) -> list[list[str]]
             return f"{cell:.0f}" if 1e3 <= abs(cell) < 1e12 else f"{cell:.4g}"
         return _one_line(str(cell))
 
-    rows = [table.columns, *table.itertuples(index=False)]
+    rows = [tuple(table.columns), *table.itertuples(index=False, name=None)]
     return [[escape(spell(cell)) for cell in row] for row in rows]
 
 
@@ -118,7 +118,7 @@ def to_extrap(source: Source) -> str:
                 "Export one at a time, with --where series=NAME."
             )
         inside = seconds.loc[members.index].dropna(axis=1, how="all").fillna(0)
-        paths = {f"{root}->{_one_line(p).replace('/', '->')}": inside[p] for p in inside}
+        paths = {f"{root}->{_one_line(p).replace('/', '->')}": inside[p] for p in inside.columns}
         for path, values in {root: members["seconds"], **paths}.items():
             repeats = values.groupby(where).agg(list)
             lines += [f"REGION {path}"]
@@ -131,6 +131,6 @@ def _coordinates(runs: pd.DataFrame) -> pd.DataFrame:
     given = pd.DataFrame(map(json.loads, runs["parameters"]), runs.index)
     given = given.assign(threads=runs["threads"]).select_dtypes("number").dropna(axis=1)
     fixed = given.groupby(runs["series"]).nunique().max() == 1
-    given = given.loc[:, fixed & (given.nunique() > 1)]
+    given = given.loc[:, fixed & (given.nunique() > 1)].iloc[:, :3]  # Extra-P takes four in all
     names = {name: re.sub(r"\W|(?<=^p)$", "_", name) for name in given.columns}
     return pd.concat([runs["ranks"].rename("p"), given.rename(columns=names)], axis=1)

@@ -10,7 +10,8 @@ from perfkit.store.readers.formats import read_file, read_files
 from perfkit.store.readers.mlperf import LogFolder, read_logs
 from perfkit.store.readers.options import Reading
 from perfkit.store.readers.runs import to_source
-from perfkit.store.readers.table import Table, select
+from perfkit.store.readers.table import Table, listed, select
+from perfkit.store.readers.walking import files_below
 from perfkit.store.source import Source
 
 
@@ -23,10 +24,11 @@ def open_source(path: Path, reading: Reading | None = None) -> Source:
     try:
         if not path.is_dir():
             return to_source(path.stem, read_file(path, reading), reading)
+        if studies := [p.name for p in sorted(path.iterdir()) if Layout(p).manifest.is_file()]:
+            raise PerfkitError(f"it holds studies. Give one of them: {listed(studies)}.")
         if logs := read_logs(path):
             return LogFolder(logs)
-        files = sorted(file for file in path.rglob("*") if file.is_file())
-        if table := read_files(files, reading):
+        if table := read_files(files_below(path), reading):
             return to_source(path.resolve().name, table, reading)
     except PerfkitError as error:
         raise PerfkitError(f"{path}: {error}") from error

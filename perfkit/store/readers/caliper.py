@@ -22,6 +22,8 @@ def run(text: str, assume_ranks: int | None) -> tuple[dict[str, object], Profile
 
     reader = caliperreader.CaliperReader()
     try:
+        if re.search(r"^__rec=node,id=0*(\d+),.*,parent=0*\1\b", text, re.MULTILINE):
+            raise ValueError("a node is its own parent")  # the reader would never return
         reader.read(line for line in io.StringIO(text) if line.strip())
         records = [r for r in reader.records if r.get("spot.channel") != "timeseries"]
         facts = reader.globals

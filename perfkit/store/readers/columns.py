@@ -31,7 +31,8 @@ def scale_column(table: Table, reading: Reading) -> tuple[str, str]:
     def merit(name: str) -> tuple[bool, bool, bool, bool, int]:
         ranks = units[name] in ("ranks", "processes")
         plural = names.key(name) not in ("rank", "task", "process", "node", "p", "mpi")
-        return len(counts[name]) > 1, units[name] != "threads", ranks, plural, len(counts[name])
+        varies = len(counts[name]) > 1
+        return varies, units[name] != "threads", ranks, plural, len(counts[name])
 
     if candidates := [name for name in units if counts[name]]:
         name = max(candidates, key=merit)

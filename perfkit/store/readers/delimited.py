@@ -24,7 +24,8 @@ _RULE = re.compile(r"[-=:+|_*,;\s]*")
 
 
 def read(text: str, reading: Reading) -> Table:
-    scores = {s: _score(text[:200_000], s, reading) for s in ["\t", ";", "|", ",", *_ALIGNED]}
+    head = "\n".join(text.split("\n", 5 * HEAD)[: 5 * HEAD])
+    scores = {s: _score(head, s, reading) for s in ["\t", ";", "|", ",", *_ALIGNED]}
     separator = max(scores, key=scores.__getitem__)
     table = to_table(list(_rows(text, separator)), reading.ranks_column, separator in _ALIGNED)
     table.semicolons = separator == ";"
@@ -48,9 +49,8 @@ def _score(text: str, separator: str, reading: Reading) -> tuple[bool, int]:
 
 
 def _rows(text: str, separator: str) -> Iterator[Row]:
-    for line, cells, comment in (_aligned if separator in _ALIGNED else _quoted)(text, separator):
-        if any(cells) and not _RULE.fullmatch("".join(cells)):
-            yield Row(line, cells, comment)
+    rows = (_aligned if separator in _ALIGNED else _quoted)(text, separator)
+    return (row for row in rows if not _RULE.fullmatch("".join(row.cells)))
 
 
 def _aligned(text: str, separator: str) -> Iterator[Row]:
@@ -75,7 +75,7 @@ def _quoted(text: str, separator: str) -> Iterator[Row]:
                 and "".join(lines[number - 1 : reader.line_num]).count('"') % 2
             ):
                 raise csv.Error("a quote is never closed")
-            yield Row(number, [cell.strip() for cell in cells], comment)
+            yield Row(number, list(map(str.strip, cells)), comment)
             number = reader.line_num + 1
     except csv.Error as error:
         raise PerfkitError(f"line {number}: {error}. Check the quotes on that line.") from None

@@ -124,9 +124,9 @@ def _floats(values: Any) -> list[float]:
 
 def _table(measurements: Iterable[Measurement]) -> Table:
     metrics: dict[str, dict[tuple[tuple[str, Any], ...], dict[str, list[float]]]] = {}
-    for point, metric, callpath, values in measurements:
+    for coordinates, metric, callpath, values in measurements:
         points = metrics.setdefault("time" if metric in ("", "<default>") else metric, {})
-        paths = points.setdefault(tuple(sorted(point.items())), {})
+        paths = points.setdefault(tuple(sorted(coordinates.items())), {})
         paths.setdefault(path_of(*callpath), []).extend(values)
 
     rows, profiles, notes = [], [], []

@@ -11,6 +11,7 @@ from perfkit.store.readers.columns import FAILURES
 from perfkit.store.readers.table import named
 
 ORIGINS = ("measured", "emulated", "predicted")
+_TRUE, _FALSE = names.vocabulary("true yes y 1"), names.vocabulary("false no n 0")
 
 
 def take_facts(rest: pd.DataFrame, scale: str) -> pd.DataFrame:
@@ -26,6 +27,11 @@ def take_facts(rest: pd.DataFrame, scale: str) -> pd.DataFrame:
         objects = {cell: _json_object(cell) for cell in rest[name].unique()}
         if all(objects.values()):
             facts["parameters"] = rest[name].map(objects)
+            if named(rest, "series"):
+                del rest[name]
+    for origin in ORIGINS[1:]:
+        if (flags := _take_flags(rest, origin)) is not None:
+            facts["origin"] = facts["origin"].mask(flags, origin)
     if name := named(rest, "status", "state") or "":
         status = rest[name]
         failed = [cell for cell in status.unique() if _spoilt(cell)]
@@ -36,6 +42,10 @@ def take_facts(rest: pd.DataFrame, scale: str) -> pd.DataFrame:
         codes = rest.pop(name)
         fine = codes.str.lower().isin({"0", "0.0", "0:0", *BLANK})
         facts["cause"] = facts["cause"].mask(~fine & (facts["cause"] == ""), "exit status " + codes)
+
+    for word in ("success", "ok", "completed", "converged"):
+        if (flags := _take_flags(rest, word)) is not None:
+            facts["cause"] = facts["cause"].mask(~flags, f"{word} is false")
 
     for name in rest.columns:
         unit = names.scale_unit(name)
@@ -56,6 +66,13 @@ def _take_choice(
         for cell in (cell for cell in meant if not meant[cell]):
             raise bad_cell(rest[name], cell, f"must be one of: {', '.join(choices)}.")
         facts[field] = rest.pop(name).map(meant)
+
+
+def _take_flags(rest: pd.DataFrame, word: str) -> "pd.Series[bool] | None":
+    name = named(rest, word)
+    if name is None or not rest[name].str.lower().isin(_TRUE | _FALSE).all():
+        return None
+    return rest.pop(name).str.lower().isin(_TRUE)
 
 
 def _spoilt(status: str) -> bool:

@@ -164,11 +164,15 @@ def _is_data(row: Row) -> bool:
 
 
 def _names(heading: list[str]) -> list[str]:
-    """A column without a name of its own goes by its number."""
+    """A column without a name goes by its number, and the second of a name gets a prime."""
     names: dict[str, None] = {}
     for number, cell in enumerate(heading, 1):
         name = " ".join(cell.split()) or str(number)
-        names[f"{name} ({number})" if name in names else name] = None
+        if name in names and scale_unit(name):
+            raise PerfkitError(f"it has two columns {name!r}. Put its tables one below the other.")
+        while name in names:
+            name += "′"
+        names[name] = None
     return list(names)
 
 

@@ -34,6 +34,9 @@ class ImportedSource(Source):
                     before = getattr(records[run], region.category) or 0
                     setattr(records[run], region.category, before + region.self_mean * factor)
 
+    def has(self, name: str, run: int) -> bool:
+        return name == "timings" or (name == "regions" and run in self._profiles)
+
     def _read(self, name: str, runs: list[int], columns: list[str]) -> pd.DataFrame:
         if name not in self.tables and name in ("timings", "regions"):
             rows = list(self._timings() if name == "timings" else self._regions())

@@ -11,6 +11,7 @@ import pandas as pd
 
 from perfkit import mllog
 from perfkit.errors import PerfkitError, unknown
+from perfkit.store.readers.walking import files_below
 from perfkit.store.schema import Run
 from perfkit.store.source import Source
 
@@ -51,7 +52,7 @@ class Logs:
 
 def read_logs(folder: Path) -> Logs | None:
     """The files named result_N.txt below a folder or, if there are none, all that hold events."""
-    files = sorted((path for path in folder.rglob("*") if path.is_file()), key=_natural)
+    files = sorted(files_below(folder), key=_natural)
     results = [path for path in files if re.fullmatch(r"result_\d+\.txt", path.name)]
     logs = {path: _events(path) for path in results or filter(_looks_like_log, files)}
     if not any(logs.values()):
@@ -78,7 +79,10 @@ def read_logs(folder: Path) -> Logs | None:
     numbers = [_whole(re.sub(r"\D", "", path.stem)[:9]) for path in logs]
     distinct = None not in numbers and len(set(numbers)) == len(numbers)
     table = table.assign(
-        run=0, job=0, instance=numbers if distinct else table.index, counted=table["reason"].isna()
+        run=0,
+        job=0,
+        instance=pd.Series(numbers if distinct else table.index),
+        counted=table["reason"].isna(),
     )
     numbered = any("instance_id" in e.metadata for log in logs.values() for e in log["run_start"])
     return Logs(folder, benchmark, _whole(nodes) or 1, _whole(accelerators) or 0, numbered, table)

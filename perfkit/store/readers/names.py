@@ -54,7 +54,8 @@ SIZES = vocabulary(
 SETTINGS = SIZES | vocabulary(
     "problem case testcase benchmark app application code program solver method algorithm "
     "preconditioner version variant config configuration compiler machine cluster platform "
-    "precision dataset input model implementation region phase kernel function metric command"
+    "tag workload precision dataset input model implementation region phase kernel function "
+    "metric command"
 )
 """Columns that tell problems apart."""
 LABELS = vocabulary(
@@ -103,7 +104,8 @@ def time_unit(name: str) -> str | None:
     bracketed = re.search(r"(?:[(\[/]|\bin )\s*([^\W\d]+)\.?\s*(?:[)\]/]|$)", name.lower())
     if bracketed and bracketed[1] in SECONDS_IN and not is_rate(name):
         return bracketed[1]
-    before, _ = _quantity(name)
+    before, after = _quantity(name)
+    before += after[1:] if any(map(_is_time_word, before)) else []  # as in time_per_step_ms
     doubtful = {
         "min",
         "m",
@@ -116,7 +118,8 @@ def time_unit(name: str) -> str | None:
 
 def is_rate(name: str) -> bool:
     before, after = _quantity(name)
-    return bool(_RATE & {*before} or SECONDS_IN.keys() & after)
+    per_time = SECONDS_IN.keys() & after and not any(map(_is_time_word, before))
+    return bool(_RATE & {*before} or per_time)
 
 
 def is_processor_time(name: str) -> bool:

@@ -1,9 +1,8 @@
 """From a reader's table to runs, with notes on every choice that was made on the way."""
 
 from collections.abc import Mapping
-from dataclasses import replace
-from itertools import pairwise
-from typing import Any
+from dataclasses import MISSING, fields, replace
+from itertools import pairwise, repeat, takewhile
 
 import pandas as pd
 
@@ -16,13 +15,16 @@ from perfkit.store.readers.options import Reading
 from perfkit.store.readers.parts import read_parts
 from perfkit.store.readers.profile import Profile
 from perfkit.store.readers.series import separate
-from perfkit.store.readers.table import Table, find, listed, on_lines, select
+from perfkit.store.readers.table import Table, find, listed, named, on_lines, select
 from perfkit.store.schema import Run
 
 
 def to_source(name: str, table: Table, reading: Reading) -> ImportedSource:
     ignored = [find(column, table.cells.columns) for column in reading.ignore_column]
     cells = select(table.cells, reading.where).drop(columns=ignored)
+    if job := named(cells, "jobid"):  # sacct lists a job's steps below it, as in 12.batch
+        jobs = cells[job].str.partition(".")
+        cells = cells[(jobs[1] == "") | ~jobs[0].isin(cells[job])]
     table = replace(table, cells=cells, title=f"{name}\n{table.title}")
     scale, unit = columns.scale_column(table, reading)
     measures = columns.measures(table, reading, scale)
@@ -32,12 +34,14 @@ def to_source(name: str, table: Table, reading: Reading) -> ImportedSource:
 
     frames, spelt = [], []
     profiles: Mapping[int, Profile] = {}
-    factors = {}
+    factors: dict[int, float] = {}
     for measure, values in measures.chosen.items():
         runs = facts.loc[values.index].assign(
             ranks=columns.counts(table.cells[scale][values.index])
         )
         runs["series"] = "" if measures.repeats or len(measures.chosen) == 1 else measure
+        for origin in {"emulated", "predicted"} & {*names.words(measure)}:
+            runs["origin"] = origin
         runs["rate"] = names.key(measure) in map(names.key, reading.rate_column)
         if runs["rate"].all():
             rates = durations(values, "s", reading.decimal, table.semicolons)
@@ -90,7 +94,9 @@ def _spelling(values: "pd.Series[str]", unit: str, table: Table) -> str:
     if ":" in sample:
         return "h:mm:ss" if sample.count(":") > 1 else "h:mm" if unit[0] == "h" else "m:ss"
     own = sample[-1:].isalpha() or columns.unit_column(table.cells)
-    return "in the units given" if own else f"in {'seconds' if unit == 's' else unit}"
+    return (
+        "in the units given" if own else f"in {'seconds' if names.SECONDS_IN[unit] == 1 else unit}"
+    )
 
 
 def _usable(runs: pd.DataFrame, table: Table, ragged: bool) -> pd.DataFrame:
@@ -132,12 +138,9 @@ def _records(runs: pd.DataFrame, unit: str) -> list[Run]:
     runs["repeat"] = runs.groupby(["series", "ranks", "origin"]).cumcount()
     runs["status"] = ["failed" if cause else "ok" for cause in runs["cause"]]
     runs["cause"] = runs["cause"].where(runs["cause"] != "")
-    fields: dict[str, list[Any]] = {
-        name: runs[name].astype(object).where(runs[name].notna(), None).tolist()
-        for name in runs.columns
-    }
-    fields.setdefault("nodes", [None] * len(runs))
-    return [
-        Run(run, timer="imported", **dict(zip(fields, row, strict=True)))
-        for run, row in enumerate(zip(*fields.values(), strict=True))
-    ]
+    given = {"timer": "imported", "run": runs.index, "nodes": runs.get("nodes")}
+    runs = runs.assign(**given).astype(object)
+    runs = runs.where(runs.notna(), None)
+    plain = takewhile(lambda field: field.default_factory is MISSING, fields(Run))
+    values = (runs[f.name].tolist() if f.name in runs else repeat(f.default) for f in plain)
+    return list(map(Run, *values))

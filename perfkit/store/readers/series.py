@@ -1,4 +1,4 @@
-"""Tells series from repeats, and strong scaling from weak."""
+"""Tells series from repeats."""
 
 import json
 import re
@@ -10,6 +10,7 @@ import pandas as pd
 from perfkit.errors import PerfkitError
 from perfkit.store.readers import names
 from perfkit.store.readers.cells import BLANK, is_numeric, value_of
+from perfkit.store.readers.kinds import kinds
 from perfkit.store.readers.options import Reading
 from perfkit.store.readers.table import Table, find, listed, named
 
@@ -20,7 +21,7 @@ def separate(runs: pd.DataFrame, rest: pd.DataFrame, table: Table, reading: Read
     explicit = named(rest, "series")
     if explicit:
         _extend(runs, _tidy(rest.pop(explicit), runs["ranks"]))
-    settings = [n for n in rest if n in table.settings or names.key(n) in names.SETTINGS]
+    settings = [n for n in rest.columns if n in table.settings or names.key(n) in names.SETTINGS]
     for name in settings:
         rest[name] = _tidy(rest[name], runs["ranks"])
     values = {name: _values(rest[name]) for name in settings}
@@ -30,7 +31,8 @@ def separate(runs: pd.DataFrame, rest: pd.DataFrame, table: Table, reading: Read
         _extend(runs, _label(name, values[name]))
 
     sizes = [n for n in values if names.key(n) in names.SIZES and _numeric(values[n])]
-    runs["kind"] = _kinds(runs, [values[n] for n in sizes if n not in asked], table, reading)
+    labels = rest["section"] if "section" in rest else runs["series"]
+    runs["kind"] = kinds(runs, labels, [values[n] for n in sizes if n not in asked], table, reading)
     if (runs.groupby("series")["kind"].nunique() > 1).any():
         _extend(runs, runs["kind"])
     for name in sorted(rest.columns, key=lambda name: name not in settings):
@@ -41,12 +43,40 @@ def separate(runs: pd.DataFrame, rest: pd.DataFrame, table: Table, reading: Read
             table.notes.append(
                 f"Each {column.name!r} is a series; --ignore-column {name!r} makes them repeats."
             )
+            del rest[name]
+    _note_changes(runs, rest, sizes, table)
     runs["series"] = runs["series"].mask(runs["series"] == "", runs["kind"])
     _add_parameters(runs, {n: v for n, v in values.items() if names.scale_unit(n) is None})
 
 
+def _note_changes(runs: pd.DataFrame, rest: pd.DataFrame, sizes: list[str], table: Table) -> None:
+    """Point out text that changes within a series, and sizes that do within a strong one."""
+    strong = (runs["kind"] == "strong").all()
+    changing = [
+        name
+        for name in rest.columns
+        if not _labels_repeats(name)
+        and (strong if name in sizes else not all(map(_is_number, rest[name].unique()[:20])))
+        and (rest[name].groupby(runs["series"]).nunique() > 1).any()
+    ]
+    if changing:
+        table.notes.append(
+            f"A series has several values of {listed(changing)}. If they are different problems, "
+            "give --series-column."
+        )
+
+
+def _is_number(cell: str) -> bool:
+    return is_numeric(cell) or cell.lower() in BLANK
+
+
+def _labels_repeats(name: str) -> bool:
+    return names.key(name) in names.LABELS or name.isdigit() or name.startswith("Unnamed")
+
+
 def _extend(runs: pd.DataFrame, label: "pd.Series[str]") -> None:
-    runs["series"] = [f"{a} {b}".strip() for a, b in zip(runs["series"], label, strict=True)]
+    pairs = zip(runs["series"].tolist(), label.tolist(), strict=True)
+    runs["series"] = [f"{a} {b}".strip() for a, b in pairs]
 
 
 def _label(name: str, values: pd.Series) -> "pd.Series[str]":
@@ -82,12 +112,10 @@ def _telling(
 ) -> pd.Series | None:
     """The column's values, if they part runs that would otherwise pass for one series."""
     scale = names.scale_unit(name)
-    if not setting and (
-        names.key(name) in names.LABELS or name.isdigit() or name.startswith("Unnamed")
-    ):
+    if not setting and _labels_repeats(name):
         return None
-    distinct = cells.nunique()
-    if distinct == 1 or (not setting and not scale and distinct > len(cells) / 2):
+    distinct, text = cells.nunique(), not all(map(_is_number, cells.iloc[:20]))
+    if distinct == 1 or (not (setting or scale or text) and distinct > len(cells) / 2):
         return None
     values = _values(cells)
     rows = runs[["series", "ranks", "origin", "seconds"]].assign(value=pd.factorize(values)[0])
@@ -113,10 +141,13 @@ def _telling(
                 f"Give one row per run, or take one rank's times with --where {name}=0."
             )
         return _per_rank(values, runs["ranks"]) if _numeric(values) else None
-    if (spans > 1).mean() < 0.7 or re.search(r"\d[-/:]\d+[-/:]\d", str(values.iloc[0])):
+    if re.search(r"\d[-/:.]\d+[-/:.]\d\d", str(values.iloc[0])):  # a date
         return None
+    if (spans > 1).mean() < 0.7:
+        scatter = (point["seconds"].max() / point["seconds"].min())[point["value"].nunique() > 1]
+        return values if text and scatter.median() > 1.5 else None
     reported = names.OUTCOMES & {*names.words(name)} or names.timed(name) is not None
-    if reported or (is_numeric(cells.iloc[0]) and distinct > 20):
+    if reported or (not text and distinct > 20):
         offset = np.log(rows["seconds"] / point["seconds"].transform("median"))
         by_value = pd.Series(offset).groupby([rows["series"], rows["value"]]).mean()
         regular = point["value"].nunique().min() == rows["value"].nunique()
@@ -140,39 +171,8 @@ def _per_rank(values: pd.Series, ranks: "pd.Series[int]") -> pd.Series:
     return values if best.name == values.name else best
 
 
-def _kinds(
-    runs: pd.DataFrame, sizes: list[pd.Series], table: Table, reading: Reading
-) -> "pd.Series[str] | str":
-    asked = None if reading.weak is None else "weak" if reading.weak else "strong"
-    if "kind" in runs:
-        if asked and (runs["kind"] != asked).any():
-            raise PerfkitError(
-                f"it says that some runs are not {asked} scaling. Leave out --{asked}, or choose "
-                "rows with --where."
-            )
-        return runs["kind"]
-    if asked:
-        table.notes.append(f"Read as {asked} scaling.")
-        return asked
-
-    kind, because = "strong", "by default"
-    if len(said := {"strong", "weak"} & {*names.words(table.title)}) == 1:
-        kind, because = said.pop(), "as the file's name or title says"
-    elif sizes and runs["ranks"].nunique() > 1:
-        size = pd.concat(sizes, axis=1).astype(float).prod(axis=1)
-        if (runs["ranks"].groupby(size).nunique() == 1).all():
-            per_rank = (size**power / runs["ranks"] for power in (1, 2, 3))
-            sized = listed(column.name for column in sizes)
-            if not any(share.max() < 1.25 * share.min() for share in per_rank):
-                raise PerfkitError(f"{sized} changes with the scale. Give --weak or --strong.")
-            kind, because = "weak", f"since {sized} grows with the scale"
-    other = "--weak if the problem grows with the scale" if kind == "strong" else "--strong if not"
-    table.notes.append(f"Read as {kind} scaling, {because}; give {other}.")
-    return kind
-
-
 def _add_parameters(runs: pd.DataFrame, values: dict[str, pd.Series]) -> None:
-    rows = list(zip(runs["parameters"], *values.values(), strict=True))
+    rows = list(zip(runs["parameters"].tolist(), *values.values(), strict=True))
     spelt = {}
     for row in set(rows):
         given = {name: value for name, value in zip(values, row[1:], strict=True) if value != ""}

@@ -65,7 +65,7 @@ def select(cells: pd.DataFrame, where: Mapping[str, object]) -> pd.DataFrame:
     for name, wanted in where.items():
         column = cells[find(name.strip(), cells.columns)]
         present = {cell: value_of(cell.casefold()) for cell in column.unique()}
-        kept = []
+        kept: list[str] = []
         for value in map(str, wanted if isinstance(wanted, list | tuple | set) else [wanted]):
             alike = [cell for cell in present if present[cell] == value_of(value.casefold())]
             if not alike:

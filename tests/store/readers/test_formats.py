@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from studies import write_study
 from support import SHARED_DATA
 
 import perfkit
@@ -123,13 +124,21 @@ def test_a_folder_of_petsc_logs_is_split_by_their_options(tmp_path):
     assert study.scaling(region="KSPSolve")["seconds"].tolist() == [0.25] * 4
 
 
+def test_a_folder_of_studies_is_not_searched_for_logs(tmp_path):
+    write_study(tmp_path / "first", ranks=[1], repeat=1)
+    (tmp_path / "first" / "job.out").write_text(PETSC.format(1, 8, 1))
+    with pytest.raises(PerfkitError, match=r"holds studies.*first"):
+        perfkit.load(tmp_path)
+
+
 def test_caliper_by_rank(tmp_path):
     study = load(tmp_path / "a.cali", CALIPER)
     assert seconds(study, 2) == [5]
     assert study.runs[["solve", "communication"]].values.tolist() == [[4, 0.5]]
     assert study.timings.groupby("rank")["seconds"].sum().to_dict() == {0: 4, 1: 5}
-    with pytest.raises(PerfkitError, match="Caliper cannot read"):
-        load(tmp_path / "a.cali", CALIPER.replace("ref=21", "ref=99"))
+    for damage in [("ref=21", "ref=99"), ("parent=12", "parent=13")]:
+        with pytest.raises(PerfkitError, match="Caliper cannot read"):
+            load(tmp_path / "a.cali", CALIPER.replace(*damage))
 
 
 samples = pytest.mark.skipif(not SHARED_DATA.exists(), reason="needs the real samples")

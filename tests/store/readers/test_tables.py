@@ -50,6 +50,8 @@ def series(study):
         "case,ranks,time\na,1,1200.5\na,2,630.25\na,1024,90\nTotal,1027,1920.75\n",
         "ranks,time,unit\n1,1200.5,s\n2,630250,ms\n1024,1.5,min\n",
         "ranks,1,2,1024\ntime,1200.5,630.25,90\n",
+        "np,time per step (ms)\n1,1200500\n2,630250\n1024,90000\n",
+        "JobID|NNodes|Elapsed\n7|1|20:00.5\n8|2|10:30.25\n8.batch|1|10:30\n9|1024|01:30\n",
         "1 1200.5\n2 630.25\n1024 90\n",
         "ranks,time\n1,1200.5\nranks,time\n2.0,630.25\n4,n/a\n8,\n1024,90\n",
         "p,min_time,mean_time,std,speedup\n1,1,1200.5,2,1\n2,1,630.25,2,2\n1024,1,90,2,13\n",
@@ -78,6 +80,7 @@ def test_any_numbers_survive_any_separator(load, rows, spelling, end):
         ("np;time\n1;1,200\n2;640\n", "line 2.*--decimal", {"decimal": "."}, 1200),
         ("np;time\n1;1.200\n2;640\n", "line 2.*--decimal", {"decimal": ","}, 1200),
         ("np,time,wall\n1,4,5\n", "--time-column", {"time_column": "Wall"}, 5),
+        ("np,time,time\n1,4,5\n", "--time-column", {"time_column": "time"}, 4),
         ("np,cpu_time\n1,4\n", "--time-column", {"time_column": "cpu time"}, 4),
         ("np,steps_per_sec\n1,4\n", "--rate-column", {"rate_column": "steps_per_sec"}, 0.25),
         ("np,ns/day\n1,4\n", "--rate-column", {"rate_column": "ns/day"}, 0.25),
@@ -131,6 +134,8 @@ def test_bad_input_is_refused_with_its_line(load, text, message):
         ("series,np,t\ntotal,1,8\ntotal,2,4\n", {"total": [8, 4]}),
         ("np,omp,t\n1,1,8\n1,4,3\n2,1,4\n2,4,2\n", {"omp=1": [8, 4], "omp=4": [3, 2]}),
         ("np,t\nA\n1,8\n2,4\nB\n1,9\n2,5\n", {"section=A": [8, 4], "section=B": [9, 5]}),
+        ("np,label,t\n1,A,8\n2,A,4\n2,B,40\n", {"label=A": [8, 4], "label=B": [40]}),
+        ("np,name,t\n1,a1,8\n1,a2,9\n2,b1,4\n", {"strong": [8, 9, 4]}),
         ("np,trial,t\n1,1,8\n1,2,9\n2,1,4\n2,2,5\n", {"strong": [8, 9, 4, 5]}),
         ("np,iters,t\n1,7,8\n1,8,8.1\n2,7,4\n2,8,4.1\n", {"strong": [8, 8.1, 4, 4.1]}),
         ("np,Run 1,Run 2\n1,8,9\n2,4,\n", {"strong": [8, 4, 9]}),
@@ -154,6 +159,8 @@ def test_the_kind_is_stated(load):
     assert "strong scaling, by default" in load("np,t\n1,8\n").source.notes[1]
     assert "weak scaling, since 'grid'" in load("np,grid,t\n1,10,8\n4,20,9\n").source.notes[1]
     assert load("np,t\n1,8\n2,10\n", weak=True).scaling()["efficiency"].tolist() == [1, 0.8]
+    both = load("Strong\nnp,t\n1,8\n2,4\nWeak\nnp,t\n1,8\n2,8\n")
+    assert both.scaling()["efficiency"].tolist() == [1, 1, 1, 1]
     with pytest.raises(PerfkitError, match="Leave out --weak"):
         load("np,kind,t\n1,strong,8\n", weak=True)
 
@@ -171,6 +178,13 @@ def test_failed_jobs_do_not_count(load):
     study = load(text)
     assert study.runs["cause"].tolist()[1:] == ["FAILED", "OOM"]
     assert study.scaling()["seconds"].tolist() == [3600]
+    assert load("np,t,success\n1,8,True\n2,1,False\n").runs["status"].tolist() == ["ok", "failed"]
+
+
+def test_a_prediction_never_passes_for_a_measurement(load):
+    assert load("np,t,emulated\n1,8,no\n2,4,yes\n").runs["origin"][1] == "emulated"
+    study = load("np,predicted time\n1,8\n", time_column="predicted time")
+    assert study.runs["origin"][0] == "predicted"
 
 
 def test_other_times_become_regions_and_the_rest_stays_unmeasured(load):
