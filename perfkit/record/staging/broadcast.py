@@ -1,8 +1,8 @@
 """The MPI program that stages one job's data, with a rank for each copy.
 
 Rank 0 reads and decompresses one block ahead, and broadcasts each block with its checksum. Every
-rank unpacks into `ROOT/N.partial`, where N counts the ranks of its node, and renames that once all
-of it is there. A rank that cannot keep its copy still takes part, so that the others get theirs.
+rank unpacks into a temporary folder, and once all of it is there renames that to `ROOT/N`, where N
+counts the ranks of its node. One that cannot keep its copy still takes part, for the others' sake.
 """
 
 import json
@@ -78,11 +78,15 @@ def receive(source: str, folder: Path, world: Any) -> tuple[int, str | None]:
 
 def stage(sources: Mapping[str, Sequence[str]], copy: Path, world: Any) -> dict[str, Any]:
     """Make this rank's copy. On rank 0, the result tells of all ranks."""
-    start, partial = time.monotonic(), copy.with_suffix(".partial")
+    start, partial = time.monotonic(), copy.with_name(f"{world.rank}.partial")
     received = [receive(path, partial / name, world) for name in sources for path in sources[name]]
     problem = next((problem for _, problem in received if problem), None)
     if not problem:
-        partial.rename(copy)
+        try:
+            partial.rename(copy)
+        except OSError:
+            if not copy.is_dir():  # or else nodes share this storage, and another's copy serves
+                raise
     return {
         "problems": world.gather(problem),
         "bytes": sum(read for read, _ in received),

@@ -1,0 +1,15 @@
+"""Measures real throughput in the test's own process, which saves starting perfkit each time."""
+
+import perfkit
+from perfkit.analysis.instances import trials
+from perfkit.sweep.plan.options import make_plan
+from perfkit.sweep.throughput.campaign import Campaign
+from perfkit.sweep.throughput.request import Request
+
+
+def throughput(*command, ranks=1, timeout=60, **request):
+    """The study in the working folder, and its last trial."""
+    options = {"command": list(map(str, command)), "ranks": ranks, "timeout": timeout}
+    Campaign(make_plan({"out": "study", **options}), Request(**request)).run()
+    study = perfkit.load("study")
+    return study, trials(study.source)[-1]
