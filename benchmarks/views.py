@@ -29,11 +29,13 @@ import perfkit
 from perfkit.store.writer import writing
 
 PERFKIT = [sys.executable, "-m", "perfkit"]
-# True once the section is on the page, holds the text, and has drawn each of its figures.
-DRAWN = """([id, text]) => {
+# True once the section is on the page, holds the text, and has drawn its figures: all of them, or
+# those in the window.
+DRAWN = """([id, text, all]) => {
     const section = document.getElementById(id);
     if (!section?.textContent.includes(text)) return false;
-    return [...section.querySelectorAll(".dash-graph")].every((g) => g.querySelector(".xtitle"));
+    const wanted = (plot) => all || plot.getBoundingClientRect().top < innerHeight;
+    return [...section.querySelectorAll(".plot")].filter(wanted).every((plot) => plot.layout);
 }"""
 # The kernel counts a parent's memory in its child's peak, so the parent has to be small.
 MEASURE = """import resource, subprocess, sys, time
@@ -85,7 +87,8 @@ def dashboard(study, repeats, scale):
                 finally:
                     server.terminate()
     for name, seconds in times.items():
-        print(f"dashboard, {name}: {median(seconds):.2f} s")
+        window, whole = np.median(seconds, axis=0)
+        print(f"dashboard, {name}: {window:.2f} s, {whole:.2f} s with the figures out of sight")
     print(f"dashboard server: {memory:.0f} MB of memory")
 
 
@@ -93,8 +96,10 @@ def tour(page, url, study, scale):
     def timed(action, section, text=""):
         started = time.perf_counter()
         action()
-        page.wait_for_function(DRAWN, arg=[section, text], polling=10)
-        seconds = time.perf_counter() - started
+        seconds = []
+        for everything in (False, True):
+            page.wait_for_function(DRAWN, arg=[section, text, everything], polling=10)
+            seconds.append(time.perf_counter() - started)
         page.wait_for_timeout(300)  # a user looks before clicking again
         return seconds
 

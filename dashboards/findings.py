@@ -1,6 +1,6 @@
 """A study's analyses, each made once and shared by the sections that show it."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 from typing import Any
 
@@ -23,6 +23,7 @@ class Findings:
         self.source = study.source
         self.unit = study.source.unit
         self.baseline = baseline
+        self.predictions = lru_cache(maxsize=4 * MOST_SERIES)(self._predictions)
 
     @cached_property
     def points(self) -> pd.DataFrame:
@@ -50,22 +51,22 @@ class Findings:
     def fit(self) -> Fit:
         return fit(self.study)
 
-    def predictions(self, series: str, view: View) -> pd.DataFrame:
+    def _predictions(self, series: str, asked: tuple[int, ...]) -> pd.DataFrame:
         """At the counts asked for, or else at 2 and 4 times the largest. Empty without a model."""
         points = self.series[series]
         if series not in self.fit.models:
             return points[:0]
-        counts = view.counts or [factor * int(points["ranks"].max()) for factor in (2, 4)]
+        counts = asked or tuple(factor * int(points["ranks"].max()) for factor in (2, 4))
         costs = [
             advice.figures["core_hours"]
-            for advice in self.fit.advice(series, runs=1, ranks=tuple(counts))
+            for advice in self.fit.advice(series, runs=1, ranks=counts)
             if advice.topic == "campaign"
         ]
         return predicted_points(self.fit.models[series], points, counts).assign(core_hours=costs)
 
     def with_predictions(self, view: View) -> pd.DataFrame:
         """All points, and the predictions for the series that are drawn."""
-        rows = [self.points, *(self.predictions(series, view) for series in self.shown(view))]
+        rows = [self.points, *(self.predictions(s, view.counts) for s in self.shown(view))]
         return in_order(pd.concat(rows))
 
     def shown(self, view: View) -> dict[str, pd.DataFrame]:

@@ -14,6 +14,15 @@ Figure: TypeAlias = dict[str, Any]
 """Plotly's `data` and `layout`, as plain values: its own classes are slow to build."""
 
 
+CONFIG = {
+    "displaylogo": False,
+    "showSendToCloud": False,
+    "showTips": False,
+    "responsive": True,
+    "modeBarButtons": [["zoom2d", "pan2d", "resetScale2d"]],
+}
+
+
 @dataclass(frozen=True)
 class Plot:
     name: str
@@ -21,6 +30,13 @@ class Plot:
     figure: Figure
     linear: dict[str, Any] = field(default_factory=dict)
     """For a figure with logarithmic axes: the parts of its layout that make them linear."""
+
+    def element(self, **layout: Any) -> "Element":
+        """What assets/plots.js draws, with any changes to the layout."""
+        layout = self.figure["layout"] | layout
+        drawing = {**self.figure, "layout": layout, "linear": self.linear, "config": CONFIG}
+        style = f"height:{layout['height']}px"
+        return element("div.plot", style=style, data_figure=to_json_plotly(drawing))
 
 
 @dataclass(frozen=True)
@@ -49,23 +65,19 @@ def flatten(content: Content) -> list[Node]:
     return [node for part in content or () for node in flatten(part)]
 
 
-def plots(content: Content) -> Iterator[Plot]:
+def plots_in(content: Content) -> Iterator[Plot]:
     for node in flatten(content):
         if isinstance(node, Plot):
             yield node
         elif isinstance(node, Element):
-            yield from plots(node.children)
+            yield from plots_in(node.children)
 
 
 def to_html(node: Node) -> str:
     if isinstance(node, str):
         return escape(node, quote=False)
     if isinstance(node, Plot):
-        data = to_json_plotly({**node.figure, "linear": node.linear})  # spells "<" as \u003c
-        return (
-            f'<div class="plot" style="height:{node.figure["layout"]["height"]}px"></div>'
-            f'<script type="application/json">{data}</script>'
-        )
+        node = node.element()
     attributes = "".join(f' {name}="{escape(value)}"' for name, value in node.attributes.items())
     closing = "" if node.tag == "input" else f"</{node.tag}>"
     return f"<{node.tag}{attributes}>{''.join(map(to_html, node.children))}{closing}"

@@ -1,16 +1,16 @@
 """The report: one HTML file that holds its data, its styles and Plotly."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from importlib.resources import files
 
 from jinja2 import Environment
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
-from perfkit.dashboards.figures.style import CONFIG
 from perfkit.dashboards.findings import Findings
 from perfkit.dashboards.markup import Element, element, to_html
 from perfkit.dashboards.outline import SECTIONS, framed, masthead
+from perfkit.dashboards.sections.comparison import comparison
 from perfkit.dashboards.sections.record import byline
 from perfkit.dashboards.view import View
 
@@ -20,27 +20,30 @@ def asset(name: str) -> str:
 
 
 def render_report(studies: Sequence[Findings], view: View) -> bytes:
-    parts = [part for n, findings in enumerate(studies) for part in _account(findings, view, n)]
+    parts = [_account(findings, view, n, studies[0]) for n, findings in enumerate(studies)]
     page = Environment(autoescape=True).from_string(asset("report.html"))
     text = page.render(
         title=", ".join(findings.source.name for findings in studies),
         body=Markup(to_html(element("div", parts))),
-        config=CONFIG,
         plotly=Markup(get_plotlyjs()),
         asset=lambda name: Markup(asset(name)),
     )
     return text.encode(errors="replace")
 
 
-def _account(findings: Findings, view: View, index: int) -> Iterator[Element]:
+def _account(findings: Findings, view: View, index: int, first: Findings) -> Element:
+    contents = [(name, s.title, s.content(findings, view)) for name, s in SECTIONS.items()]
+    if index:
+        compared = ("comparison", f"Against {first.source.name}", comparison(first, findings))
+        contents.insert(list(SECTIONS).index("provenance"), compared)
     links, sections = [], []
-    for name, section in SECTIONS.items():
+    for name, title, content in contents:
         anchor = f"{name}-{index + 1}" if index else name
         controls = _axes_choice(anchor) if name == "scaling" else None
-        if shown := framed(anchor, section.title, section.content(findings, view), controls):
-            sections.append(shown)
-            links.append(element("a", section.title, href=f"#{anchor}"))
-    yield element(
+        if section := framed(anchor, title, content, controls):
+            sections.append(section)
+            links.append(element("a", title, href=f"#{anchor}"))
+    return element(
         "article",
         masthead("perfkit scaling report", findings.source.name, byline(findings)),
         element("nav", element("div", links)),

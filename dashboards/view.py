@@ -30,7 +30,7 @@ class View:
         return cls(**{f.name: given[f.name] for f in fields(cls) if f.name in given})
 
     @property
-    def counts(self) -> list[int]:
+    def counts(self) -> tuple[int, ...]:
         """The rank counts in `predict`."""
         words = self.predict.replace(",", " ").split()
         if len(words) > MOST_COUNTS or not all(re.fullmatch(r"[1-9][0-9]{0,8}", w) for w in words):
@@ -38,7 +38,7 @@ class View:
                 f"Cannot predict for {self.predict[:80]!r}. Give up to {MOST_COUNTS} whole numbers "
                 "under a billion, as in 512 or 512,1024."
             )
-        return sorted(set(map(int, words)))
+        return tuple(sorted(set(map(int, words))))
 
     def link(self, **changes: str) -> str:
         chosen = {name: value for name, value in vars(replace(self, **changes)).items() if value}

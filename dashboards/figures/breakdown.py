@@ -5,7 +5,6 @@ from typing import Any
 
 import pandas as pd
 
-from perfkit.analysis.scaling import POINT
 from perfkit.analysis.units import counting, number, percent
 from perfkit.dashboards.figures import style
 from perfkit.dashboards.markup import Figure
@@ -30,9 +29,9 @@ def stacked_figure(points: pd.DataFrame, unit: str, *, shares: bool) -> Figure:
             "marker": {
                 "color": colour,
                 "line": {"color": "#fff", "width": 0.5},
-                "pattern": {"shape": hatching, **HATCHED},
+                "pattern": {"shape": hatching, **HATCHED} if any(hatching) else {},
             },
-            "customdata": points[POINT].to_numpy().tolist(),
+            "customdata": points["name"].tolist(),
             "legendgroup": name,
             "showlegend": False,
             **style.hover(
@@ -44,7 +43,10 @@ def stacked_figure(points: pd.DataFrame, unit: str, *, shares: bool) -> Figure:
     if any(hatching):
         traces.append(style.swatch("emulated", style.MUTED, pattern={"shape": "/", **HATCHED}))
     y = style.axis("Share of time", tickformat=".0%") if shares else style.axis("Seconds per rank")
-    x = style.named_axis([f"{r:,}" for r in points["ranks"]], style.capital(unit))
+    names = [f"{ranks:,}" for ranks in points["ranks"]]
+    every = 1 + len(names) * max(map(len, names)) // 50  # as many as fit side by side
+    names = [name if (len(names) - 1 - k) % every == 0 else "" for k, name in enumerate(names)]
+    x = style.named_axis(names, style.capital(unit), tickangle=0)
     gap = 0.55 if len(points) < 4 else 0.25
     return style.figure(traces, xaxis=x, yaxis=y, barmode="stack", bargap=gap, showlegend=True)
 
@@ -58,7 +60,7 @@ def parts_figure(points: pd.DataFrame, parts: Mapping[str, str], unit: str) -> F
         for origin, rows in points.groupby("origin", sort=False):
             facts = zip(rows["ranks"], map(number, rows[column]), strict=True)
             lines.append(
-                style.line(rows["ranks"], rows[column], customdata=rows[POINT].to_numpy().tolist())
+                style.line(rows["ranks"], rows[column], customdata=rows["name"].tolist())
                 | style.marks(str(origin), colour)
                 | style.hover(f"{counting(r, unit)}, {origin}\n{name}: {s} s" for r, s in facts)
             )

@@ -34,6 +34,7 @@ def regions_figure(regions: pd.DataFrame, *, with_ideal: bool) -> Figure:
     return style.figure(
         traces,
         max(320, 100 + ROW * len(regions)),
+        legend_rows=2,
         xaxis=style.axis("Self time, seconds per rank", rangemode="tozero"),
         yaxis=style.named_axis(list(regions["region"]), autorange="reversed"),
         barmode="overlay",
@@ -89,6 +90,7 @@ def heat_map(cells: pd.DataFrame, size: int) -> Figure:
     return style.figure(
         [trace],
         max(320, 100 + ROW * len(regions)),
+        legend_rows=0,
         xaxis=style.count_axis("Rank", groups * size),
         yaxis=style.named_axis(regions, autorange="reversed"),
     )
@@ -110,6 +112,7 @@ def messages_figure(matrix: np.ndarray, size: int) -> Figure:
     frame = {"showline": True, "mirror": True}
     return style.figure(
         [trace],
+        legend_rows=0,
         xaxis=style.count_axis("Receiving rank", count, **frame),
         yaxis=style.count_axis("Sending rank", count, **frame, autorange="reversed"),
     )
@@ -126,7 +129,12 @@ def steps_figure(spread: pd.DataFrame) -> Figure:
     median = {
         **style.marks("measured", colour),
         "mode": "lines+markers" if len(steps) <= 40 else "lines",
-        **{"name": "median rank", "legendgroup": "median", "x": steps, "y": spread["median"].tolist()},
+        **{
+            "name": "median rank",
+            "legendgroup": "median",
+            "x": steps,
+            "y": spread["median"].tolist(),
+        },
         **style.hover(
             f"step {r.step}: {number(r.median)} s\n{number(r.min)} to {number(r.max)} s over ranks"
             for r in _rows(spread)

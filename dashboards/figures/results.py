@@ -34,6 +34,7 @@ def curves_figure(curves: Sequence[dict[str, Any]]) -> Figure:
     return style.figure(
         traces,
         300,
+        legend_rows=int(few and len(curves) > 1),
         xaxis=style.axis(style.capital(first["x_label"]), showline=True, showgrid=False),
         yaxis=style.value_axis(first["name"], heights, log=first["log"]),
         showlegend=few and len(curves) > 1,
@@ -57,4 +58,7 @@ def field_figure(field: dict[str, Any], group: Sequence[dict[str, Any]]) -> Figu
         "hovertemplate": "%{z:.4g}<extra></extra>",
     }
     hidden = {"visible": False, "constrain": "domain"}
-    return style.figure([trace], 300, xaxis=hidden, yaxis={**hidden, "scaleanchor": "x"})
+    margin = {"l": 0, "r": 56, "t": 8, "b": 8}
+    return style.figure(
+        [trace], 240, xaxis=hidden, yaxis=hidden | {"scaleanchor": "x"}, margin=margin
+    )

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perfkit.analysis.scaling import POINT
 from perfkit.analysis.units import counting, number, percent
 from perfkit.dashboards.figures import style
 from perfkit.dashboards.markup import Plot
@@ -60,8 +59,8 @@ def scaling_plot(
         x = style.scale_axis(points["ranks"], unit, log=log)
         return {"xaxis": x, "yaxis": y, **_boundary_marks(boundaries, log)}
 
-    height = 340 + 19 * points["series"].nunique() * several
-    figure = style.figure(traces, height, showlegend=True, **axes(True))
+    rows = points["series"].nunique() * several + (2 if len(curves) else 1)
+    figure = style.figure(traces, 300 + 19 * rows, rows, showlegend=True, **axes(True))
     return Plot(name, title, figure, axes(False))
 
 
@@ -97,14 +96,8 @@ def _points(rows: pd.DataFrame, measure: str, colour: str, unit: str) -> Iterato
         if origin == "predicted":
             yield {**trace, "mode": "markers"}  # the band is its interval
             continue
-        bars = {
-            "array": (part[f"{measure}_high"] - part[measure]).tolist(),
-            "arrayminus": (part[measure] - part[f"{measure}_low"]).tolist(),
-            "color": style.tint(colour, 0.6),
-            "thickness": 1.2,
-            "width": 3,
-        }
-        yield {**trace, "error_y": bars, "customdata": part[POINT].to_numpy().tolist()}
+        bars = style.intervals(*(part[measure + end] for end in ("_low", "", "_high")), colour)
+        yield {**trace, **bars, "customdata": part["name"].tolist()}
 
 
 def _describe(point: Any, unit: str) -> str:

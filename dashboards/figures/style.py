@@ -27,13 +27,7 @@ DIFFERENCES = [[0, "#0072b2"], [0.5, "#f6f7f8"], [1, "#d55e00"]]
 SYMBOLS = {"measured": "circle", "emulated": "square", "predicted": "diamond"}
 DASHES = {"measured": "solid", "emulated": "6px,3px", "predicted": "2px,3px"}
 
-CONFIG = {
-    "displaylogo": False,
-    "showSendToCloud": False,
-    "showTips": False,
-    "responsive": True,
-    "modeBarButtons": [["zoom2d", "pan2d", "resetScale2d"]],
-}
+NAME_WIDTH = 32  # characters of a name on an axis
 
 
 def label(text: object, width: int = 200) -> str:
@@ -66,6 +60,11 @@ def marks(origin: str, colour: str) -> dict[str, Any]:
         "line": {"color": colour, "width": 2, "dash": DASHES[origin]},
         "marker": {"symbol": SYMBOLS[origin], "size": 7, "color": fill, "line": outline},
     }
+
+
+def intervals(low: Any, value: Any, high: Any, colour: str) -> dict[str, Any]:
+    reach = {"array": (high - value).tolist(), "arrayminus": (value - low).tolist()}
+    return {"error_y": {**reach, "color": tint(colour, 0.6), "thickness": 1.2, "width": 3}}
 
 
 def bridge(points: pd.DataFrame, column: str, colour: str) -> list[dict[str, Any]]:
@@ -136,7 +135,7 @@ def count_axis(title: str, count: int, **options: Any) -> dict[str, Any]:
 
 def named_axis(names: Sequence[str], title: str = "", **options: Any) -> dict[str, Any]:
     """An axis whose positions 0, 1, 2... have names."""
-    ticks = {"tickvals": list(range(len(names))), "ticktext": [label(n, 34) for n in names]}
+    ticks = {"tickvals": list(range(len(names))), "ticktext": [label(n, NAME_WIDTH) for n in names]}
     return axis(title, showgrid=False, **ticks, **options)
 
 
@@ -175,13 +174,24 @@ def swatch(name: str, colour: str, **marker: Any) -> dict[str, Any]:
     return {"type": "bar", "name": name, "legendgroup": name, "x": [None], "y": [None], **look}
 
 
-def figure(traces: Iterable[dict[str, Any]], height: int = 320, **layout: Any) -> Figure:
+def figure(
+    traces: Iterable[dict[str, Any]], height: int = 320, legend_rows: int = 1, **layout: Any
+) -> Figure:
+    """The margins are a generous guess: Plotly widens one that is too narrow, but draws twice."""
+    traces = list(traces)
+    longest = max(map(len, layout["yaxis"].get("ticktext", [])), default=0)
+    margin = {
+        "l": max(66, 16 + 6.3 * min(longest, NAME_WIDTH)),
+        "r": 90 if any("colorbar" in trace for trace in traces) else 30,
+        "t": 14 + 19 * legend_rows + 16 * bool(legend_rows),
+        "b": 52,
+    }
     return {
-        "data": list(traces),
+        "data": traces,
         "layout": {
             "height": height,
             "font": {"family": FONT, "size": 11, "color": MUTED},
-            "margin": {"l": 8, "r": 14, "t": 18, "b": 8},
+            "margin": margin,
             "paper_bgcolor": "#fff",
             "plot_bgcolor": "#fff",
             "hovermode": "closest",
@@ -193,10 +203,10 @@ def figure(traces: Iterable[dict[str, Any]], height: int = 320, **layout: Any) -
             },
             "legend": {
                 "orientation": "h",
-                "traceorder": "grouped",  # or a legend that wraps gives each entry the widest's room
+                "traceorder": "grouped",  # lets a row's entries differ in width
                 "tracegroupgap": 0,
                 "x": 0,
-                "y": 1.03,
+                "y": 1.02,
                 "yanchor": "bottom",
             },
             "modebar": {"orientation": "v", "bgcolor": "rgba(255,255,255,0.8)"},

@@ -3,17 +3,17 @@
 from dataclasses import replace
 from importlib.resources import files
 from io import BytesIO
+from threading import Thread
 from typing import Any
 
 import flask
-from dash import ALL, Dash, Input, Output, State, ctx, dcc, html, no_update
+from dash import Dash, Input, Output, State, ctx, dcc, html, no_update
 
-from perfkit.dashboards.figures.style import CONFIG
 from perfkit.dashboards.live.library import Library
 from perfkit.dashboards.live.pages import LIST, page
 from perfkit.dashboards.markup import Node, Plot
 from perfkit.dashboards.report import render_report
-from perfkit.dashboards.view import View, point_name
+from perfkit.dashboards.view import View
 from perfkit.dashboards.widgets import file_name
 from perfkit.errors import PerfkitError
 
@@ -26,9 +26,9 @@ def build_app(library: Library, prefix: str = "/") -> Dash:
         title="perfkit",
         update_title="",
         assets_folder=str(files("perfkit.dashboards") / "assets"),
-        assets_ignore=r"report\.",
         requests_pathname_prefix=prefix,
         routes_pathname_prefix="/",
+        external_scripts=[f"{prefix}_dash-component-suites/plotly/package_data/plotly.min.js"],
     )
     predict = dcc.Input(id="predict", className="count", debounce=True, placeholder="rank count")
     app.layout = [
@@ -41,6 +41,17 @@ def build_app(library: Library, prefix: str = "/") -> Dash:
         html.Main(id="content"),
     ]
 
+    def opened(view: View) -> View:
+        only = not view.study and view.tab != LIST and len(names := library.names()) == 1
+        return replace(view, study=names[0]) if only else view
+
+    @app.server.before_request
+    def analyse_early() -> None:
+        """The analyses are made while the browser is still loading its scripts."""
+        if flask.request.path == "/":
+            view = opened(View.parse(flask.request.query_string.decode(errors="replace")))
+            Thread(target=page, args=(library, view), daemon=True).start()
+
     def stamp(view: View) -> list[str]:
         names = [view.study, view.against or view.study] if view.study else library.names()
         return [name + library.stamp(name) for name in dict.fromkeys(names)]
@@ -51,9 +62,7 @@ def build_app(library: Library, prefix: str = "/") -> Dash:
         [Input("location", "search"), Input("changed", "data"), State("shown", "data")],
     )
     def show(query: str, _: Any, shown: Any) -> list[Any]:
-        view = _view(query, shown)
-        if not view.study and view.tab != LIST and len(names := library.names()) == 1:
-            view = replace(view, study=names[0])
+        view = opened(_view(query, shown))
         shown = {"study": view.study, "stamp": stamp(view)}  # first, so that no run is missed
         built = page(library, view)
         parts = [[built.masthead], built.tabs, built.content]
@@ -73,17 +82,12 @@ def build_app(library: Library, prefix: str = "/") -> Dash:
 
     @app.callback(
         Output("location", "search"),
-        [Input({"plot": ALL}, "clickData"), Input("predict", "n_submit")],
+        Input("predict", "n_submit"),
         [State("predict", "value"), State("location", "search"), State("shown", "data")],
         prevent_initial_call=True,
     )
-    def choose(_: Any, __: int, typed: str, query: str, shown: Any) -> Any:
-        view, event = _view(query, shown), ctx.triggered[0]["value"]
-        if ctx.triggered_id == "predict":
-            return view.link(tab="", predict=typed or "")
-        if event and (point := event["points"][0].get("customdata")):
-            return view.link(tab="point", point=point_name(*point))
-        return no_update
+    def ask(_: int, typed: str | None, query: str, shown: Any) -> str:
+        return _view(query, shown).link(tab="", predict=typed or "")
 
     @app.server.get("/report")  # type: ignore[untyped-decorator]
     def report() -> flask.Response:
@@ -109,15 +113,10 @@ def _component(node: Node, view: View) -> Any:
     if isinstance(node, str):
         return node
     if isinstance(node, Plot):
-        layout = node.figure["layout"] | (node.linear if view.axes == "linear" else {})
         # While `uirevision` stays the same, Plotly keeps the zoom and the hidden lines.
-        layout["uirevision"] = view.link(point="", against="") + node.name
-        return dcc.Graph(
-            id={"plot": node.name},
-            figure={"data": node.figure["data"], "layout": layout},
-            config=CONFIG,  # type: ignore[arg-type]
-            style={"height": layout["height"]},
-        )
+        axes = node.linear if view.axes == "linear" else {}
+        plot = node.element(**axes, uirevision=view.link())
+        node = replace(plot, attributes=plot.attributes | {"id": f"plot {node.name}"})
     named: dict[str, Any] = dict(node.attributes)
     named["className"] = named.pop("class", None)
     if "style" in named:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 from perfkit.dashboards.findings import Findings
@@ -22,6 +23,8 @@ class Library:
     def __init__(self, root: Path, **reading: Any) -> None:
         self.root = root.resolve()
         self.reading = reading
+        self.lock = Lock()
+        """Held while a page is made, so that two threads never make the same analysis."""
         self._opened: dict[Path, tuple[str, Findings]] = {}
 
     def names(self) -> list[str]:

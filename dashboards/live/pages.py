@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 
 from perfkit.analysis.scaling import counted
 from perfkit.analysis.units import counting
@@ -11,6 +11,7 @@ from perfkit.dashboards.findings import Findings
 from perfkit.dashboards.live.library import MOST_SOURCES, Library
 from perfkit.dashboards.markup import Content, Element, Node, element, flatten
 from perfkit.dashboards.outline import SECTIONS, framed, masthead
+from perfkit.dashboards.sections.comparison import comparison
 from perfkit.dashboards.sections.record import byline
 from perfkit.dashboards.view import View
 from perfkit.dashboards.widgets import caution
@@ -21,6 +22,7 @@ TABS = {
     "breakdown": ("Breakdown", ["breakdown", "efficiencies"]),
     "point": ("Ranks and regions", ["point"]),
     "results": ("Results", ["results"]),
+    "compare": ("Compare", []),
     "runs": ("Provenance and failures", ["provenance", "failures"]),
 }
 LIST = "studies"
@@ -36,6 +38,11 @@ class Page:
 
 
 def page(library: Library, view: View) -> Page:
+    with library.lock:
+        return _page(library, view)
+
+
+def _page(library: Library, view: View) -> Page:
     if not view.study:
         heading = masthead("perfkit dashboard", "Studies", str(library.root))
         return Page(heading, [], flatten(_listing(library)))
@@ -58,17 +65,37 @@ def _tab(library: Library, view: View) -> Iterator[Content]:
     findings = library.open(view.study)
     if refusal := _guarded(lambda: [None for _ in view.counts]):
         view = replace(view, predict="")
+    if view.tab == "compare":
+        yield _compared(library, view)
+        return
     choices = _guarded(partial(_choices, findings, view))
     yield element("div.choices", choices, refusal, id="choices")
     if view.tab == "point" and len(examined := findings.examined(view)) > 1:
         view = replace(view, point=examined[0].name)
+    drawn = replace(view, axes="", point=view.point if view.tab == "point" else "")
     sections = []
     for name in TABS[view.tab][1]:
-        content = _guarded(partial(SECTIONS[name].content, findings, view))
+        content = _guarded(partial(_section, findings, name, drawn))
         scales = {"Log axes": view.link(axes=""), "Linear": view.link(axes="linear")}
         controls = _segments(scales, view.link()) if name == "scaling" else None
         sections.append(framed(name, SECTIONS[name].title, content, controls))
     yield flatten(sections) or element("p.empty", "This study holds nothing of this kind yet.")
+
+
+def _compared(library: Library, view: View) -> Iterator[Content]:
+    others = {name: view.link(against=name) for name in library.names() if name != view.study}
+    yield element("div.choices", _segments(others, view.link(), fewest=1), id="choices")
+    if not view.against:
+        hint = "Choose the earlier study above." if others else "The folder has no other study."
+        yield element("p.empty", hint)
+        return
+    content = _guarded(lambda: comparison(library.open(view.against), library.open(view.study)))
+    yield framed("comparison", f"Against {view.against}", content)
+
+
+@lru_cache(maxsize=64)
+def _section(findings: Findings, name: str, view: View) -> list[Node]:
+    return flatten(SECTIONS[name].content(findings, view))
 
 
 def _choices(findings: Findings, view: View) -> Iterator[Content]:
@@ -89,8 +116,8 @@ def _choices(findings: Findings, view: View) -> Iterator[Content]:
         yield _segments({"All series": view.link(series=""), **series}, view.link())
 
 
-def _segments(links: Mapping[str, str], current: str, unit: str = "") -> Content:
-    if len(links) < 2:
+def _segments(links: Mapping[str, str], current: str, unit: str = "", fewest: int = 2) -> Content:
+    if len(links) < fewest:
         return None
     options = (
         element("a.current" if to == current else "a", n, href=to) for n, to in links.items()

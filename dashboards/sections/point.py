@@ -57,8 +57,7 @@ def _by_region(findings: Findings, point: Any, run: int) -> Iterator[Content]:
     )
 
     timings = findings.source.table("timings", [run], ["rank", "region", "seconds"])
-    timings = timings.dropna(subset="rank")
-    if timings["rank"].nunique() > 1:
+    if timings["rank"].max() > 0:
         size = group_size(point.ranks, RANK_GROUPS)
         cells = outlying_ranks(timings, list(costliest["region"]), point.ranks, size)
         yield chart(

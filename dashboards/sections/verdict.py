@@ -8,7 +8,7 @@ from perfkit.analysis.units import cost_unit, counting, number, percent
 from perfkit.dashboards.findings import MOST_SERIES, Findings
 from perfkit.dashboards.markup import Content, Element, element
 from perfkit.dashboards.view import View
-from perfkit.dashboards.widgets import group, caution
+from perfkit.dashboards.widgets import caution, group
 
 
 def verdict(findings: Findings, view: View) -> Iterator[Content]:
@@ -48,14 +48,14 @@ def _card(findings: Findings, series: str, view: View) -> Element:
 def _outlook(findings: Findings, series: str, view: View) -> Iterator[Content]:
     """What the model says of more ranks, or why there is no model."""
     point: Any
-    for point in findings.predictions(series, view).itertuples() if view.predict else ():
+    for point in findings.predictions(series, view.counts).itertuples() if view.predict else ():
         sentence = (
             f"Predicted on {counting(point.ranks, findings.unit)}: {number(point.seconds)} s "
             f"({number(point.low)} to {number(point.high)}), at {percent(point.efficiency)} "
             f"efficiency, for {number(point.core_hours)} {cost_unit(findings.unit)}."
         )
         yield element("p.prediction", sentence)
-    advice = [part.sentence for part in findings.fit.advice(series, ranks=tuple(view.counts))]
+    advice = [part.sentence for part in findings.fit.advice(series, ranks=view.counts)]
     yield element("p", " ".join(advice) or findings.fit.sentences[series])
 
 

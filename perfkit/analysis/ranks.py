@@ -32,7 +32,8 @@ def outlying_ranks(
 
     A mean over the group would hide one slow rank among thousands.
     """
-    row = pd.Index(regions).get_indexer(pd.Index(timings["region"]))
+    codes, paths = pd.factorize(timings["region"])
+    row = pd.Index(regions).get_indexer(paths)[codes]
     rank, kept = timings["rank"].to_numpy(), row >= 0
     count = max(ranks, rank.max() + 1)
     groups = -(-count // size)
