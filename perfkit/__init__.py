@@ -1,11 +1,14 @@
 """How does an MPI program scale, where does its time go, and what happens on more ranks?"""
 
-from typing import TYPE_CHECKING, Any
+from __future__ import annotations
 
 from perfkit.errors import PerfkitError
 from perfkit.record.regions import count, ready, region
 
+TYPE_CHECKING = False  # every rank pays for importing `typing`
 if TYPE_CHECKING:
+    from typing import Any
+
     from perfkit.record.job import Job
     from perfkit.study import Study, fit, load
 

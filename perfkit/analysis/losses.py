@@ -10,7 +10,16 @@ from perfkit.analysis.units import number
 
 # What counts as many small messages: a rank's calls, their mean size and their mean time.
 MANY_CALLS, SMALL_BYTES, BRIEF_SECONDS = 1000, 1024, 100e-6
-RECEIVING = ("MPI_Recv", "MPI_Mrecv", "MPI_Probe", "MPI_Mprobe", "MPI_Sendrecv", "MPI_Wait")
+POLLING = ("MPI_Test", "MPI_Iprobe", "MPI_Improbe")
+RECEIVING = (
+    "MPI_Recv",
+    "MPI_Mrecv",
+    "MPI_Probe",
+    "MPI_Mprobe",
+    "MPI_Sendrecv",
+    "MPI_Wait",
+    *POLLING,
+)
 
 
 @dataclass(frozen=True)
@@ -84,12 +93,17 @@ def _communication(evidence: Evidence, uneven: float) -> Iterator[Loss]:
     if call is None or pd.isna(point.useful_mean):
         return
     seconds = min(point.elapsed - point.useful_mean - uneven, point.communication)
+    if seconds <= 0:
+        return
     size, each = call.bytes / call.calls, call.seconds / call.calls
     traffic = f"{number(call.calls)} calls of {call.function} per rank"
     traffic += f", of {number(size)} bytes each," if size else ""
     traffic += f" take {number(call.seconds)} s"
     traffic += ", and other calls the rest" if call.seconds < 0.8 * seconds else ""
-    if call.calls >= MANY_CALLS and size < SMALL_BYTES and each < BRIEF_SECONDS:
+    carrying = evidence.mpi[(evidence.mpi["region"] == call.region) & (evidence.mpi["bytes"] > 0)]
+    small = carrying["bytes"].sum() <= SMALL_BYTES * carrying["calls"].sum()
+    polls = call.function.startswith(POLLING)
+    if call.calls >= MANY_CALLS and small and each < BRIEF_SECONDS and not polls:
         yield Loss("many small messages", call.region, seconds, traffic)
         return
     waiting = min(seconds, max(0.0, evidence.waits["seconds"].sum() - uneven))

@@ -13,7 +13,7 @@ from perfkit.analysis.units import MISSING, cost_unit, counting, number, percent
 from perfkit.cli._instances import print_trials
 from perfkit.cli._output import print_paragraph, print_table, printable
 from perfkit.store.schema import CATEGORIES
-from perfkit.study import Study
+from perfkit.study import Study, fit
 
 TIMERS = {
     "recorded": "the slowest rank's time outside startup",
@@ -36,10 +36,11 @@ def print_summary(
 ) -> None:
     unit = study.source.unit
     points = study.scaling(baseline=baseline, region=region)
-    diagnoses = {}
+    diagnoses, laws = {}, {}
     if region is None:
         points = points.merge(study.efficiencies(baseline=baseline), on=POINT, how="left")
         diagnoses = {diagnosis.series: diagnosis for diagnosis in study.diagnose(baseline=baseline)}
+        laws = fit(study).sentences
     lines = hot_lines(study.source)
 
     for note in study.source.notes:
@@ -71,7 +72,7 @@ def print_summary(
             _print_regions(study, rows.iloc[-1], unit)
             _print_lines(lines[lines["series"] == series])
             click.echo()
-            for sentence in diagnoses[str(series)].verdict:
+            for sentence in (laws[str(series)], *diagnoses[str(series)].verdict):
                 print_paragraph(sentence)
 
 

@@ -7,9 +7,12 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from typing import Any
 
 from perfkit.record.regions import Region
+
+TYPE_CHECKING = False  # every rank pays for importing `typing`
+if TYPE_CHECKING:
+    from typing import Any
 
 ASYNC_DISPATCH = "jax_cpu_enable_async_dispatch"
 

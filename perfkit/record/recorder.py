@@ -1,6 +1,6 @@
 """Times regions in a process that a sweep started. Importing it starts the recording.
 
-The raw file has one JSON object per line: nodes as they appear, and snapshots of their totals at
+The raw file is a series of marshalled dictionaries: nodes as they appear, and snapshots of their totals at
 the start, as MPI_Init returns, as MPI_Finalize begins and at exit.
 
 Each `threading` thread has its own line. Any other thread, such as one on which XLA runs a
@@ -15,12 +15,15 @@ import sys
 import threading
 from array import array
 from collections.abc import Callable
-from typing import Any
 
 from perfkit.record import hooks
 from perfkit.record.link import Link
 from perfkit.record.regions import Region
 from perfkit.record.timeline import Lease, Line, Node, StartupLog, Steps, Tree
+
+TYPE_CHECKING = False  # every rank pays for importing `typing`
+if TYPE_CHECKING:
+    from typing import Any
 
 STEM = f"{os.environ['PERFKIT_RECORD']}.{os.getpid()}"
 TRACE_CAPACITY = int(os.environ.get("PERFKIT_TRACE", 0))
@@ -89,7 +92,11 @@ def timed_region(name: str, category: str | None) -> Region:
 
 
 def add_node(line: Line, region: Any) -> Node:
-    described = {"parent": link.region(line), "name": region.name, "category": region.category}
+    described = {
+        "parent": link.region(line),
+        "name": str(region.name),
+        "category": region.category and str(region.category),
+    }
     return tree.add(line.open, region, **described)
 
 

@@ -6,13 +6,15 @@ faster than large integers.
 
 from __future__ import annotations
 
-import json
+import marshal
 import os
-import re
 from array import array
-from typing import Any
 
 from perfkit.errors import PerfkitError
+
+TYPE_CHECKING = False  # every rank pays for importing `typing`
+if TYPE_CHECKING:
+    from typing import Any
 
 MOST_NAMES = 50_000
 
@@ -51,7 +53,7 @@ class Tree:
 
     def write(self, **entry: object) -> None:
         if self.file is not None:
-            os.write(self.file, json.dumps(entry).encode() + b"\n")
+            os.write(self.file, marshal.dumps(entry, 4))
 
     def add(self, outer: Node | None, region: object, **description: object) -> Node:
         self.grow()
@@ -73,7 +75,12 @@ class Lease:
     """A thread's hold on a root. When the thread ends, the next of its name takes the root."""
 
     def __init__(self, tree: Tree, thread: str) -> None:
-        thread = re.sub(r"[-_]\d+", "", thread)
+        thread = (
+            "".join(letter for letter in thread if not letter.isdigit())
+            .replace("- ", " ")
+            .rstrip("-_")
+            or "thread"
+        )
         idle = tree.idle_roots.setdefault(thread, [])
         try:
             root = idle.pop()

@@ -33,7 +33,7 @@ def merged_lines(raw: Path, ranks: int) -> list[tuple[Any, ...]]:
     """Rows of `lines`: mean seconds over ranks, and the largest peak of memory."""
     seconds: dict[tuple[str, int], Any] = defaultdict(lambda: np.zeros(len(SHARES)))
     peaks: dict[tuple[str, int], int] = {}
-    for path in raw.glob("*.scalene*"):
+    for path in raw.glob("*.scalene.json"):
         profile = json.loads(path.read_bytes() or "{}")
         elapsed = float((raw / f"{path.name.partition('.')[0]}.seconds").read_text())
         for file, content in profile.get("files", {}).items():

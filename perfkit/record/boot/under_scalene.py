@@ -23,7 +23,7 @@ def start_scalene(mode: str, *program: str) -> None:
             "--profile-exclude",
             os.path.dirname(os.path.dirname(__file__)),
         ),
-        *("-o", f"{STEM}.scalene"),
+        *("-o", f"{STEM}.scalene.json"),
     ]
     again = [__file__, "---", "inside", *program]
     os.execv(sys.executable, [sys.executable, "-m", "scalene", "run", *options, *again])

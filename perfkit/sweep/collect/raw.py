@@ -1,8 +1,11 @@
 """Reads the raw files that ranks leave: the supervisor's, the recorder's and the interposer's."""
 
 import ast
-import json
+import contextlib
+import io
+import marshal
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -68,8 +71,7 @@ class RegionsRecord:
         self.nodes: dict[int, dict[str, Any]] = {}
         self.snapshots: dict[str, dict[str, Any]] = {}
         self.sources: list[str] = []
-        for line in _whole_lines(path):
-            entry = json.loads(line)
+        for entry in _whole_entries(path):
             if "node" in entry:
                 self.nodes[entry["node"]] = entry
             elif "snapshot" in entry:
@@ -134,6 +136,13 @@ def _read_rank(notes: Path, files: list[Path]) -> RawRank:
     return RawRank(
         facts, record if using_mpi else None, pythons.get(stem), record.head if record else {}
     )
+
+
+def _whole_entries(path: Path) -> Iterator[dict[str, Any]]:
+    content = io.BytesIO(path.read_bytes())
+    with contextlib.suppress(EOFError):
+        while True:
+            yield marshal.load(content)
 
 
 def _whole_lines(path: Path) -> list[bytes]:

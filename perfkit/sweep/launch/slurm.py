@@ -6,15 +6,16 @@ import subprocess
 import time
 import uuid
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from perfkit.errors import PerfkitError
+from perfkit.store.schema import Run
 from perfkit.store.writer import StudyWriter
 from perfkit.sweep.launch.files import Launch, Outcome, Stored
 from perfkit.sweep.launch.job_script import job_script
 from perfkit.sweep.launch.prepare import prepare
-from perfkit.sweep.plan.schedule import Task
+from perfkit.sweep.plan.schedule import Task, key_of
 
 LOG = "slurm.log"
 SHORTEST_POLL, LONGEST_POLL = 2.0, 60.0  # seconds between two calls of squeue
@@ -45,50 +46,70 @@ class Job(Stored):
 def run_as_jobs(
     tasks: Sequence[Task], study: StudyWriter, most_queued: int
 ) -> Iterator[tuple[Launch, Outcome]]:
-    jobs = _pick_up(study)
-    taken = {_key(launch) for launch, _ in jobs.values()}
+    queue = _Queue(study, most_queued)
+    taken = {key_of(Run(**launch.record)) for launch, _ in queue.jobs.values()}
     waiting = [task for task in tasks if task.key not in taken]
-    pause, last_poll, ended_at = SHORTEST_POLL, time.monotonic(), dict[int, float]()
-    while jobs or waiting:
-        warming = {_key(launch)[:2] for launch, _ in jobs.values() if _key(launch)[2] == "warmup"}
-        for task in list(waiting) if len(jobs) < most_queued else ():
-            if task.status == "warmup" or task.key[:2] not in warming:
-                run = study.begin_run()
-                jobs[run] = _submit(task, study, run, first=not jobs)
-                if jobs[run][1].id is None:  # the queue is full: try again when a job has ended
-                    del jobs[run]
-                    study.abandon_run(run)
-                    most_queued = len(jobs)
-                else:
-                    waiting.remove(task)
-                    warming |= {task.key[:2]} if task.status == "warmup" else set()
-            if len(jobs) >= most_queued:
-                break
+    while queue.jobs or waiting:
+        waiting = [task for task in waiting if not queue.accepts(task)]
+        yield from queue.ended()
 
-        time.sleep(0.25 if pause < 10 else 2)
-        outcomes = {run: Outcome.read(study.layout.scratch(run)) for run in jobs}
-        due = time.monotonic() > last_poll + pause
-        states = _states() if due else None
-        if due:
-            pause, last_poll = min(LONGEST_POLL, pause * 1.5), time.monotonic()
-        for run, (launch, job) in list(jobs.items()):
-            scratch = study.layout.scratch(run)
+
+class _Queue:
+    """This study's jobs, by run."""
+
+    def __init__(self, study: StudyWriter, limit: int) -> None:
+        self.study, self.limit = study, limit
+        self.jobs = _pick_up(study)
+        self.pause, self.last_poll = SHORTEST_POLL, time.monotonic()
+        self.missing_since: dict[int, float] = {}
+
+    def accepts(self, task: Task) -> bool:
+        """Submit the task, unless the queue is full or its point is still warming up."""
+        if len(self.jobs) >= self.limit or (task.status != "warmup" and self._is_warming(task)):
+            return False
+        run = self.study.begin_run()
+        scratch = self.study.layout.scratch(run)
+        launch = replace(prepare(task, self.study.layout, run), echo=False)
+        launch.save(scratch)
+        job = Job(f"perfkit-{run}-{uuid.uuid4().hex[:8]}")
+        refusal = submit(job_script(task.point, launch, scratch), job, scratch)
+        if refusal is None:
+            self.jobs[run] = launch, job
+            return True
+        self.study.abandon_run(run)
+        if self.jobs and "MaxSubmit" in refusal:  # the site's own cap is lower than ours
+            self.limit = len(self.jobs)
+            return False
+        raise PerfkitError(
+            f"Slurm refused a job of {task.point.ranks} ranks: {refusal}\n"
+            "See its script with --dry-run. Jobs already submitted are picked up by the next sweep."
+        )
+
+    def ended(self) -> Iterator[tuple[Launch, Outcome]]:
+        """Wait a moment. A job is judged by its files; Slurm is asked ever more rarely."""
+        time.sleep(0.25 if self.pause < 10 else 2)
+        states = None
+        if time.monotonic() > self.last_poll + self.pause:
+            states = _states()
+            self.pause, self.last_poll = min(LONGEST_POLL, self.pause * 1.5), time.monotonic()
+        for run, (launch, job) in list(self.jobs.items()):
+            scratch = self.study.layout.scratch(run)
             state = None if states is None else states.get(job.name, ("", "GONE"))[1]
-            outcome = outcomes[run] or (Outcome.read(scratch) if state in ENDINGS else None)
+            outcome = Outcome.read(scratch)
             if outcome and outcome.exit_code != 0 and state not in ENDINGS:
-                pause = SHORTEST_POLL
-                continue  # Slurm may know why it failed
-            if not outcome and state in ("COMPLETED", "GONE") and not _said_why(scratch):
-                if time.monotonic() < ended_at.setdefault(run, time.monotonic()) + FILE_DELAY:
-                    continue
-            if outcome or state in ENDINGS:
-                del jobs[run]
+                self.pause = min(self.pause, 2 * SHORTEST_POLL)  # Slurm may know why it failed
+            elif outcome or (state in ENDINGS and not self._may_yet_appear(run, state, scratch)):
+                del self.jobs[run]
                 yield launch, _explained(launch, outcome, job, state, scratch)
 
+    def _is_warming(self, task: Task) -> bool:
+        warm_up = {"series": task.point.series, "ranks": task.point.ranks, "status": "warmup"}
+        return any(warm_up.items() <= launch.record.items() for launch, _ in self.jobs.values())
 
-def _key(launch: Launch) -> tuple[str, int, str, int]:
-    record = launch.record
-    return record["series"], record["ranks"], record["status"], record["repeat"]
+    def _may_yet_appear(self, run: int, state: str | None, scratch: Path) -> bool:
+        if state not in ("COMPLETED", "GONE") or _said_why(scratch):
+            return False
+        return time.monotonic() < self.missing_since.setdefault(run, time.monotonic()) + FILE_DELAY
 
 
 def _pick_up(study: StudyWriter) -> dict[int, tuple[Launch, Job]]:
@@ -105,21 +126,6 @@ def _pick_up(study: StudyWriter) -> dict[int, tuple[Launch, Job]]:
         else:
             study.abandon_run(run)
     return jobs
-
-
-def _submit(task: Task, study: StudyWriter, run: int, first: bool) -> tuple[Launch, Job]:
-    scratch = study.layout.scratch(run)
-    launch, job = prepare(task, study.layout, run), Job(f"perfkit-{run}-{uuid.uuid4().hex[:8]}")
-    launch.echo = False
-    launch.save(scratch)
-    refusal = submit(job_script(task.point, launch, scratch), job, scratch)
-    if refusal is not None and (first or "MaxSubmit" not in refusal):
-        study.abandon_run(run)
-        raise PerfkitError(
-            f"Slurm refused a job of {task.point.ranks} ranks: {refusal}\n"
-            "See its script with --dry-run. Jobs already submitted are picked up by the next sweep."
-        )
-    return launch, job
 
 
 def submit(script: str, job: Job, scratch: Path) -> str | None:

@@ -1,0 +1,172 @@
+"""What recording costs: a region, an MPI call against EZTrace, and a Hypre solve.
+
+    apt-get install eztrace libopenmpi-dev otf2-tools
+    python benchmarks/recording.py [regions] [calls] [counts] [hypre]
+
+`calls` and `counts` use the MPI that EZTrace was built for, through --mpicc and --mpiexec.
+"""
+
+import argparse
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+import perfkit
+
+PROGRAMS = Path(__file__).resolve().parent.parent / "tests" / "programs"
+AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+BARE = {
+    **AS_ROOT,
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "^tcp,openib,ofi,uct",
+    "OMP_NUM_THREADS": "1",
+}
+
+REGIONS = """
+import time, timeit, perfkit
+from mpi4py import MPI
+cases = {
+    "pair": "start = time.perf_counter(); time.perf_counter() - start",
+    "region": "with perfkit.region('amg', 'solve'): pass",
+}
+best = dict.fromkeys(cases, 1.0)
+for _ in range(30):
+    for name, code in cases.items():
+        best[name] = min(best[name], timeit.timeit(code, number=20000, globals=globals()) / 20000)
+print(*(1e9 * seconds for seconds in best.values()))
+"""
+
+CALLS = r"""
+#include <mpi.h>
+#include <stdio.h>
+int main() {
+  double in = 1, out, best = 1;
+  MPI_Request requests[2];
+  MPI_Init(0, 0);
+  for (int batch = 0; batch < 40; batch++) {
+    double start = MPI_Wtime();
+    for (int i = 0; i < 1000; i++) {
+      MPI_Irecv(&out, 1, MPI_DOUBLE, 0, 0, MPI_COMM_WORLD, &requests[0]);
+      MPI_Isend(&in, 1, MPI_DOUBLE, 0, 0, MPI_COMM_WORLD, &requests[1]);
+      MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+      MPI_Allreduce(&in, &out, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+    }
+    double each = (MPI_Wtime() - start) / 4000;
+    if (each < best) best = each;
+  }
+  printf("each %f\n", 1e9 * best);
+  MPI_Finalize();
+}
+"""
+
+
+def output(*command, **variables):
+    environment = {**os.environ, **BARE, **variables}
+    words = list(map(str, command))
+    return subprocess.run(words, env=environment, capture_output=True, text=True, check=True).stdout
+
+
+def recorded(ranks, *command, options=()):
+    """The study of one run."""
+    folder = tempfile.mkdtemp(dir=".")
+    output(
+        sys.executable,
+        "-m",
+        "perfkit",
+        "run",
+        "--ranks",
+        ranks,
+        "--out",
+        folder,
+        *options,
+        "--",
+        *command,
+    )
+    return perfkit.load(folder)
+
+
+def regions(options):
+    pair, inside = map(
+        float, recorded(1, sys.executable, "-c", REGIONS).source.last_output(1).split()
+    )
+    outside = float(output(sys.executable, "-c", REGIONS).split()[1])
+    print(f"clock pair {pair:.0f} ns; region {inside:.0f} ns ({inside / pair:.1f} pairs)", end="; ")
+    print(f"outside a sweep {outside:.0f} ns")
+
+
+def calls(options):
+    Path("calls.c").write_text(CALLS)
+    output(options.mpicc, "-O2", "calls.c", "-o", "loop", PATH=os.defpath)
+    launch = [options.mpiexec, "-n", 1]
+    ways = {
+        "bare": lambda: output(*launch, "./loop"),
+        "perfkit": lambda: recorded(1, "./loop").source.last_output(1),
+        "perfkit --trace": lambda: recorded(1, "./loop", options=["--trace"]).source.last_output(1),
+        "EZTrace": lambda: output(
+            *launch, "eztrace", "-o", tempfile.mkdtemp(dir="."), "-t", "openmpi", "./loop"
+        ),
+    }
+    best = fastest(ways, r"each (\S+)", rounds=3)
+    for name, each in best.items():
+        print(f"{name:16}{each:6.0f} ns a call, {each - best['bare']:+5.0f}")
+
+
+def counts(options):
+    """Calls and bytes sent, as perfkit and EZTrace each see them."""
+    output(options.mpicc, PROGRAMS / "calls.c", "-o", "known", PATH=os.defpath)
+    study = recorded(2, "./known")
+    ours = study.table("mpi").groupby("function")["calls"].sum()
+    output(options.mpiexec, "-n", 2, "eztrace", "-o", "counted", "-t", "openmpi", "./known")
+    events = output("otf2-print", *Path("counted").rglob("*.otf2"))
+    theirs = Counter(re.findall(r'ENTER .*Region: "(MPI_\w+)"', events))
+    for function, count in ours.items():
+        print(f"{function:24}{count:4}  EZTrace {theirs.get(function, 'does not wrap it')}")
+    sent = re.findall(r"MPI_I?SEND .*Receiver: \d+ .*Length: (\d+)", events)
+    print(f"bytes sent {study.table('messages')['bytes'].sum()}, EZTrace {Counter(sent)}")
+
+
+def hypre(options):
+    program = [sys.executable, PROGRAMS / "hypre_solve.py", options.side, 100]
+    ways = {
+        "bare": lambda: output("mpiexec", "-n", 2, "--bind-to", "core", *program),
+        "perfkit": lambda: recorded(2, *program).source.last_output(1),
+        "perfkit --trace": lambda: recorded(2, *program, options=["--trace"]).source.last_output(1),
+    }
+    best = fastest(ways, r"median solve (\S+)", options.rounds)
+    for name, seconds in best.items():
+        print(f"{name:16}{1e3 * seconds:7.3f} ms a solve, {seconds / best['bare'] - 1:+.1%}")
+
+
+def fastest(ways, pattern, rounds):
+    """Each way's best of several rounds, taken in turn."""
+    times = {name: [] for name in ways}
+    for _ in range(rounds):
+        for name, way in ways.items():
+            times[name].append(float(re.search(pattern, way())[1]))
+    for name, values in times.items():
+        print(f"  {name}: median {statistics.median(values):.4g} of {len(values)}", file=sys.stderr)
+    return {name: min(values) for name, values in times.items()}
+
+
+def main():
+    parts = {part.__name__: part for part in (regions, calls, counts, hypre)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    parser.add_argument("--mpicc", default="/usr/bin/mpicc.openmpi")
+    parser.add_argument("--mpiexec", default="/usr/bin/mpiexec.openmpi")
+    parser.add_argument("--side", default=130, help="of the Hypre problem; choose it for 8 ms")
+    parser.add_argument("--rounds", type=int, default=6)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        for name in options.parts:
+            parts[name](options)
+
+
+if __name__ == "__main__":
+    main()

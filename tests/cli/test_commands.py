@@ -1,0 +1,95 @@
+"""The commands, as a user types them."""
+
+import json
+import sys
+
+import pytest
+from studies import write_study
+from support import execute, perfkit
+
+POINT_KEYS = "ranks nodes threads kind parameters origin runs seconds low high speedup efficiency"
+
+
+def test_sweep_then_show(here, planted):
+    swept = perfkit(
+        "sweep", "--ranks", "1,2", "--repeat", "2", "--set", "t=0.1", "--", planted, "none", "{t}"
+    )
+    assert "strong scaling against 1 rank" in swept.stdout
+    assert "[4/4]" in swept.stderr and "runs/planted" in swept.stderr
+    one, two = json.loads(perfkit("show", "runs/planted", "--json").stdout)["points"]
+    assert set(POINT_KEYS.split()) <= set(two)
+    assert (two["parameters"], two["origin"], two["runs"]) == ({"t": 0.1}, "measured", 2)
+    assert two["speedup"] == pytest.approx(one["seconds"] / two["seconds"])
+    assert two["breakdown"]["io"] is None
+
+
+def test_show_ends_with_the_verdict_and_says_when_there_is_no_law(here):
+    write_study(here / "many", ranks=(1, 2, 4, 8))
+    lines = perfkit("show", "many").stdout.splitlines()
+    assert any("Amdahl" in line for line in lines)
+    assert lines[-1].startswith("Largest loss: serial section in 'step': rank 0 spends 2.00 s")
+    assert lines[-1].endswith("would save 1.75 s (25%).")
+    write_study(here / "few", ranks=(1, 2))
+    assert "Amdahl" not in perfkit("show", "few").stdout
+
+
+def test_run_shows_the_output_and_may_oversubscribe(here):
+    done = perfkit("run", "--ranks", "64", "--dry-run", "--", "echo", "a b")
+    assert done.stdout.endswith(" echo 'a b'\n")
+    narrow = ["taskset", "-c", "0", sys.executable, "-m", "perfkit"]
+    done = execute(*narrow, "run", "--ranks", "3", "--", "echo", "hello")
+    assert done.stdout.split() == ["hello"] * 3
+    assert "shared a core" in done.stderr
+
+
+def test_a_failed_run_exits_1(here):
+    done = perfkit(
+        "sweep",
+        "--ranks",
+        "1",
+        "--repeat",
+        "1",
+        "--out",
+        "runs/study",
+        "--",
+        "sh",
+        "-c",
+        "echo oh; exit 5",
+        status=1,
+    )
+    assert "exit status 5" in done.stderr and "| oh" in done.stderr
+    assert "exit status 5" in perfkit("show", "runs/study", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        (["swep"], "Did you mean 'sweep'"),
+        (["sweep", "poisson", "--rank", "2"], "--ranks"),
+        (["sweep", "--ranks", "1", "python", "solver.py"], "goes after `--`"),
+        (["sweep", "missing.toml"], "does not exist"),
+        (["show", "nowhere"], "does not exist"),
+    ],
+)
+def test_bad_input_exits_2_with_a_short_message(here, arguments, expected):
+    done = perfkit(*arguments, status=2)
+    assert expected in done.stderr
+    assert len(done.stderr.splitlines()) <= 4 and not done.stdout
+
+
+def test_help_loads_nothing_heavy():
+    imports = execute(sys.executable, "-X", "importtime", "-m", "perfkit", "--help").stderr
+    assert not {"numpy", "pandas", "pyarrow"} & {
+        line.split("|")[-1].strip() for line in imports.splitlines()
+    }
+
+
+def test_doctor_runs_two_ranks_and_names_a_gap(here):
+    (here / "slurm.conf").write_text("")  # so that no real cluster is asked
+    quiet = {"SLURM_CONF": str(here / "slurm.conf")}
+    lines = perfkit("doctor", env=quiet).stdout.splitlines()
+    assert sum("ran on two ranks" in line for line in lines if line.startswith("ok")) == 2
+    broken = perfkit(
+        "doctor", env={**quiet, "CC": "nothing", "XDG_CACHE_HOME": str(here)}, status=1
+    )
+    assert "FAILED  compiler" in broken.stdout and "name a C compiler in CC" in broken.stdout
