@@ -65,6 +65,14 @@ class Study:
         ranks = self.source.table("ranks", columns=["run", "seconds", "communication"])
         return pop_metrics(self.runs, ranks, scaling(self.runs, baseline))
 
+    def what_if(self, *machines: str, ranks_per_node: int | None = None) -> pd.DataFrame:
+        """Each traced point replayed on each machine: a name, a file, or by default `ideal`."""
+        from perfkit.analysis.replay.what_if import what_if
+
+        table = what_if(self.source, machines or ["ideal"], ranks_per_node)
+        metrics = self.efficiencies()[[*POINT, "serialisation", "transfer"]]
+        return table.merge(metrics, on=POINT, how="left")
+
     def diagnose(self, *, baseline: int | None = None) -> list[Diagnosis]:
         """For each series, at its largest point: the losses, and a verdict in plain sentences."""
         points = scaling(self.runs, baseline)

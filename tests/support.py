@@ -59,7 +59,7 @@ def compiled(name, folder, mpi=sys.prefix):
     compilers = {"MPICH_CC": "cc", "MPICH_FC": "gfortran"}
     execute(
         wrapper,
-        "-O1",
+        *("-O1", "-pthread"),
         PROGRAMS / name,
         "-o",
         program,

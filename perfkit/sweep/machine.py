@@ -5,12 +5,21 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from perfkit.record.rank import first_sibling
+
 
 def usable_cores(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
     """Processors in the affinity mask, within any CPU quota of the control group."""
     if not hasattr(os, "sched_getaffinity"):
         return os.cpu_count() or 1
     return max(1, int(min([len(os.sched_getaffinity(0)), *_quotas(cgroups)])))
+
+
+def whole_cores() -> int:
+    """The cores in the affinity mask, where a core's hardware threads count as one."""
+    if not hasattr(os, "sched_getaffinity"):
+        return usable_cores()
+    return len({first_sibling(cpu) for cpu in os.sched_getaffinity(0)})
 
 
 def available_memory(cgroups: Path = Path("/sys/fs/cgroup")) -> int:

@@ -2,6 +2,7 @@
 
 import math
 import tomllib
+from collections.abc import Iterator
 from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -86,11 +87,17 @@ class Machine:
         return there / here / self.core_speed
 
     def as_toml(self) -> str:
-        lines = [f"{k} = {v}" for k, v in vars(self).items() if isinstance(v, int | float)]
+        lines = list(_numbers(self))
         for name, link in vars(self).items():
             if isinstance(link, Link):
-                lines += ["", f"[{name}]", *(f"{k} = {v}" for k, v in vars(link).items())]
+                lines += ["", f"[{name}]", *_numbers(link)]
         return "\n".join(lines) + "\n"
+
+
+def _numbers(table: Machine | Link) -> Iterator[str]:
+    for key, value in vars(table).items():
+        if isinstance(value, int | float):
+            yield f"{key} = {value:{'d' if isinstance(value, int) else '.4g'}}"
 
 
 _INSTANT = Link(0, math.inf)

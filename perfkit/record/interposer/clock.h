@@ -13,7 +13,7 @@ static struct {
   int64_t work, blocked; /* what the clock shows, and how much of that was not CPU time */
   int64_t wall, cpu;     /* at its last reading */
   int64_t settled;       /* wall time that was not CPU time, and has been put down to a cause */
-  int64_t sleeps, untraced_cpu, thread_cpu;
+  int64_t sleeps, untraced_cpu, thread_cpu, child_cpu;
   struct thread { int id, file; int64_t cpu, queued; } thread[THREADS];
 } folded;
 
@@ -45,7 +45,7 @@ static int64_t newly_queued(int id) {
 }
 
 /* The same for all threads. Those that have ended, and child processes, leave only their CPU time:
-   take it that they waited behind every other rank on the core. */
+   allow generously for their waiting behind the core's other ranks. */
 static int64_t all_newly_queued(void) {
   int64_t queued = 0;
   DIR *threads = opendir("/proc/self/task");
@@ -57,10 +57,10 @@ static int64_t all_newly_queued(void) {
   struct rusage children;
   getrusage(RUSAGE_CHILDREN, &children);
   timeradd(&children.ru_utime, &children.ru_stime, &children.ru_utime);
-  int64_t untraced = read_clock(CLOCK_PROCESS_CPUTIME_ID) - folded.thread_cpu
-                   + children.ru_utime.tv_sec * 1000000000LL + children.ru_utime.tv_usec * 1000;
+  folded.child_cpu = children.ru_utime.tv_sec * 1000000000LL + children.ru_utime.tv_usec * 1000;
+  int64_t untraced = read_clock(CLOCK_PROCESS_CPUTIME_ID) - folded.thread_cpu + folded.child_cpu;
   if (untraced - folded.untraced_cpu < 1000000) return queued; /* no more than this took itself */
-  queued += (untraced - folded.untraced_cpu) * (ranks_per_core - 1);
+  queued += (untraced - folded.untraced_cpu) * 4 * ranks_per_core;
   folded.untraced_cpu = untraced;
   return queued;
 }
@@ -74,7 +74,7 @@ static int64_t settle_absence(void) {
   getrusage(RUSAGE_SELF, &usage);
   bool slept = usage.ru_nvcsw != folded.sleeps;
   folded.sleeps = usage.ru_nvcsw;
-  int64_t queued = slept ? all_newly_queued() : newly_queued(id), more;
+  int64_t child_cpu = folded.child_cpu, queued = slept ? all_newly_queued() : newly_queued(id), more;
   do { /* until no wait falls between the readings */
     folded.cpu = read_clock(CLOCK_PROCESS_CPUTIME_ID), folded.wall = read_clock(CLOCK_MONOTONIC);
     queued += more = newly_queued(id);
@@ -83,7 +83,7 @@ static int64_t settle_absence(void) {
   folded.settled = folded.wall - folded.cpu;
   folded.cpu = read_clock(CLOCK_PROCESS_CPUTIME_ID), folded.wall = read_clock(CLOCK_MONOTONIC);
   errno = error;
-  return slept && blocked > 0 ? blocked : 0;
+  return (slept && blocked > 0 ? blocked : 0) + folded.child_cpu - child_cpu;
 }
 
 /* Read the clock, and then stop it (1) or let it go on (-1). No two readings are equal. */

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,6 +16,7 @@ from perfkit.sweep.plan.points import Point
 AROUND_A_RANK = 6 << 20  # its supervisor, and the kernel's tables
 LEAST_RANK = 4 << 20
 USABLE = 0.9  # of the memory that is available
+WATCH_SECONDS = 0.05
 REMEDY = "Emulate fewer ranks or a smaller problem, and extend the curve with `perfkit fit`."
 
 
@@ -44,30 +44,31 @@ def watching_memory(launch: Launch, raw: Path) -> Iterator[None]:
     if not launch.emulation:
         yield
         return
-    ranks = launch.record["ranks"]
-    free, over, exceeded = available_memory(), threading.Event(), threading.Event()
+    free = available_memory()
 
-    def watch() -> None:
-        while not over.wait(0.05):
-            if available_memory() < (1 - USABLE) * free:
-                exceeded.set()
-                for facts in (rank.facts for rank in read_ranks(raw)):
-                    if facts["host"] == os.uname().nodename and "exit_code" not in facts:
-                        with suppress(ProcessLookupError):
-                            os.killpg(facts["pid"], signal.SIGKILL)
+    def check(*_: object) -> None:
+        if available_memory() >= (1 - USABLE) * free:
+            signal.setitimer(signal.ITIMER_REAL, WATCH_SECONDS)
+            return
+        for facts in (rank.facts for rank in read_ranks(raw)):  # the launcher would take a second
+            if facts["host"] == os.uname().nodename and "exit_code" not in facts:
+                with suppress(ProcessLookupError):
+                    os.killpg(facts["pid"], signal.SIGKILL)
+        raise MemoryError
 
-    watcher = threading.Thread(target=watch)
-    watcher.start()
+    earlier = signal.signal(signal.SIGALRM, check)
     try:
+        check()
         yield
-    finally:
-        over.set()
-        watcher.join()
-    if exceeded.is_set():
+    except MemoryError:
         raise PerfkitError(
-            f"Emulating {ranks:,} ranks needs more than the {_gib(USABLE * free)} of memory that "
-            f"is free, so they were stopped. {REMEDY}"
-        )
+            f"Emulating {launch.record['ranks']:,} ranks needs more than the {_gib(USABLE * free)} "
+            f"of memory that is free, so they were stopped. {REMEDY}"
+        ) from None
+    finally:
+        signal.signal(signal.SIGALRM, signal.SIG_IGN)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, earlier)
 
 
 def _gib(size: float) -> str:

@@ -1,4 +1,4 @@
-"""Rewrites the raw records of ranks that shared cores as the described machine would have left them.
+"""Rewrites the records of ranks that shared cores, as the described machine would leave them.
 
 Their clocks showed only work, and stood still inside MPI. A replay finds the length of each call,
 and every later time of the rank moves by that much. The run is then collected like any other.

@@ -1,6 +1,5 @@
 """Which points are emulated, and how."""
 
-import os
 from dataclasses import asdict, dataclass
 from math import ceil
 from pathlib import Path
@@ -8,8 +7,7 @@ from typing import Any
 
 from perfkit.analysis.replay.machine import DEFAULT, Machine, find_machine
 from perfkit.errors import PerfkitError
-from perfkit.record.rank import first_sibling
-from perfkit.sweep.machine import allocated_cores, allocated_nodes, usable_cores
+from perfkit.sweep.machine import allocated_cores, allocated_nodes, usable_cores, whole_cores
 from perfkit.sweep.plan.options import Plan
 
 EVENTS = 16_000_000  # by default, the most that all ranks keep together
@@ -28,7 +26,7 @@ class Emulation:
 
     def launch_settings(self, plan: Plan) -> tuple[dict[str, str], dict[str, Any]]:
         """What the ranks' environment gains, and what collecting them needs to know."""
-        cores = min(self.ranks, len({first_sibling(cpu) for cpu in os.sched_getaffinity(0)}))
+        cores = min(self.ranks, whole_cores())
         scale = self.machine.work_scale(self.per_node, cores)
         environment = {
             "PERFKIT_EMULATE": f"{round(scale * 1e6)} {ceil(self.ranks / cores)}",

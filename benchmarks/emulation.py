@@ -1,0 +1,127 @@
+"""How near emulation comes to the truth, and how fast the replay is.
+
+    python benchmarks/emulation.py real [--ranks 2] [--cores 1] [--repeat 5] [--only poisson ...]
+    python benchmarks/emulation.py planted [--ranks 8 16 32 64]
+    python benchmarks/emulation.py speed
+
+`real` runs each program in turn on as many cores as ranks, and folded onto `--cores`. With 16
+cores at hand, try `real --ranks 8 16 --cores 2`.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import pandas as pd
+
+from perfkit.analysis.matching import match
+from perfkit.analysis.replay.machine import find_machine
+from perfkit.analysis.replay.replay import Replay
+from perfkit.store.schema import Operation
+from perfkit.sweep.plan.options import make_plan
+from perfkit.sweep.sweep import Sweep
+
+HERE = Path(__file__).resolve().parent
+OWN = [sys.executable, str(HERE / "emulation_programs.py")]
+REAL = {
+    "poisson": {"workload": "poisson", "weak": True, "set": {"grid": 300, "steps": 10}},
+    "cosmoflow": {"workload": "cosmoflow", "weak": True, "set": {"size": 32, "batch": 4}},
+    "stencil": {"command": [*OWN, "stencil"]},
+    "imbalanced": {"command": [*OWN, "imbalanced"]},
+}
+UNIT = 0.01  # seconds
+PLANTED = {
+    "amdahl": lambda ranks: (4 + 64 / ranks) * UNIT,
+    "pipeline": lambda ranks: (ranks + 3) / 2 * UNIT,
+    "halves": lambda ranks: 8 * UNIT,
+    "polling": lambda ranks: ranks * UNIT,
+    "sleeping": lambda ranks: 20 * UNIT,
+    "threads": lambda ranks: 3 * UNIT,
+    "shift": lambda ranks: UNIT + 4 * 2**20 / 0.116e9 + 2 * 25e-6,
+}
+
+
+def seconds(**options: object) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        [run] = Sweep([make_plan({"out": folder, "repeat": 1, **options})]).run()
+    return run.seconds or sys.exit(run.cause)
+
+
+def real(given: argparse.Namespace) -> None:
+    cores = sorted(os.sched_getaffinity(0))
+    print("program     ranks  measured (range)        emulated (range)        error")
+    for name in given.only or REAL:
+        for ranks in given.ranks or [2]:
+            times: tuple[list[float], list[float]] = [], []
+            for _ in range(given.repeat):
+                for found, allowed in zip(times, (cores, cores[-given.cores :]), strict=True):
+                    os.sched_setaffinity(0, allowed)
+                    found.append(seconds(ranks=ranks, emulate=allowed != cores, **REAL[name]))
+            os.sched_setaffinity(0, cores)
+            spans = (f"{median(t):.3f} ({min(t):.3f} to {max(t):.3f})" for t in times)
+            error = median(times[1]) / median(times[0]) - 1
+            print(f"{name:11} {ranks:5}", *spans, f"{error:+.1%}", sep="  ", flush=True)
+
+
+def planted(given: argparse.Namespace) -> None:
+    counts = given.ranks or [8, 16, 32, 64]
+    print("error on ", *(f"{ranks:6}" for ranks in counts))
+    with tempfile.TemporaryDirectory() as folder:
+        source, program = HERE.parent / "tests/programs/folded.c", f"{folder}/folded"
+        subprocess.run(["mpicc", "-O1", source, "-o", program], check=True)
+        for name in given.only or PLANTED:
+            machine = {"machine": "gigabit", "ranks_per_node": 4} if name == "shift" else {}
+            options = {"command": [program, name, str(UNIT)], "emulate": True, **machine}
+            errors = (seconds(ranks=n, **options) / PLANTED[name](n) - 1 for n in counts)
+            print(f"{name:9}", *(f"{error:+6.1%}" for error in errors), flush=True)
+
+
+def trace(step: list[tuple[str, Operation, int, int]], size: int, ranks: int = 64) -> pd.DataFrame:
+    """A million events: each rank repeats `step`, of (function, operation, shift, request)."""
+    one = pd.DataFrame(step, columns=["function", "operation", "shift", "request"])
+    length = len(one) * -(-(10**6) // (ranks * len(one)))
+    row = np.arange(ranks * length)
+    events = one.iloc[row % len(one)].reset_index(drop=True)
+    return events.assign(
+        **{"rank": row // length, "start": row * 1.0, "end": row + 0.5, "bytes": size},
+        **{"comm": 0, "tag": 0, "blocked": 0.0, "category": "communication"},
+        peer=np.where(events["shift"], (row // length + events["shift"]) % ranks, -1),
+        work=np.random.default_rng(0).exponential(1e-5, len(row)),
+    )
+
+
+def speed(given: argparse.Namespace) -> None:
+    exchange = [
+        ("MPI_Irecv", Operation.RECEIVE, -9, 1),
+        ("MPI_Isend", Operation.SEND, 9, 2),
+        ("MPI_Wait", Operation.DONE, -9, 1),
+        ("MPI_Wait", Operation.DONE, 0, 2),
+    ]
+    ring = [("MPI_Isend", Operation.SEND, 9, 1), ("MPI_Recv", Operation.RECEIVE, -9, 0)]
+    for name, step, size in [
+        ("short non-blocking messages", exchange, 800),
+        ("long non-blocking messages", exchange, 10**6),
+        ("long blocking receives", ring, 10**6),
+        ("allreduce", [("MPI_Allreduce", Operation.JOIN, 0, 0)], 8),
+    ]:
+        events, start = trace(step, size), time.perf_counter()
+        Replay(match(events)).seconds(find_machine("gigabit"))
+        print(f"{name:28} {len(events):,} events  {time.perf_counter() - start:.2f} s", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="+", choices=["real", "planted", "speed"])
+    parser.add_argument("--ranks", type=int, nargs="+")
+    parser.add_argument("--cores", type=int, default=1)
+    parser.add_argument("--repeat", type=int, default=5)
+    parser.add_argument("--only", nargs="+", choices=[*REAL, *PLANTED])
+    arguments = parser.parse_args()
+    for part in arguments.parts:
+        globals()[part](arguments)
