@@ -63,8 +63,11 @@ def interval_score(predictions, held):
     return np.mean(high - low + 20 * (np.maximum(low - measured, measured - high)).clip(min=0))
 
 
-def leaving_sources_out(points, held):
-    """Each source as predicted with the constants that serve the other sources best."""
+def leaving_sources_out(points, held, weights):
+    """Each source as predicted with the constants that serve the other sources best.
+
+    `weights` are those of the held-out points in that choice.
+    """
     grid = [
         TUNING._replace(bend=bend, growth=growth, caution=caution)
         for bend, growth, caution in product(BENDS, GROWTHS, CAUTIONS)
@@ -73,7 +76,7 @@ def leaving_sources_out(points, held):
     predictions = np.empty((len(held), 3))
     for source in held["source"].unique():
         own = (held["source"] == source).to_numpy()
-        best = grid[capped[:, ~own].mean(axis=1).argmin()]
+        best = grid[(capped @ (weights * ~own)).argmin()]
         tried = [predict(points, held, best._replace(width=width)) for width in WIDTHS]
         predictions[own] = min(tried, key=lambda p: abs(inside(p, held)[~own].mean() - 0.9))[own]
     return predictions
@@ -83,9 +86,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     points, held = cases(parser.parse_args().data)
+    sizes = held.groupby("source")["ranks"].transform("size").to_numpy()
     ours = {
         "perfkit": predict(points, held, TUNING),
-        "perfkit, source left out": leaving_sources_out(points, held),
+        "left out, sources alike": leaving_sources_out(points, held, 1 / sizes),
+        "left out, points alike": leaving_sources_out(points, held, 1),
     }
     methods = {name: predictions[:, 0] for name, predictions in ours.items()}
     methods |= {"Extra-P's best": held["predicted"], "Two-point power law": held["two_point"]}

@@ -52,11 +52,13 @@ class Adviser:
 
     model: Model
     unit: str
+    regions: Mapping[str, Model]
+    """Of each region's own time."""
     startup: float
     """The seconds by which a job outlasts its timed part, at the largest point."""
     cores_per_rank: float
-    regions: Mapping[str, Model]
-    """Of each region's own time."""
+    nodes: float
+    """At the largest point; NaN if unknown."""
 
     def advise(self, asked: Questions) -> Iterator[Advice]:
         horizon = max([int(HORIZON * self.model.ranks[-1]), *asked.ranks])
@@ -68,6 +70,12 @@ class Adviser:
             for ranks in asked.ranks or [efficient.figures["ranks"]]:
                 yield self.campaign(asked.runs, ranks)
         yield from self.dominant(max(asked.ranks, default=int(16 * self.model.ranks[-1])))
+        if self.nodes == 1:
+            sentence = (
+                "Every point ran on one node, so predictions know nothing of the network. "
+                "A run on two nodes would help most."
+            )
+            yield Advice("one_node", sentence, {})
 
     def efficient(self, least: float, horizon: int) -> Advice:
         def keeps(ranks: int) -> bool:

@@ -88,9 +88,9 @@ class Fit:
         if series not in self.models:
             raise unknown("series", series, self.models)
         asked = Questions(**questions)
-        startup, cores = self._costs[self._nearest.get(series, series)]
+        costs = self._costs[self._nearest.get(series, series)]
         regions = {} if self._nearest else self._own_times.get(series, {})
-        adviser = Adviser(self.models[series], self._source.unit, startup, cores, regions)
+        adviser = Adviser(self.models[series], self._source.unit, regions, *costs)
         advice = list(adviser.advise(asked))
         if asked.machine:
             advice.append(instance_size(adviser, asked.machine, asked.smallest, asked.deadline))
@@ -109,13 +109,14 @@ class Fit:
 
     @cached_property
     def _costs(self) -> dict[Any, Any]:
-        """The untimed seconds and the cores per rank, at each series' largest point."""
+        """The untimed seconds, cores per rank and nodes, at each series' largest point."""
         runs = self._runs
         runs = runs[runs["ranks"] == runs.groupby("series")["ranks"].transform("max")]
         untimed = (runs["wall_seconds"] - runs["seconds"]).where(runs["origin"] == "measured")
         costs = runs[["series"]].assign(
             startup=untimed.fillna(runs["startup"]).fillna(0).clip(lower=0),
             cores=(runs["cores"] / runs["ranks"]).fillna(runs["threads"]),
+            nodes=runs["nodes"].astype(float).where(runs["origin"] == "measured"),
         )
         return {name: rest for name, *rest in costs.groupby("series").median().itertuples()}
 

@@ -3,19 +3,15 @@
 import click
 
 
-class Share(click.ParamType):
-    """A fraction, written as 0.7 or 70%."""
-
-    name = "share"
-
-    def convert(
-        self, value: str, param: click.Parameter | None, ctx: click.Context | None
-    ) -> float:
-        text = str(value).strip()
-        try:
-            share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-        except ValueError:
-            share = -1
-        if not 0 <= share <= (10 if text.endswith("%") else 0.9999):
-            self.fail(f"{value!r} is not a share. Write a percentage, as in 70%.", param, ctx)
-        return share
+def share(_: click.Context, __: click.Parameter, given: str | None) -> float | None:
+    """A fraction, written as 70% or 0.7. A bare 1 or 5 could mean either, and is refused."""
+    if given is None:
+        return None
+    percent = given.endswith("%")
+    try:
+        value = float(given.removesuffix("%"))
+    except ValueError:
+        value = -1
+    if not 0 <= value < (1e6 if percent else 1):
+        raise click.BadParameter(f"{given!r} is not a share. Write a percentage, as in 70%.")
+    return value / 100 if percent else value

@@ -6,7 +6,7 @@ import click
 from perfkit.analysis.units import MISSING, counting, number, percent
 from perfkit.cli._output import print_json, print_paragraph, print_table
 from perfkit.cli._source import reading_options
-from perfkit.cli._values import Share
+from perfkit.cli._values import share
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,7 +20,12 @@ SHOWN_REGIONS = 20
 @click.argument("before", type=click.Path(path_type=Path))
 @click.argument("after", type=click.Path(path_type=Path))
 @click.option(
-    "--threshold", type=Share(), default="5%", show_default=True, help="The change that matters."
+    "--threshold",
+    callback=share,
+    metavar="N%",
+    default="5%",
+    show_default=True,
+    help="The change that matters.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @reading_options

@@ -5,17 +5,18 @@ from typing import Any
 import click
 
 from perfkit.cli._source import reading_options
-from perfkit.cli._values import Share
+from perfkit.cli._values import share
 from perfkit.errors import PerfkitError
 
-COUNT = click.IntRange(1, 2**31 - 1)
+COUNT: Any = click.IntRange(1, 2**31 - 1)
+NUMBER: Any = click.FLOAT
 ADVISED_SERIES = 20
 """With more series than this, advice is given only when an option asks for it."""
 
 
 def _counts(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> list[int]:
     words = " ".join(given).replace(",", " ").split()
-    return list(dict.fromkeys(COUNT.convert(word, option, context) for word in words))
+    return list(dict.fromkeys(COUNT(word, option, context) for word in words))
 
 
 def _size(context: click.Context, option: click.Parameter, given: str | None) -> Any:
@@ -24,7 +25,7 @@ def _size(context: click.Context, option: click.Parameter, given: str | None) ->
     name, equals, values = given.partition("=")
     if not equals:
         raise click.BadParameter(f"{given!r} has no value. Write NAME=VALUE, as in n=4000.")
-    return {name.strip(): [click.FLOAT.convert(v, option, context) for v in values.split(",")]}
+    return {name.strip(): [NUMBER(v, option, context) for v in values.split(",")]}
 
 
 def _duration(_: click.Context, __: click.Parameter, given: str | None) -> float | None:
@@ -54,7 +55,12 @@ def _duration(_: click.Context, __: click.Parameter, given: str | None) -> float
     callback=_size,
     help="Fit over ranks and this parameter together, and predict at these values of it.",
 )
-@click.option("--efficiency", type=Share(), help="The least efficiency to keep.  [default: 70%]")
+@click.option(
+    "--efficiency",
+    callback=share,
+    metavar="70%",
+    help="The least efficiency to keep.  [default: 70%]",
+)
 @click.option("--runs", type=COUNT, metavar="N", help="Cost a campaign of this many runs.")
 @click.option("--machine", type=COUNT, metavar="N", help="Size the instances for this machine.")
 @click.option("--smallest", type=COUNT, metavar="N", help="The smallest instance that fits.")

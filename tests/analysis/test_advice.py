@@ -38,6 +38,11 @@ def test_the_fastest_count_is_that_of_a_full_search(contention):
     assert advice(law)["fastest"].figures["ranks"] == min(range(1, 1000), key=law)
 
 
+def test_points_on_one_node_ask_for_a_run_on_two():
+    assert "two nodes" in advice(amdahl, fields={"nodes": 1})["one_node"].sentence
+    assert "one_node" not in advice(amdahl, fields={"nodes": lambda p: -(-p // 8)})
+
+
 def test_a_campaign_pays_for_threads_and_startup():
     fields = {"threads": 4, "wall_seconds": lambda p: amdahl(p) + 5}
     cost = advice(amdahl, fields=fields, runs=100, ranks=(64,))["campaign"].figures

@@ -52,7 +52,11 @@ class Model:
         if ranks >= self.ranks[-1] or (self.is_law and self.curve.at(ranks) > 0):
             return self.curve.at(ranks)
         logs = [[math.log(value) for value in values] for values in (self.ranks, self.seconds)]
-        return math.exp(max(-200, min(_on_line(math.log(ranks), *logs), 200)))
+        height = _on_line(math.log(ranks), *logs)
+        if ranks < self.ranks[0]:  # two close points can have any slope
+            most = 2 * math.log(self.ranks[0] / ranks)
+            height = max(logs[1][0] - most, min(height, logs[1][0] + most))
+        return math.exp(height)
 
     def efficiency(self, ranks: float) -> float:
         """Against the smallest measured count."""

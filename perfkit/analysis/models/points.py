@@ -56,7 +56,7 @@ def points_to_fit(runs: pd.DataFrame) -> pd.DataFrame:
             "emulated": emulated[first],
         }
     )
-    return points[changes[:2, starts].any(axis=0)]
+    return points.take(np.flatnonzero(changes[:2, starts].any(axis=0)))
 
 
 def batches(points: pd.DataFrame, fewest: int) -> Iterator[tuple[list[Any], Batch]]:

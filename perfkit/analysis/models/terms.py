@@ -22,7 +22,7 @@ class Shape(NamedTuple):
         return math.pow(x, self.power) * math.log2(x) ** self.logs
 
     def over(self, x: Floats) -> Floats:
-        return np.power(x, self.power) * np.log2(x) ** self.logs
+        return np.asarray(x**self.power * np.log2(x) ** self.logs)
 
     def written(self, name: str) -> str:
         """As it follows a coefficient, such as "·log2(p)/p"."""

@@ -15,7 +15,7 @@ def model_sentence(model: Model, unit: str) -> str:
         return f"{kind} scaling over ranks and size: {model.formula}, in seconds on p {unit}."
     if not model.is_law:
         return (
-            f"{kind} scaling follows no simple law ({points}; {_classic_law(model)}), "
+            f"{kind} scaling shows no law clearly enough ({points}; {_classic_law(model)}), "
             f"so predictions continue the latest trend: {model.formula}, in seconds on p {unit}."
         )
     serial = model.curve.serial_fraction

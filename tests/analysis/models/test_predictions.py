@@ -55,7 +55,7 @@ def test_a_trend_passes_through_the_points_and_says_where_its_formula_holds():
     fit = perfkit.fit(study_of(runs_of(ROUGH.get, ROUGH)))
     assert list(fit.predict(ROUGH)["seconds"]) == pytest.approx(list(ROUGH.values()))
     assert re.search(
-        "no simple law.*Amdahl's law, with a serial.*for p ≥ 32", fit.sentences["strong"]
+        "no law clearly.*Amdahl's law, with a serial.*for p ≥ 32", fit.sentences["strong"]
     )
 
 
