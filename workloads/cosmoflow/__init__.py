@@ -1,5 +1,7 @@
 """MLPerf HPC's CosmoFlow: estimate four cosmological parameters from a cube of dark matter."""
 
+import glob
+from collections.abc import Iterator
 from dataclasses import dataclass
 from math import inf
 from pathlib import Path
@@ -47,7 +49,7 @@ class CosmoFlow:
     dropout: float = 0.5
     """The fraction of the dense layers' outputs that each training step drops."""
     checkpoint: str | None = None
-    """The file to save to after each epoch. `perfkit run` keeps one with the run by default."""
+    """The file that `perfkit run` saves to after each epoch: by default, one kept with the run."""
     resume: str | None = None
     """A checkpoint to continue from."""
 
@@ -81,6 +83,10 @@ class CosmoFlow:
         given = getattr(self, name)
         return None if given is None else Path(given).expanduser().resolve()
 
+    def files(self, part: str) -> Iterator[str]:
+        """The samples of `data` for "train" or "validation", in no order."""
+        return glob.iglob(f"{glob.escape(str(self.path('data')))}/{part}/*.tfrecord")
+
     def layout(self, ranks: int, weak: bool) -> Layout:
         batch = self.batch * (ranks if weak else 1)
         return Layout(self.side, batch, ranks, (self.split_depth, self.split_height))
@@ -94,7 +100,7 @@ class CosmoFlow:
                 "Use more samples or a smaller batch."
             )
         for part in ("train", "validation"):
-            if data and not any((data / part).glob("*.tfrecord")):
+            if data and not any(self.files(part)):
                 raise PerfkitError(
                     f"{data / part} has no .tfrecord files. Set data to the folder that holds "
                     "train/ and validation/, or leave it out for synthetic data."

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from math import prod, sqrt
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -22,6 +23,18 @@ class Checkpoint:
     weights: list[NDArray[np.float32]]
     """In the order and layout of Keras's `get_weights`."""
     velocities: list[NDArray[np.float32]]
+
+    @classmethod
+    def initial(cls, seed: int, settings: dict[str, int]) -> "Checkpoint":
+        """Step zero, as Keras starts: Glorot's uniform weights, and zero biases."""
+        random, weights = np.random.default_rng(seed), []
+        for shape in weight_shapes(settings["size"]):
+            *taps, inputs, outputs = shape
+            limit = sqrt(6 / (prod(taps) * (inputs + outputs)))
+            uniform = 2 * random.random(shape, np.float32) - 1
+            weights += [uniform * np.float32(limit), np.zeros(outputs, np.float32)]
+        velocities = [np.zeros(array.shape, np.float32) for array in weights]
+        return cls(0, seed, settings, weights, velocities)
 
     def save(self, path: Path) -> None:
         """An earlier file stays whole until this one is."""

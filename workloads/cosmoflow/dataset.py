@@ -6,16 +6,18 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import count, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from mpi4py import MPI
 from numpy.typing import NDArray
 
 from perfkit import PerfkitError, region
 from perfkit.workloads.cosmoflow import CosmoFlow, synthetic, tfrecord
 from perfkit.workloads.cosmoflow.architecture import CHANNELS, TARGETS
 from perfkit.workloads.cosmoflow.layout import Layout
+
+if TYPE_CHECKING:
+    from mpi4py import MPI
 
 AHEAD = 2  # batches
 
@@ -31,14 +33,14 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Dataset:
-    train: Sequence[Path]
-    validation: Sequence[Path]
+    train: Sequence[str]
+    validation: Sequence[str]
     synthetic: bool
     layout: Layout
     rank: int
 
     @classmethod
-    def find(cls, settings: CosmoFlow, layout: Layout, world: MPI.Intracomm) -> "Dataset":
+    def find(cls, settings: CosmoFlow, layout: Layout, world: "MPI.Comm") -> "Dataset":
         folder, samples = settings.path("data"), settings.samples
         if folder is None:
             samples = samples or max(synthetic.default_samples(layout.size), layout.batch)
@@ -47,7 +49,7 @@ class Dataset:
             return cls(train, validation, True, layout, world.rank)
         names = None
         if world.rank == 0:  # one listing, to spare a parallel file system
-            names = [sorted((folder / part).glob("*.tfrecord")) for part in synthetic.PARTS]
+            names = [sorted(settings.files(part)) for part in synthetic.PARTS]
         train, validation = world.bcast(names)
         if len(train) < (samples or layout.batch):
             raise PerfkitError(
@@ -56,14 +58,14 @@ class Dataset:
             )
         if samples:
             train, validation = train[:samples], validation[: -(-samples // 8)]
-        labelled = world.rank == 0 and tfrecord.read(train[0], layout.size).synthetic
+        labelled = world.rank == 0 and tfrecord.read(Path(train[0]), layout.size).synthetic
         return cls(train, validation, world.bcast(labelled), layout, world.rank)
 
     @property
     def steps_per_epoch(self) -> int:
         return len(self.train) // self.layout.batch
 
-    def training_batches(self, seed: int, first_step: int) -> Iterator[list[Path]]:
+    def training_batches(self, seed: int, first_step: int) -> Iterator[list[str]]:
         """Each step's files for all ranks: shuffled for every epoch, and the same in any layout."""
         first_epoch, skipped = divmod(first_step, self.steps_per_epoch)
         for epoch in count(first_epoch):
@@ -73,11 +75,11 @@ class Dataset:
                 yield [self.train[index] for index in batch]
             skipped = 0
 
-    def validation_batches(self) -> list[Sequence[Path]]:
+    def validation_batches(self) -> list[Sequence[str]]:
         size = self.layout.batch
         return [self.validation[i : i + size] for i in range(0, len(self.validation), size)]
 
-    def read(self, files: Sequence[Path]) -> Batch:
+    def read(self, files: Sequence[str]) -> Batch:
         """This rank's share of a batch."""
         mine, block = self.layout.samples(self.rank), self.layout.block(self.rank)
         samples = mine.stop - mine.start
@@ -89,7 +91,7 @@ class Dataset:
             for part, axis in zip(source, block, strict=True)
         ]
         for i, path in enumerate(files[mine]):
-            sample = tfrecord.read(path, self.layout.size)
+            sample = tfrecord.read(Path(path), self.layout.size)
             if sample.synthetic and not self.synthetic:
                 raise PerfkitError(f"{path} is a synthetic sample among real ones. Remove it.")
             counts[i, *target], targets[i] = sample.counts[*source], sample.targets
@@ -99,7 +101,7 @@ class Dataset:
 class Prefetcher:
     """Reads batches on another thread. Waiting for one is the region "input"."""
 
-    def __init__(self, dataset: Dataset, batches: Iterable[Sequence[Path]]) -> None:
+    def __init__(self, dataset: Dataset, batches: Iterable[Sequence[str]]) -> None:
         thread, read = ThreadPoolExecutor(1, "prefetch"), region("read", "io")(dataset.read)
         self._later = (thread.submit(read, files) for files in batches)
         self._ahead = deque(islice(self._later, AHEAD))

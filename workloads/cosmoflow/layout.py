@@ -33,7 +33,7 @@ class Layout:
         if self.batch < self.replicas:
             raise PerfkitError(
                 f"batch={self.batch} leaves some of the {self.ranks} ranks without a sample. Raise "
-                f"it to {self.replicas}, sweep with --weak, or share samples with split_depth=ranks."
+                f"it to {self.replicas}, sweep with --weak, or set split_depth=ranks."
             )
 
     @property

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from math import prod, sqrt
 from typing import Any
 
 import jax
@@ -12,23 +11,12 @@ from mpi4py import MPI
 from numpy.typing import NDArray
 
 from perfkit import adjoint
-from perfkit.workloads.cosmoflow.architecture import SLOPE, convolutions, weight_shapes
+from perfkit.workloads.cosmoflow.architecture import SLOPE, convolutions
 from perfkit.workloads.cosmoflow.layers import plain_layer, tuned_layer
 from perfkit.workloads.cosmoflow.layout import Layout
 
 Weights = Sequence[jax.Array]
 Masks = Sequence[NDArray[np.float32]]
-
-
-def initial_weights(size: int, seed: int) -> list[NDArray[np.float32]]:
-    """Each layer's weights and bias as Keras starts them: Glorot's uniform, and zero."""
-    random, arrays = np.random.default_rng(seed), []
-    for shape in weight_shapes(size):
-        *taps, inputs, outputs = shape
-        limit = sqrt(6 / (prod(taps) * (inputs + outputs)))
-        weights = (2 * random.random(shape, np.float32) - 1) * limit
-        arrays += [weights, np.zeros(outputs, np.float32)]
-    return arrays
 
 
 def by_stage(arrays: Sequence[Any], size: int) -> list[list[Any]]:

@@ -8,12 +8,11 @@ from perfkit.workloads.cosmoflow.architecture import DENSE
 FIRST_RATE = 0.001
 WARMUP_EPOCHS = 4
 DECAY = {32: 0.25, 64: 0.125}  # after these epochs, the rate is this fraction of its peak
-SYNTHETIC_RATE = 0.02
 
 
 def peak_rate(batch: int, synthetic: bool) -> float:
     """The reference's rate suits half a million samples; a thousand need a higher one."""
-    return SYNTHETIC_RATE if synthetic else FIRST_RATE * batch / 64
+    return min(batch, 32) / 800 if synthetic else FIRST_RATE * batch / 64
 
 
 def learning_rate(epoch: int, peak: float) -> float:

@@ -3,20 +3,23 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-from mpi4py import MPI
 
 from perfkit import PerfkitError
 from perfkit.workloads.cosmoflow import tfrecord
 from perfkit.workloads.cosmoflow.architecture import CHANNELS, TARGETS
+
+if TYPE_CHECKING:
+    from mpi4py import MPI
 
 VERSION = 1  # names the cache: raise it when `sample` changes
 PARTS = ("train", "validation")
 
 
 def default_samples(size: int) -> int:
-    """About 200 MB of files at sizes from 32 to 128."""
+    """Fewer for larger samples, which keeps their files within about 200 MB up to 128³."""
     return min(1024, max(32, 2**25 // size**3))
 
 
@@ -45,18 +48,18 @@ def sample(size: int, part: str, index: int) -> tfrecord.Sample:
     return tfrecord.Sample(counts.astype(np.int16), targets, synthetic=True)
 
 
-def files(size: int, part: str, count: int) -> list[Path]:
+def files(size: int, part: str, count: int) -> list[str]:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     folder = cache / "perfkit" / f"cosmoflow-synthetic-{VERSION}" / str(size) / part
-    return [folder / f"{index:07}.tfrecord" for index in range(count)]
+    return [f"{folder}/{index:07}.tfrecord" for index in range(count)]
 
 
-def generate(size: int, wanted: Iterable[Path], world: MPI.Intracomm) -> None:
+def generate(size: int, wanted: Iterable[str], world: "MPI.Comm", node: "MPI.Comm") -> None:
     """Write those of `files` that are missing, as a team. All ranks pass the same ones."""
     paths = sorted(set(wanted))
     # The second round finds work only where nodes do not share the cache.
-    for team in (world, world.Split_type(MPI.COMM_TYPE_SHARED)):
-        for path in paths[team.rank :: team.size]:
+    for team in (world, node):
+        for path in map(Path, paths[team.rank :: team.size]):
             try:
                 if not path.exists():
                     path.parent.mkdir(parents=True, exist_ok=True)

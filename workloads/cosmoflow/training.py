@@ -4,7 +4,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from math import inf, isfinite
-from pathlib import Path
 from time import perf_counter
 
 import numpy as np
@@ -16,7 +15,6 @@ from perfkit.workloads.cosmoflow.checkpoint import Checkpoint
 from perfkit.workloads.cosmoflow.dataset import Dataset, Prefetcher
 from perfkit.workloads.cosmoflow.learner import Learner
 from perfkit.workloads.cosmoflow.machine import choose_device
-from perfkit.workloads.cosmoflow.network import initial_weights
 
 
 class Training:
@@ -28,22 +26,26 @@ class Training:
         world: MPI.Intracomm = MPI.COMM_WORLD,
     ) -> None:
         """Get ready for at most `steps` more steps."""
-        settings.check(world.size, job.weak)
         self.settings, self.job, self.world = settings, job, world
         self.leads = world.rank == 0
+        if self.leads:
+            settings.check(world.size, job.weak)
         logged = self.leads and not job.timed
         self.streams = [sys.stdout, (job.folder / "result_1.txt").open("w")] if logged else []
         self.log = mllog.Writer(*self.streams)
         self.log("cache_clear", False)  # clearing the system's caches is left to the job script
         self.log("init_start")
-        nodes, accelerators = choose_device(world)
-        self.log("number_of_nodes", nodes)
-        self.log("accelerators_per_node", accelerators)
+        node = world.Split_type(MPI.COMM_TYPE_SHARED)
+        self.log("number_of_nodes", world.allreduce(int(node.rank == 0)))
+        self.log("accelerators_per_node", choose_device(node))
 
         self.layout = layout = settings.layout(world.size, job.weak)
         self.data = data = Dataset.find(settings, layout, world)
         self.fixed = {"size": layout.size, "batch": layout.batch, "samples": len(data.train)}
-        start = self._starting_point()
+        if resume := settings.path("resume"):
+            start = Checkpoint.load(resume, self.fixed)
+        else:
+            start = Checkpoint.initial(job.seed, self.fixed)
         self.step, self.seed = start.step, start.seed
         last_step = inf if job.timed else settings.epochs * data.steps_per_epoch
         self.steps = int(min(steps or inf, last_step - self.step))
@@ -55,9 +57,8 @@ class Training:
         # A sweep evaluates one batch, so that evaluation scales as the steps do.
         self.validation = data.validation_batches()[: 1 if job.timed else None]
         if settings.data is None:
-            batches = islice(self._batches(), 2 * data.steps_per_epoch)
-            wanted = data.train if self.steps >= data.steps_per_epoch else chain(*batches)
-            synthetic.generate(layout.size, chain(wanted, *self.validation), world)
+            wanted = data.train if self.steps >= data.steps_per_epoch else chain(*self._batches())
+            synthetic.generate(layout.size, chain(wanted, *self.validation), world, node)
 
         self.learner = Learner(layout, settings.precision, world)
         self.learner.load(start.weights, start.velocities)
@@ -72,8 +73,7 @@ class Training:
             batches.wait()
             self.world.Barrier()
         self._train(batches, self.steps)
-        self._report(*self._evaluate())
-        self._save(self.settings.path("checkpoint"))
+        self._report(self._evaluate()[0])
 
     def train(self) -> None:
         """Train until the target or a limit, evaluating and saving after each epoch."""
@@ -94,12 +94,13 @@ class Training:
             self.log("eval_stop", epoch_num=epoch)
             self.log("eval_error", error, epoch_num=epoch)
             self.log("epoch_stop", epoch_num=epoch)
-            self._save(self.settings.path("checkpoint") or self.job.folder / "checkpoint.npz")
+            self._save()
         converged = error <= self.settings.target
         self.log("run_stop", status="success" if converged else "aborted")
-        self._report(error, guess)
+        self._report(error)
         if self.leads:
             self.streams[-1].close()
+            self.job.value("MAE of predicting the mean", guess)
             self.job.value("target reached", "yes" if converged else "no")
             self.job.value("epochs", self.step / per_epoch)
             name = "validation MAE" + " on synthetic data" * self.data.synthetic
@@ -109,14 +110,7 @@ class Training:
             ]:
                 self.job.curve(name, errors, values, x_label="epoch", line=line)
 
-    def _starting_point(self) -> Checkpoint:
-        if resume := self.settings.path("resume"):
-            return Checkpoint.load(resume, self.fixed)
-        weights = initial_weights(self.layout.size, self.job.seed)
-        velocities = [np.zeros(array.shape, np.float32) for array in weights]
-        return Checkpoint(0, self.job.seed, self.fixed, weights, velocities)
-
-    def _batches(self) -> Iterator[Sequence[Path]]:
+    def _batches(self) -> Iterator[Sequence[str]]:
         return islice(self.data.training_batches(self.seed, self.step), self.steps)
 
     def _masks(self, dropout: float) -> list[np.ndarray]:
@@ -152,26 +146,27 @@ class Training:
 
     @region("evaluation", "solve")
     def _evaluate(self) -> tuple[float, float]:
-        """The mean absolute error of the network, and of predicting the middle of the range."""
+        """The mean absolute error of the network, and of predicting the samples' mean."""
         batches, masks = Prefetcher(self.data, self.validation), self._masks(0)
-        sums = np.zeros(3)
+        pairs = []
         for _ in self.validation:
             batch = batches.take()
-            targets = batch.targets[: batch.filled]
-            errors = self.learner.estimate(batch.counts, masks)[: batch.filled] - targets
-            sums += abs(errors).sum(dtype=float), abs(targets).sum(dtype=float), targets.size
-        self.world.Allreduce(MPI.IN_PLACE, sums)
-        error, guess = map(float, sums[:2] / sums[2])
+            pair = batch.targets, self.learner.estimate(batch.counts, masks)
+            pairs.append(np.stack(pair, axis=1, dtype=float)[: batch.filled])
+        replicas = self.world.allgather(np.concatenate(pairs))[:: self.layout.members]
+        targets, estimates = np.concatenate(replicas).swapaxes(0, 1)
+        error, guess = (float(abs(targets - y).mean()) for y in (estimates, targets.mean(0)))
         if not isfinite(error):
             raise PerfkitError(f"Training diverged by step {self.step}. Lower learning_rate.")
         return error, guess
 
-    def _save(self, path: Path | None) -> None:
-        if path and self.leads:
+    def _save(self) -> None:
+        if self.leads:
+            path = self.settings.path("checkpoint") or self.job.folder / "checkpoint.npz"
             with region("checkpoint", "io"):
                 Checkpoint(self.step, self.seed, self.fixed, *self.learner.state()).save(path)
 
-    def _report(self, error: float, guess: float) -> None:
+    def _report(self, error: float) -> None:
         losses = np.array(self.losses) / self.layout.members
         self.world.Allreduce(MPI.IN_PLACE, losses)
         seconds = self.world.allreduce(self.seconds, MPI.MAX)
@@ -180,7 +175,6 @@ class Training:
         job = self.job
         job.value("data", "synthetic" if self.data.synthetic else str(self.settings.path("data")))
         job.value("validation MAE", error)
-        job.value("MAE of predicting the mean", guess)
         job.value("samples per second", len(losses) * self.layout.batch / seconds)
         if self.world.size > 1:
             job.value("allreduce overlapped", "yes" if self.learner.overlap else "no")

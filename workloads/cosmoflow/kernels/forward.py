@@ -76,23 +76,30 @@ def transform_weights(weights: Floats, first: int, filters: Floats, taps: Floats
 
 
 @inline
+def _mix(
+    x: Floats, at: int, rows: tuple[int, ...], signs: tuple[Vector, ...], lanes: int
+) -> Vector:
+    """The input transform along depth and height, from four rows of a tile."""
+    near = fma(signs[1], load(x, at + rows[1], lanes), load(x, at + rows[0], lanes))
+    far = fma(signs[1], load(x, at + rows[3], lanes), load(x, at + rows[2], lanes))
+    return fma(signs[0], far, near)
+
+
+@inline
 def _transform_tile(x: Floats, corner: int, inputs: Floats, to: int, lanes: int) -> None:
     _, _, height, width, channels = x.shape
     row, stride = width * channels, inputs.shape[1]
     for i in range(4):
         near, far = corner + _FIRST[i] * height * row, corner + _SECOND[i] * height * row
-        across = splat(_SIGN[i], lanes)
         for j in range(4):
-            up, down, along = _FIRST[j] * row, _SECOND[j] * row, splat(_SIGN[j], lanes)
+            up, down = _FIRST[j] * row, _SECOND[j] * row
+            rows = near + up, near + down, far + up, far + down
+            signs = splat(_SIGN[i], lanes), splat(_SIGN[j], lanes)
             for c in range(0, channels, lanes):
-
-                def mixed(at: int) -> Vector:
-                    a = fma(along, load(x, near + down + at, lanes), load(x, near + up + at, lanes))
-                    b = fma(along, load(x, far + down + at, lanes), load(x, far + up + at, lanes))
-                    return fma(across, b, a)
-
-                v0, v1 = mixed(c), mixed(c + channels)
-                v2, v3 = mixed(c + 2 * channels), mixed(c + 3 * channels)
+                v0 = _mix(x, c, rows, signs, lanes)
+                v1 = _mix(x, c + channels, rows, signs, lanes)
+                v2 = _mix(x, c + 2 * channels, rows, signs, lanes)
+                v3 = _mix(x, c + 3 * channels, rows, signs, lanes)
                 at = to + (16 * i + 4 * j) * stride + c
                 store(inputs, at, v0 - v2)
                 store(inputs, at + stride, v1 + v2)
