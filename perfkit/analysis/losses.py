@@ -6,11 +6,11 @@ from typing import Any
 
 import pandas as pd
 
+from perfkit.analysis.matching import POLLS
 from perfkit.analysis.units import number
 
 # What counts as many small messages: a rank's calls, their mean size and their mean time.
 MANY_CALLS, SMALL_BYTES, BRIEF_SECONDS = 1000, 1024, 100e-6
-POLLING = ("MPI_Test", "MPI_Iprobe", "MPI_Improbe")
 RECEIVING = (
     "MPI_Recv",
     "MPI_Mrecv",
@@ -18,7 +18,7 @@ RECEIVING = (
     "MPI_Mprobe",
     "MPI_Sendrecv",
     "MPI_Wait",
-    *POLLING,
+    *POLLS,
 )
 
 
@@ -102,7 +102,7 @@ def _communication(evidence: Evidence, uneven: float) -> Iterator[Loss]:
     traffic += ", and other calls the rest" if call.seconds < 0.8 * seconds else ""
     carrying = evidence.mpi[(evidence.mpi["region"] == call.region) & (evidence.mpi["bytes"] > 0)]
     small = carrying["bytes"].sum() <= SMALL_BYTES * carrying["calls"].sum()
-    polls = call.function.startswith(POLLING)
+    polls = call.function in POLLS
     if call.calls >= MANY_CALLS and small and each < BRIEF_SECONDS and not polls:
         yield Loss("many small messages", call.region, seconds, traffic)
         return

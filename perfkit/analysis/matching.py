@@ -7,6 +7,7 @@ import pandas as pd
 
 from perfkit.store.schema import Operation
 
+POLLS = ("MPI_Test", "MPI_Testall", "MPI_Testany", "MPI_Testsome", "MPI_Iprobe", "MPI_Improbe")
 _CHANNEL = ["comm", "source", "destination", "tag"]
 
 
@@ -79,7 +80,15 @@ def waits(matched: pd.DataFrame) -> pd.DataFrame:
     row = np.concatenate([paired["finish"], joins["finish"], rooted["finish"]])
     awaited = [paired["partner"], joins["meeting"].map(last), rooted["meeting"].map(roots)]
     late = np.concatenate(awaited).astype(int)
-    held = (row >= 0) & (start[row] < start[late]) & (start[late] <= end[row])
-    row, late = row[held], late[held]
-    found = matched.iloc[row].assign(late_rank=rank[late], seconds=start[late] - start[row])
-    return found.sort_values("seconds").drop_duplicates(["rank", "start"], keep="last")
+    held = (row >= 0) & (start[late] <= end[row]) & (rank[late] != rank[row])
+    call = np.cumsum((np.diff(start, prepend=np.nan) != 0) | (np.diff(rank, prepend=-1) != 0))
+    causes = pd.Series(late[held], call[row[held]]).iloc[np.argsort(start[late[held]])]
+    causes = causes[~causes.index.duplicated(keep="last")]
+
+    # Polls that found nothing were waiting for the same thing as the call that follows them.
+    polls = matched["function"].isin(POLLS) & (matched["operation"] == Operation.NOTHING)
+    served = pd.Series(call).mask(polls).groupby(rank).bfill()
+    cause = served.map(causes)[np.diff(call, prepend=0) > 0].dropna().astype(int)
+    row, late = cause.index.to_numpy(), cause.to_numpy()
+    seconds = np.minimum(start[late], end[row]) - start[row]
+    return matched.iloc[row].assign(late_rank=rank[late], seconds=seconds)[seconds > 0]

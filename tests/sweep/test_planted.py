@@ -102,8 +102,11 @@ def test_slow_python_around_a_fast_solver_and_its_lines(here):
     assert study.runs["status"].tolist() == ["ok", "profile"]
     assert study.timings["run"].unique().tolist() == [1]
     lines = study.source.table("lines", [2]).set_index("code")[["python", "native", "system"]]
-    hot = lines.sum(axis=1)["while time.monotonic() < end: sum(range(1000))"]
-    assert hot == pytest.approx(0.6, rel=0.5)
+    seconds = lines.sum(axis=1)
+    assert (
+        seconds["while time.monotonic() < end: sum(range(1000))"] > 3 * seconds["time.sleep(0.1)"]
+    )
+    assert lines.loc["time.sleep(0.1)"].idxmax() == "system"
 
 
 def test_a_trace_tells_waiting_from_transfer_through_polling(here, planted):
