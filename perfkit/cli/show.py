@@ -43,11 +43,8 @@ def command(
         if form != "csv":
             shown = ["series", "ranks", "origin", "seconds", "low", "high", "speedup", "efficiency"]
             points = points[[*shown, "core_hours"]].dropna(axis=1, how="all")
-        points = (
-            points.rename(columns={"ranks": study.source.unit})
-            if study.source.unit not in points
-            else points
-        )
+        if (unit := study.source.unit) != "ranks":
+            points = points.drop(columns=unit, errors="ignore").rename(columns={"ranks": unit})
         click.echo(getattr(export, f"to_{form}")(points), nl=False)
     else:
         from perfkit.cli._summary import print_summary
