@@ -19,7 +19,7 @@ def outliers(runs: pd.DataFrame) -> pd.DataFrame:
     spread = 1.4826 * distance.groupby(points).transform("median")
     enough = distance.groupby(points).transform("size") >= 3
     far = enough & (distance > DEVIATIONS * spread) & (distance > np.log(LEAST_FACTOR))
-    return runs.assign(median=median)[far]
+    return runs.assign(median=median).loc[pd.Series(far, dtype=bool)]
 
 
 def doubts(runs: pd.DataFrame, unit: str) -> list[str]:

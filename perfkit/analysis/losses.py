@@ -91,6 +91,11 @@ def _communication(evidence: Evidence, uneven: float) -> Iterator[Loss]:
     """MPI time that uneven work does not explain."""
     point, call = evidence.point, _longest_call(evidence)
     if call is None or pd.isna(point.useful_mean):
+        if point.communication > 0 and not uneven:  # as from another tool's profile
+            regions = evidence.regions[evidence.regions["category"] == "communication"]
+            longest = next(iter(regions.nlargest(1, "self_mean")["region"]), "")
+            detail = f"each rank spends {number(point.communication)} s in MPI, waiting included"
+            yield Loss("communication", longest, point.communication, detail)
         return
     seconds = min(point.elapsed - point.useful_mean - uneven, point.communication)
     if seconds <= 0:

@@ -1,4 +1,4 @@
-"""The one message matcher: pairs a trace's sends with its receives, and finds who waited for whom."""
+"""The one message matcher: pairs sends with receives, and finds who waited for whom."""
 
 from typing import Any
 
@@ -91,4 +91,5 @@ def waits(matched: pd.DataFrame) -> pd.DataFrame:
     cause = served.map(causes)[np.diff(call, prepend=0) > 0].dropna().astype(int)
     row, late = cause.index.to_numpy(), cause.to_numpy()
     seconds = np.minimum(start[late], end[row]) - start[row]
-    return matched.iloc[row].assign(late_rank=rank[late], seconds=seconds)[seconds > 0]
+    found: pd.DataFrame = matched.iloc[row].assign(late_rank=rank[late], seconds=seconds)
+    return found[found["seconds"] > 0]

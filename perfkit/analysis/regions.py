@@ -25,8 +25,8 @@ def region_runs(runs: pd.DataFrame, regions: pd.DataFrame, path: str) -> pd.Data
             raise unknown("region", path, candidates or working)
         path = candidates[0]
 
-    seconds = regions[regions["region"] == path].set_index("run")
-    seconds = seconds["total_max"].fillna(seconds["total_mean"])
+    own = regions[regions["region"] == path].set_index("run")
+    seconds = own["total_max"].fillna(own["total_mean"])
     inside = regions[(regions["region"] + "/").str.startswith(f"{path}/")]
     shares = inside.groupby(["run", "category"])["self_mean"].sum().unstack()
     runs = counted(runs)

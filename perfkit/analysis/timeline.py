@@ -21,7 +21,7 @@ def innermost(timeline: pd.DataFrame, most: int) -> pd.DataFrame:
 
 
 def innermost_at(spans: pd.DataFrame, moments: NDArray[np.float64]) -> NDArray[np.int64]:
-    """For one rank's spans, in order of start: the position of the deepest at each moment, or -1."""
+    """For one rank's spans, in order of start: the row of the deepest at each moment, or -1."""
     start, end, depth = (spans[column].to_numpy() for column in ("start", "end", "depth"))
     inside = np.full(len(moments), -1)
     for level in np.unique(depth):
@@ -32,7 +32,7 @@ def innermost_at(spans: pd.DataFrame, moments: NDArray[np.float64]) -> NDArray[n
 
 
 def seconds_in(spans: pd.DataFrame, categories: list[str], since: Any, until: Any) -> list[Any]:
-    """For one rank's spans, in order of start: each category's self time between pairs of moments."""
+    """For one rank's spans, by start: each category's self time between pairs of moments."""
     edges = np.unique(spans[["start", "end"]].to_numpy())
     inside = innermost_at(spans, (edges[:-1] + edges[1:]) / 2)
     spent = []

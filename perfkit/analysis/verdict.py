@@ -24,7 +24,7 @@ def verdict(point: Any, losses: Sequence[Loss], unit: str) -> list[str]:
         )
     if point.timer != "imported" and pd.isna(point.communication):
         lines.append("Communication was not measured, so any time in MPI counts as work.")
-    elif pd.notna(point.communication) and not notable:
+    elif pd.notna(point.useful_mean) and not notable:
         lines.append(f"No single loss is above {percent(NEGLIGIBLE)} of the run time.")
     return lines
 

@@ -140,7 +140,7 @@ def _print_regions(study: Study, point: "pd.Series[float]", unit: str) -> None:
 def _print_lines(lines: pd.DataFrame) -> None:
     if len(lines):
         click.echo(
-            f"\nHot lines under Scalene on {counting(lines['ranks'].iloc[0], 'ranks')}, in mean seconds"
+            f"\nScalene's hot lines on {counting(lines['ranks'].iloc[0], 'ranks')}, in seconds"
         )
         columns = {name: _cells(lines[name], number) for name in ("python", "native", "system")}
         if lines["peak_bytes"].notna().any():

@@ -27,7 +27,7 @@ class Link:
             self.library.perfkit_attach(self.callback)
 
     def follow(self, line: Line) -> None:
-        """Let the interposer read the calling thread's open region, which costs a region nothing."""
+        """Let the interposer read the calling thread's open region, at no cost to a region."""
         if self.attached:
             first_slot = id(line) + object.__basicsize__
             assert ctypes.c_void_p.from_address(first_slot).value == id(line.open)

@@ -1,7 +1,7 @@
 """Times regions in a process that a sweep started. Importing it starts the recording.
 
-The raw file is a series of marshalled dictionaries: nodes as they appear, and snapshots of their totals at
-the start, as MPI_Init returns, as MPI_Finalize begins and at exit.
+The raw file is a series of marshalled dictionaries: nodes as they appear, and snapshots of their
+totals at the start, as MPI_Init returns, as MPI_Finalize begins and at exit.
 
 Each `threading` thread has its own line. Any other thread, such as one on which XLA runs a
 callback, works for the main thread and shares its line.

@@ -81,7 +81,7 @@ def count(name: str, amount: float = 1) -> None:
 
 
 def ready() -> None:
-    """Say on every rank that set-up is over. `perfkit throughput` starts all instances from here."""
+    """Say on every rank that set-up is over. `perfkit throughput` starts instances from here."""
     gate = os.environ.get("PERFKIT_GATE_READY")
     if gate and os.path.exists(gate):
         with region("startup", "startup"), open(gate, "rb") as pipe:

@@ -141,7 +141,8 @@ def test_jax_work_stays_in_its_region_and_compilation_is_startup(here):
 
         x = jnp.ones((900, 900))
         work = jax.jit(lambda x: jnp.tanh(x @ x @ x))
-        calling = jax.jit(lambda x: jax.pure_callback(on_host, jax.ShapeDtypeStruct(x.shape, x.dtype), x @ x))
+        like_x = jax.ShapeDtypeStruct(x.shape, x.dtype)
+        calling = jax.jit(lambda x: jax.pure_callback(on_host, like_x, x @ x))
         for _ in range(3):
             with perfkit.region("step", "solve"):
                 y = work(x)

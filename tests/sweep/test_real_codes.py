@@ -13,7 +13,8 @@ AWKWARD = ["two words", 'it\'s "so"', "$HOME `id`", "{}", "{x} ${n}", "a\nb", ""
 def test_arguments_and_threads_reach_the_program(here):
     source = """
         import json, os, sys
-        print(json.dumps([sys.argv[1:], os.environ["OMP_NUM_THREADS"], len(os.sched_getaffinity(0))]))
+        cores = len(os.sched_getaffinity(0))
+        print(json.dumps([sys.argv[1:], os.environ["OMP_NUM_THREADS"], cores]))
         """
     study = sweep_python(source, *AWKWARD, "{n}/{{n}}", ranks=1, threads=[1, 2], set={"n": "a b"})
     for run, threads in ((1, 1), (2, 2)):

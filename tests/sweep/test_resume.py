@@ -149,7 +149,8 @@ def test_sweeps_killed_at_random_moments(here, pypi_mpich):
             time.sleep(moments.uniform(0, 0.7))
             process.kill()
         wait_for(lambda: processes_in(here) == [os.getpid()], 15)
-        assert finished <= (finished := assert_whole(here / "study"))
+        earlier, finished = finished, assert_whole(here / "study")
+        assert earlier <= finished
 
     repeat = len(finished) // 2 + 2
     study = sweep(program, "none", "0.01", ranks=[1, 2], repeat=repeat)

@@ -151,6 +151,8 @@ def time_unit(name: str, table: Table, reading: Reading) -> str:
         "max" in names.words(other) for other in table.cells.columns
     ):
         raise PerfkitError(f"{name!r} may be in minutes, or a minimum. Give --time-unit min or s.")
+    if other := re.search(r"[(\[]\s*(\w*cycles?|ticks?|jiffies|%)\s*[)\]]", name.lower()):
+        raise PerfkitError(f"{name!r} is in {other[1]}, not a time. Name one with --time-column.")
     stated = re.findall(r"(?:\bin |\bunits?\W+|[(\[])([a-zµμ]{2,}|s)\b", table.title.lower())
     units = {names.SECONDS_IN[unit]: unit for unit in stated if unit in names.SECONDS_IN}
     units.pop(names.SECONDS_IN["day"], None)

@@ -148,7 +148,7 @@ class RunTables:
             if not rank.mpi:
                 continue
             libraries = [_library_name(name) for name in rank.mpi.libraries]
-            left = {}
+            left: dict[tuple[int, int, int], float] = {}
             for region, function, caller, calls, size, ns in rank.mpi.totals.tolist():
                 if function >= 0:
                     place = (number, region, function)

@@ -61,7 +61,7 @@ class Trace:
     def timeline(self) -> pd.DataFrame:
         calls = self.events[~self.events["concurrent"]].drop_duplicates(["rank", "start"])
         rows = pd.concat([self.spans, calls.assign(depth=calls["depth"] + 1)], ignore_index=True)
-        return rows[TABLES["timeline"].names[1:]].sort_values(["rank", "start", "depth"])
+        return rows[list(TABLES["timeline"].names[1:])].sort_values(["rank", "start", "depth"])
 
     def _aligned(self, rank: int, seconds: Any) -> Any:
         zero, rate = self.clocks[rank]

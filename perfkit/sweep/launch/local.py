@@ -31,7 +31,7 @@ def require_room(points: Sequence[Point]) -> None:
         if needed > cores * (1 if allocated else nodes) and not point.plan.for_result:
             threads = f" of {point.threads} threads" if point.threads > 1 else ""
             raise PerfkitError(
-                f"{point.ranks} ranks{threads} need {needed} cores, and only {cores} are available, "
+                f"{point.ranks} ranks{threads} need {needed} cores, and {cores} are available, "
                 "so their times would mean nothing. Use fewer, --emulate or --launcher slurm."
             )
 

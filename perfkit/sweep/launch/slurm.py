@@ -196,5 +196,5 @@ def _slurm(*command: str, cwd: Path | None = None) -> subprocess.CompletedProces
         return subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=environment)
     except FileNotFoundError:
         raise PerfkitError(
-            f"{command[0]} was not found. Run this on a cluster's login node, or leave out --launcher."
+            f"{command[0]} was not found. Run this on a login node, or leave out --launcher."
         ) from None

@@ -86,7 +86,7 @@ class Identity:
                 self.stamps[path], self.stored["files"][path] = stamp, _digest(path)
 
     def check(self, sources: Iterable[str] = ()) -> None:
-        """After a run: refuse it if the program has changed, and note the modules that it loaded."""
+        """After a run: refuse it if the program has changed, and note the modules it loaded."""
         for path, stamp in list(self.stamps.items()):
             if _stamp(path) == stamp:
                 continue

@@ -13,6 +13,8 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 from perfkit.errors import PerfkitError, unknown
 from perfkit.sweep.plan.parameters import Value, spelt, typed
 
+_WORDS: dict[Any, dict[str, Any]] = {NoneType: {"none": None}, bool: {"true": True, "false": False}}
+
 
 class Workload:
     def __init__(self, name: str) -> None:
@@ -53,7 +55,12 @@ class Workload:
         return asdict(instance)
 
     def command(self, parameters: Mapping[str, Any], *, weak: bool, timed: bool) -> list[str]:
-        settings = dict(workload=self.entry.value, parameters=parameters, weak=weak, timed=timed)
+        settings = {
+            "workload": self.entry.value,
+            "parameters": parameters,
+            "weak": weak,
+            "timed": timed,
+        }
         return [sys.executable, "-m", "perfkit.record.workload", json.dumps(settings)]
 
 
@@ -69,9 +76,7 @@ def _convert(name: str, value: Value, hint: Any) -> Any:
         if get_origin(option) is Literal:
             choices = {spelt(choice).lower(): choice for choice in get_args(option)}
         else:
-            choices = {NoneType: {"none": None}, bool: {"true": True, "false": False}}.get(
-                option, {}
-            )
+            choices = _WORDS.get(option, {})
         if word in choices:
             return choices[word]
         if option is str:

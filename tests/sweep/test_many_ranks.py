@@ -1,0 +1,56 @@
+"""Collecting a large run, made of copies of a real rank's raw files on hosts with their own clocks."""
+
+import ast
+import struct
+
+import pytest
+from sweeping import sweep
+
+import perfkit
+from perfkit.store.writer import StudyWriter, writing
+from perfkit.sweep.collect.raw import RECORD
+from perfkit.sweep.collect.run import collect
+from perfkit.sweep.launch.files import Launch, Outcome
+
+RANKS = 3600
+
+
+def copy_rank(notes, record, raw, rank):
+    host, ahead = f"node{rank // 64}", rank // 64 * 1000
+    facts = {
+        k: v for line in notes.read_text().splitlines() for k, v in ast.literal_eval(line).items()
+    }
+    facts |= {"rank": rank, "host": host, "cores": [rank % 64], "host_busy_seconds": 0}
+    facts |= {"start": facts["start"] + ahead, "end": facts["end"] + ahead}
+    (raw / f"{host}-{rank}.rank").write_text(f"{facts}\n")
+    with (raw / f"{host}-{rank}.{facts['pid']}.mpi").open("wb") as file:
+        file.truncate(RECORD.itemsize)
+        head = list(struct.unpack_from("15q", record))
+        head[2:6] = rank, RANKS, head[4] + ahead * 10**9, head[5] + ahead * 10**9
+        head[11] = 0  # no long calls
+        file.write(struct.pack("15q", *head))
+        file.seek(totals := RECORD.fields["total"][1])
+        file.write(record[totals : totals + 4096])
+
+
+def test_3600_ranks_leave_as_few_files_as_one(here, planted, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(StudyWriter, "_tidy", lambda self, run: None)
+        small = sweep(planted, "none", 0.1, ranks=1)
+    (notes,), (record,) = (here.glob(f"study/.scratch/*/raw/*.{kind}") for kind in ("rank", "mpi"))
+    record = record.read_bytes()
+
+    with writing(here / "large") as study:
+        number = study.begin_run()
+        (raw := study.layout.scratch(number) / "raw").mkdir()
+        for rank in range(RANKS):
+            copy_rank(notes, record, raw, rank)
+        known = {"run": number, "series": "strong", "ranks": RANKS, "nodes": None}
+        launch = Launch(known, [], ".", "", {})
+        run, tables, _ = collect(study, launch, Outcome(0, wall_seconds=1, exit_code=0))
+        study.finish_run(run, tables)
+
+    assert (run.cause, run.warnings, run.nodes) == (None, [], 57)
+    assert run.seconds == pytest.approx(small.runs["seconds"][0], abs=1e-6)
+    assert perfkit.load("large").timings["rank"].nunique() == RANKS
+    assert len([path for path in (here / "large").rglob("*") if path.is_file()]) < 10
