@@ -8,6 +8,7 @@ import pandas as pd
 
 from perfkit.analysis.diagnosis import Diagnosis
 from perfkit.analysis.forecast import Fit
+from perfkit.analysis.instances import Trial, trials
 from perfkit.analysis.passes import pass_split
 from perfkit.analysis.ranges import predicted_points, with_ranges
 from perfkit.analysis.scaling import POINT, in_order
@@ -46,6 +47,11 @@ class Findings:
     @cached_property
     def passes(self) -> pd.DataFrame:
         return pass_split(self.study.regions)
+
+    @cached_property
+    def trials(self) -> dict[str, Trial]:
+        """The latest of each series that `perfkit throughput` made."""
+        return {trial.series: trial for trial in trials(self.source)}
 
     @cached_property
     def fit(self) -> Fit:

@@ -50,6 +50,12 @@ def table(columns: Mapping[str, Sequence[Content]], *, text: Collection[str] = (
     return element("div.scrolls", element("table", parts))
 
 
+def key_figures(figures: Mapping[str, str]) -> Element:
+    """Each value in large type, over its name."""
+    pairs = ([element("b", value), element("small", name)] for name, value in figures.items())
+    return element("div.key-figures", (element("div", pair) for pair in pairs))
+
+
 def facts(pairs: Mapping[str, str]) -> Element:
     return element("dl", ((element("dt", k), element("dd", v)) for k, v in pairs.items()))
 

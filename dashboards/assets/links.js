@@ -4,6 +4,12 @@ document.addEventListener("click", (event) => {
   if (!search || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
   dash_clientside.set_props("location", { search });
+  if (!event.target.closest(".segments")) scrollTo(0, 0);
+});
+
+// A prediction is answered at the top of the page.
+document.addEventListener("keydown", ({ key, target }) => {
+  if (key === "Enter" && target.id === "predict") scrollTo(0, 0);
 });
 
 document.addEventListener("point", ({ detail: point }) => {

@@ -1,5 +1,6 @@
 """One point, by region and by rank."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ ROW = 22  # pixels for each named row of a figure
 def regions_figure(regions: pd.DataFrame, *, with_ideal: bool) -> Figure:
     """`regions` comes from `costliest_regions`."""
     regions = regions.assign(row=range(len(regions)))
+    thickness = 0.65 if len(regions) > 4 else 0.4
     traces: list[dict[str, Any]] = []
     for category, rows in regions.groupby("category", sort=False):
         described = (
@@ -23,7 +25,9 @@ def regions_figure(regions: pd.DataFrame, *, with_ideal: bool) -> Figure:
             for r in _rows(rows)
         )
         bars = {"orientation": "h", "x": rows["self_mean"].tolist(), "y": rows["row"].tolist()}
-        traces.append({**_bars(str(category)), **bars, **style.hover(described)})
+        traces.append(
+            {**_bars(str(category)), **bars, "width": thickness, **style.hover(described)}
+        )
     marks = [("self_max", "slowest rank", {"symbol": "line-ns", "size": 10})]
     if with_ideal:
         marks.append(("ideal", "perfect scaling", {"size": 6, "color": "#fff"}))
@@ -36,9 +40,8 @@ def regions_figure(regions: pd.DataFrame, *, with_ideal: bool) -> Figure:
         max(320, 100 + ROW * len(regions)),
         legend_rows=2,
         xaxis=style.axis("Self time, seconds per rank", rangemode="tozero"),
-        yaxis=style.named_axis(list(regions["region"]), autorange="reversed"),
+        yaxis=style.named_axis(_shortened(regions["region"]), autorange="reversed"),
         barmode="overlay",
-        bargap=0.35 if len(regions) > 4 else 0.6,
     )
 
 
@@ -68,8 +71,9 @@ def heat_map(cells: pd.DataFrame, size: int) -> Figure:
     regions = list(cells["region"].unique())
     shape = (len(regions), -1)
     described = [
-        f"rank {rank}: {number(seconds)} s, {excess:+.3g} s from the mean"
-        for rank, seconds, excess in cells[["rank", "seconds", "excess"]].itertuples(index=False)
+        f"{style.label(c.region)}<br>rank {c.rank}: {number(c.seconds)} s, "
+        f"{c.excess:+.3g} s from the mean"
+        for c in _rows(cells)
     ]
     groups = len(cells) // len(regions)
     # Differences under a twentieth of the largest region's time stay pale.
@@ -86,13 +90,14 @@ def heat_map(cells: pd.DataFrame, size: int) -> Figure:
     if groups <= 4:
         spelt = [f"{number(seconds)} s" for seconds in cells["seconds"]]
         trace |= {"text": np.reshape(spelt, shape).tolist(), "texttemplate": "%{text}"}
-        trace |= {"textfont": {"size": 11}}
+        pale = {"zmin": -1.6 * reach, "zmax": 1.6 * reach}  # so that the text can be read
+        trace |= {"textfont": {"size": 11, "color": style.INK}, **pale}
     return style.figure(
         [trace],
         max(320, 100 + ROW * len(regions)),
         legend_rows=0,
         xaxis=style.count_axis("Rank", groups * size),
-        yaxis=style.named_axis(regions, autorange="reversed"),
+        yaxis=style.named_axis(_shortened(regions), autorange="reversed"),
     )
 
 
@@ -154,6 +159,7 @@ def timeline_figure(stretches: pd.DataFrame) -> Figure:
         {
             **_bars(str(category)),
             "orientation": "h",
+            "width": 0.8,
             "base": rows["start"].round(7).tolist(),
             "x": (rows["end"] - rows["start"]).round(7).tolist(),
             "y": rows["row"].tolist(),
@@ -167,8 +173,19 @@ def timeline_figure(stretches: pd.DataFrame) -> Figure:
         xaxis=style.axis("Seconds from the launch"),
         yaxis=style.named_axis([str(rank) for rank in ranks], "Rank", autorange="reversed"),
         barmode="overlay",
-        bargap=0.2,
     )
+
+
+def _shortened(paths: Iterable[str]) -> list[str]:
+    """A long path loses whole names from its middle: step/forward/…/KSPSolve/MPI."""
+    short = []
+    for path in paths:
+        names = path.split("/")
+        for first in range(3, len(names) - (names[-1] == "MPI")):
+            if len(path) > style.NAME_WIDTH:
+                path = "/".join([*names[:2], "…", *names[first:]])
+        short.append(path)
+    return short
 
 
 def _bars(category: str) -> dict[str, Any]:

@@ -27,7 +27,7 @@ DIFFERENCES = [[0, "#0072b2"], [0.5, "#f6f7f8"], [1, "#d55e00"]]
 SYMBOLS = {"measured": "circle", "emulated": "square", "predicted": "diamond"}
 DASHES = {"measured": "solid", "emulated": "6px,3px", "predicted": "2px,3px"}
 
-NAME_WIDTH = 32  # characters of a name on an axis
+NAME_WIDTH = 36  # characters of a name on an axis
 
 
 def label(text: object, width: int = 200) -> str:
@@ -181,7 +181,7 @@ def figure(
     traces = list(traces)
     longest = max(map(len, layout["yaxis"].get("ticktext", [])), default=0)
     margin = {
-        "l": max(66, 16 + 6.3 * min(longest, NAME_WIDTH)),
+        "l": max(66, round(16 + 6.1 * min(longest, NAME_WIDTH))),
         "r": 90 if any("colorbar" in trace for trace in traces) else 30,
         "t": 14 + 19 * legend_rows + 16 * bool(legend_rows),
         "b": 52,

@@ -32,7 +32,7 @@ def build_app(library: Library, prefix: str = "/") -> Dash:
     )
     predict = dcc.Input(id="predict", className="count", debounce=True, placeholder="rank count")
     app.layout = [
-        dcc.Location(id="location"),
+        dcc.Location(id="location", refresh=False),
         dcc.Interval(id="clock", interval=POLL_MILLISECONDS),
         dcc.Store(id="shown"),  # the study on the page, and its stamp at the time
         dcc.Store(id="changed"),

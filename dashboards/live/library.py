@@ -13,7 +13,7 @@ from perfkit.errors import PerfkitError
 from perfkit.store.layout import Layout
 from perfkit.study import load
 
-TIMING_FILES = {".csv", ".tsv", ".txt", ".dat", ".xlsx", ".json", ".jsonl"}
+TIMING_FILES = {".csv", ".tsv", ".txt", ".dat", ".xlsx", ".json", ".jsonl", ".cali"}
 ONE_OF_MANY = re.compile(r"result_\d+\.txt|.*\.cali")
 """MLPerf's and Caliper's files hold one run each, so the source is their folder."""
 DEPTH, MOST_SOURCES = 3, 200
@@ -54,7 +54,7 @@ class Library:
             return ""
         layout = Layout(path)
         watched = [layout.manifest, layout.record(0).parent, layout.table("timings", 0).parent]
-        if not layout.manifest.exists():
+        if not _is_study(path):
             watched = [path]
         return repr(list(map(_state, watched)))
 
@@ -68,7 +68,7 @@ class Library:
         return Path(os.path.realpath(path)).is_relative_to(self.root)
 
     def _sources(self, folder: Path, depth: int) -> Iterator[Path]:
-        if os.path.exists(Layout(folder).manifest):
+        if _is_study(folder):
             yield folder
             return
         try:
@@ -76,9 +76,11 @@ class Library:
         except OSError:
             return  # not ours to read
         entries = [e for e in entries if e.name[0] != "." and e.name.isprintable()]
-        if any(ONE_OF_MANY.fullmatch(entry.name) for entry in entries):
+        runs = [entry for entry in entries if ONE_OF_MANY.fullmatch(entry.name)]
+        if len(runs) > 1 and not any(_is_study(Path(entry)) for entry in entries):
             yield folder
-        for entry in (e for e in entries if not ONE_OF_MANY.fullmatch(e.name)):
+            entries = [entry for entry in entries if not ONE_OF_MANY.fullmatch(entry.name)]
+        for entry in entries:
             path = Path(entry)
             if entry.is_symlink() and not self._holds(path):
                 continue
@@ -86,6 +88,10 @@ class Library:
                 yield from self._sources(path, depth - 1)
             elif entry.is_file() and path.suffix.lower() in TIMING_FILES:
                 yield path
+
+
+def _is_study(path: Path) -> bool:
+    return os.path.exists(Layout(path).manifest)
 
 
 def _links(folder: Path) -> Iterator[Path]:

@@ -57,7 +57,7 @@ def _page(library: Library, view: View) -> Page:
         for tab, (name, _) in TABS.items()
     ]
     tabs.append(element("a.report-link", "Download report", href=f"report{view.link()}"))
-    content = _guarded(lambda: _tab(library, view))
+    content = _guarded(partial(_tab, library, view))
     return Page(masthead(back, title, about[0]), tabs, content)
 
 
@@ -68,17 +68,20 @@ def _tab(library: Library, view: View) -> Iterator[Content]:
     if view.tab == "compare":
         yield _compared(library, view)
         return
-    choices = _guarded(partial(_choices, findings, view))
-    yield element("div.choices", choices, refusal, id="choices")
+    yield element("div.choices", _choices(findings, view), refusal, id="choices")
     if view.tab == "point" and len(examined := findings.examined(view)) > 1:
         view = replace(view, point=examined[0].name)
     drawn = replace(view, axes="", point=view.point if view.tab == "point" else "")
-    sections = []
-    for name in TABS[view.tab][1]:
-        content = _guarded(partial(_section, findings, name, drawn))
-        scales = {"Log axes": view.link(axes=""), "Linear": view.link(axes="linear")}
-        controls = _segments(scales, view.link()) if name == "scaling" else None
-        sections.append(framed(name, SECTIONS[name].title, content, controls))
+    scales = {"Log axes": view.link(axes=""), "Linear": view.link(axes="linear")}
+    sections = [
+        framed(
+            name,
+            SECTIONS[name].title,
+            _guarded(partial(_section, findings, name, drawn)),
+            _segments(scales, view.link()) if name == "scaling" else None,
+        )
+        for name in TABS[view.tab][1]
+    ]
     yield flatten(sections) or element("p.empty", "This study holds nothing of this kind yet.")
 
 

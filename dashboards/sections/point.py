@@ -18,7 +18,7 @@ from perfkit.analysis.units import counting
 from perfkit.dashboards.figures import ranks as figures
 from perfkit.dashboards.findings import Findings, at
 from perfkit.dashboards.markup import Content, Plot
-from perfkit.dashboards.sections.profiles import hot_lines, timeline
+from perfkit.dashboards.sections.profiles import profiled_lines, timeline
 from perfkit.dashboards.view import View
 from perfkit.dashboards.widgets import chart, group
 from perfkit.store.source import Source
@@ -34,7 +34,7 @@ def ranks_and_regions(findings: Findings, view: View) -> Iterator[Content]:
             _by_region(findings, point, run),
             _by_rank(findings.source, point, run),
             timeline(findings.source, point),
-            hot_lines(findings.source, point),
+            profiled_lines(findings.source, point.series),
         ]
         scale = f"{counting(point.ranks, findings.unit)}, {point.origin}"
         yield group(point.series, cards, aside=scale)
@@ -73,7 +73,8 @@ def _by_rank(source: Source, point: Any, run: int) -> Iterator[Content]:
         figure = figures.ranks_figure(busiest_ranks(ranks, size), size)
         yield chart(
             Plot(f"ranks-{point.name}", "Time by rank", figure),
-            (f"The busiest of every {size} ranks. " if size > 1 else "") + _placement(ranks),
+            (f"The busiest of every {size} ranks. " if size > 1 else "")
+            + (_placement(ranks) if point.origin == "measured" else ""),
         )
     if len(messages := source.table("messages", [run])):
         figure = figures.messages_figure(message_matrix(messages, point.ranks, size), size)

@@ -4,8 +4,8 @@ from pathlib import PurePath
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from perfkit.analysis.lines import hot_lines
 from perfkit.analysis.timeline import innermost
 from perfkit.analysis.units import counting, number
 from perfkit.dashboards.figures.ranks import timeline_figure
@@ -17,7 +17,13 @@ TIMELINE_RANKS, STRETCHES, HOT_LINES = 16, 2400, 10
 
 
 def timeline(source: Source, point: Any) -> Content:
-    spans, where = _nearest(source, "timeline", point)
+    """From the series' traced run that is nearest to the point."""
+    traced = [r for r in source.records if r.series == point.series and r.status != "failed"]
+    traced.sort(key=lambda run: (abs(run.ranks - point.ranks), run.origin != point.origin))
+    if not (run := next((run for run in traced if source.has("timeline", run.run)), None)):
+        return None
+    spans = source.table("timeline", [run.run])
+    title = f"Timeline on {counting(run.ranks, source.unit)}, {run.origin}"
     ranks = np.unique(spans["rank"])
     shown = ranks[np.linspace(0, len(ranks) - 1, min(len(ranks), TIMELINE_RANKS)).astype(int)]
     stretches = innermost(spans[spans["rank"].isin(shown)], STRETCHES // max(1, len(shown)))
@@ -25,38 +31,27 @@ def timeline(source: Source, point: Any) -> Content:
         return None
     among = f" {len(shown)} evenly spaced ranks are shown." if len(shown) < len(ranks) else ""
     return chart(
-        Plot(f"timeline-{point.name}", f"Timeline {where}", timeline_figure(stretches)),
+        Plot(f"timeline-{point.name}", title, timeline_figure(stretches)),
         f"What each rank was doing, sampled where there is more than fits.{among}",
         wide=True,
     )
 
 
-def hot_lines(source: Source, point: Any) -> Content:
-    lines, where = _nearest(source, "lines", point)
-    if lines.empty:
+def profiled_lines(source: Source, series: str) -> Content:
+    lines = hot_lines(source, HOT_LINES)
+    if (lines := lines[lines["series"] == series]).empty:
         return None
-    parts = ["python", "native", "system"]
-    lines = lines.assign(total=lines[parts].sum(axis=1)).nlargest(HOT_LINES, "total")
+    parts = {"seconds": "Seconds", "python": "In Python", "native": "Native", "system": "System"}
     places = zip(lines["file"], lines["line"], strict=True)
     columns: dict[str, list[Content]] = {
         "Line": [element("span", f"{PurePath(f).name}:{n}", title=f) for f, n in places],
         "Code": [element("code", code.strip()[:200]) for code in lines["code"].fillna("")],
-        **{f"{part.title()} (s)": list(map(number, lines[part])) for part in ["total", *parts]},
+        **{heading: list(map(number, lines[part])) for part, heading in parts.items()},
     }
     return card(
-        f"Hot lines {where}",
+        f"Hot lines on {counting(lines['ranks'].iloc[0], source.unit)}",
         table(columns, text=["Line", "Code"]),
         caption="Scalene's samples, as a mean over ranks, from a run that is not in the timings. "
         "It can charge an MPI call with the time of the line before.",
         wide=True,
     )
-
-
-def _nearest(source: Source, name: str, point: Any) -> tuple[pd.DataFrame, str]:
-    """A table from the series' run that is nearest to the point and has it, and where that is."""
-    runs = [r for r in source.records if r.series == point.series and r.status != "failed"]
-    runs.sort(key=lambda run: (abs(run.ranks - point.ranks), run.origin != point.origin))
-    for run in (run for run in runs if source.has(name, run.run)):
-        origin = "" if run.origin == "measured" else f", {run.origin}"
-        return source.table(name, [run.run]), f"on {counting(run.ranks, source.unit)}{origin}"
-    return source.table(name, []), ""

@@ -9,9 +9,9 @@ from perfkit.analysis.units import counting, number
 from perfkit.dashboards.figures.results import curves_figure, field_figure
 from perfkit.dashboards.figures.throughput import instances_figure, throughput_figure
 from perfkit.dashboards.findings import MOST_SERIES, Findings
-from perfkit.dashboards.markup import Content, Plot
+from perfkit.dashboards.markup import Content, Plot, element
 from perfkit.dashboards.view import View
-from perfkit.dashboards.widgets import card, chart, facts, group
+from perfkit.dashboards.widgets import chart, group, key_figures
 
 
 def results(findings: Findings, view: View) -> Iterator[Content]:
@@ -54,8 +54,8 @@ def _throughput(findings: Findings, view: View) -> Iterator[Content]:
 def _summaries(series: str, reported: list[dict[str, Any]]) -> Iterator[Content]:
     values = {r["name"]: r["value"] for r in reported if r["form"] == "value"}
     if values:
-        spelt = {name: v if isinstance(v, str) else f"{v:,.6g}" for name, v in values.items()}
-        yield card("Values", facts(spelt))
+        spelt = {name: v if isinstance(v, str) else _spelt(v) for name, v in values.items()}
+        yield element("div.card.wide", key_figures(spelt))
     curves = [r for r in reported if r["form"] == "curve" and r["x"]]
     for name in dict.fromkeys(curve["name"] for curve in curves):
         figure = curves_figure([curve for curve in curves if curve["name"] == name])
@@ -67,3 +67,7 @@ def _fields(series: str, reported: list[dict[str, Any]]) -> Iterator[Content]:
     for name, field in fields.items():
         figure = field_figure(field, [f for f in fields.values() if f["group"] == field["group"]])
         yield chart(Plot(f"{name}-{series}", name, figure))
+
+
+def _spelt(value: float) -> str:
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"

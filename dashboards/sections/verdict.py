@@ -8,7 +8,7 @@ from perfkit.analysis.units import cost_unit, counting, number, percent
 from perfkit.dashboards.findings import MOST_SERIES, Findings
 from perfkit.dashboards.markup import Content, Element, element
 from perfkit.dashboards.view import View
-from perfkit.dashboards.widgets import caution, group
+from perfkit.dashboards.widgets import caution, group, key_figures
 
 
 def verdict(findings: Findings, view: View) -> Iterator[Content]:
@@ -55,6 +55,9 @@ def _outlook(findings: Findings, series: str, view: View) -> Iterator[Content]:
             f"efficiency, for {number(point.core_hours)} {cost_unit(findings.unit)}."
         )
         yield element("p.prediction", sentence)
+    if series in findings.trials:
+        yield element("p", " ".join(findings.trials[series].sentences()))
+        return
     advice = [part.sentence for part in findings.fit.advice(series, ranks=view.counts)]
     yield element("p", " ".join(advice) or findings.fit.sentences[series])
 
@@ -66,7 +69,4 @@ def _key_figures(point: Any, unit: str) -> Element:
             f"{number(point.speedup)}×"
         )
         figures["efficiency"] = percent(point.efficiency)
-    return element(
-        "div.key-figures",
-        (element("div", element("b", v), element("small", k)) for k, v in figures.items()),
-    )
+    return key_figures(figures)

@@ -73,5 +73,6 @@ def step_spread(steps: pd.DataFrame, most: int) -> pd.DataFrame:
 def costliest_regions(here: pd.DataFrame, base: pd.DataFrame, shrink: float) -> pd.DataFrame:
     """A point's regions by self time, with the `ideal`: the baseline's time times `shrink`."""
     regions = here[here["category"] != "startup"].dropna(subset="self_mean")
-    ideal = regions["region"].map(base.set_index("region")["self_mean"]).fillna(0) * shrink
+    before = base.set_index("region")["self_mean"].reindex(regions["region"])
+    ideal = before.fillna(0).to_numpy() * shrink
     return regions.assign(ideal=ideal).sort_values("self_mean", ascending=False, kind="stable")

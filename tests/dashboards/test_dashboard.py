@@ -1,0 +1,171 @@
+"""The real command, in a real browser."""
+
+import http.client
+import re
+import shutil
+import socket
+import subprocess
+import sys
+from urllib.parse import urlsplit
+
+import pytest
+from full_study import MARKUP, write_series
+from support import perfkit
+
+expect = pytest.importorskip("playwright.sync_api").expect
+PREFIX = "/user/ada/proxy"
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("served")
+    options = ["--port", "0", "--prefix", PREFIX, "--allow-host", "Hub.example"]
+    command = [sys.executable, "-m", "perfkit", "dashboard", folder, *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield folder, server.stdout.readline().strip()
+        finally:
+            server.terminate()
+
+
+@pytest.fixture
+def folder(served):
+    yield served[0]
+    for entry in served[0].iterdir():
+        shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
+
+
+@pytest.fixture
+def url(served):
+    return served[1]
+
+
+def get(url, path, host="localhost"):
+    connection = http.client.HTTPConnection("127.0.0.1", urlsplit(url).port)
+    connection.request("GET", path, headers={"Host": host})
+    with connection.getresponse() as response:
+        return response.status, response.read().decode(errors="replace")
+
+
+def tab(page, name, section):
+    page.get_by_role("link", name=name, exact=True).click()
+    page.wait_for_selector(f"#{section}")
+    page.wait_for_selector("body.drawn")
+
+
+def test_it_follows_a_sweep_from_an_empty_folder_and_keeps_the_zoom(page, folder, url):
+    page.goto(url)
+    expect(page.locator("main")).to_contain_text("perfkit sweep --ranks")
+    page.evaluate("window.unreloaded = true")
+    write_series(folder / "live", ranks=[1, 2, 4], repeat=1)
+    expect(page.locator("#verdict")).to_contain_text("On 4 ranks")
+    page.get_by_role("link", name="Linear").click()
+    plot = page.locator("#scaling .plot").first
+    page.wait_for_function("document.querySelector('.plot').layout?.xaxis.type == 'linear'")
+
+    plot.scroll_into_view_if_needed()
+    box, ranges = plot.locator(".nsewdrag").bounding_box(), "plot => plot.layout.xaxis.range"
+    whole = plot.evaluate(ranges)
+    page.mouse.move(box["x"] + 30, box["y"] + 30)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 130, box["y"] + 130, steps=3)
+    page.mouse.up()
+    page.wait_for_function("document.querySelector('.plot').layout.xaxis.autorange === false")
+    assert (zoomed := plot.evaluate(ranges)) != whole
+
+    write_series(folder / "live", ranks=[8], repeat=1)
+    write_series(folder / "live", "later", ranks=[1, 2], repeat=1)
+    page.wait_for_function(
+        "JSON.stringify(document.querySelector('.plot').data).includes('later:2')"
+    )
+    assert plot.evaluate(ranges) == zoomed
+    assert "axes=linear" in page.url
+    assert page.evaluate("window.unreloaded")
+
+
+def test_clicks_predictions_and_downloads(page, folder, url):
+    write_series(folder / "study", repeat=1)
+    page.goto(url)
+    point = page.locator("#scaling .trace .point").nth(2)
+    page.wait_for_selector("body.drawn #scaling .point")
+    point.hover(force=True)
+    expect(page.locator(".hovertext")).to_contain_text("4 ranks on 1 node, measured")
+    point.click(force=True)
+    expect(page.locator("#point h3")).to_contain_text("4 ranks, measured")
+    write_series(folder / "study", ranks=[16], repeat=1)
+    expect(page.locator("#choices")).to_contain_text("16")
+    page.reload()
+    expect(page.locator("#point h3")).to_contain_text("4 ranks, measured")
+    page.go_back()
+    expect(page.locator("#verdict")).to_be_visible()
+
+    for typed, answer in (("many", "Cannot predict for 'many'"), ("100", "Predicted on 100 ranks")):
+        page.fill("#predict", typed)
+        page.press("#predict", "Enter")
+        expect(page.locator("main")).to_contain_text(answer)
+    assert "predict=100" in page.url
+    page.wait_for_selector("body.drawn")
+    for name, content in (("Download report", "on 100 ranks"), ("SVG", "<svg"), ("CSV", ",100,")):
+        with page.expect_download() as download:
+            page.get_by_text(name, exact=True).first.click()
+        assert content in download.value.path().read_text()
+
+
+def test_a_damaged_study_leaves_the_others_working(page, folder, url, everything):
+    shutil.copytree(everything, folder / "<i>odd & name")
+    (folder / "times.csv").write_text("ranks,seconds\n1,4\n2,2\n")
+    for name, file in (("torn", "study.json"), ("cut", "regions/000001.parquet")):
+        (write_series(folder / name, ranks=[1], repeat=1) / file).write_text("{")
+    page.goto(url)
+    expect(page.locator(".entry h4")).to_have_text(["<i>odd & name", "cut", "torn", "times.csv"])
+    expect(page.locator(".entry").nth(2)).to_contain_text("study.json is damaged")
+    page.locator(".entry").nth(1).click()
+    expect(page.locator(".caution")).to_have_text([re.compile("000001.parquet is damaged")])
+    page.get_by_text("All studies").click()
+
+    page.locator(".entry").first.click()
+    expect(page.locator("h1")).to_have_text("<i>odd & name")
+    expect(page.locator("#verdict")).to_contain_text(MARKUP)
+    for name, section in (("Ranks and regions", "point"), ("Provenance and failures", "failures")):
+        tab(page, name, section)
+        expect(page.locator("main")).to_contain_text(MARKUP)
+        assert page.locator("img, .caution").count() == 0
+
+
+def test_two_studies_are_compared(page, folder, url):
+    write_series(folder / "before", ranks=[1, 2])
+    write_series(folder / "after", ranks=[1, 2], slowdown=0.5)
+    page.goto(f"{url}?study=after&tab=compare")
+    tab(page, "before", "comparison")
+    expect(page.locator("#comparison")).to_contain_text(
+        "No regression. Of 2 shared points: 2 faster"
+    )
+    expect(page.locator("#comparison .plot .cartesianlayer")).to_have_count(2)
+
+
+def test_only_known_host_names_are_answered(url):
+    for host in ("localhost:9999", "127.0.0.1", "[::1]:8050", "hub.example"):
+        assert get(url, f"{PREFIX}/_dash-layout", host)[0] == 200
+    assert get(url, "/_dash-layout")[0] == 200  # from a proxy that strips the prefix
+    for host in ("other.example", "localhost.other.example:80", ""):
+        assert get(url, f"{PREFIX}/_dash-layout", host)[0] == 403
+
+
+def test_nothing_outside_the_folder_is_read(folder, url, tmp_path):
+    secret = tmp_path / "secret.csv"
+    secret.write_text("ranks,seconds\n1,4\n2,2\n")
+    (folder / "link.csv").symlink_to(secret)
+    study = write_series(folder / "study", ranks=[1], repeat=1)
+    assert get(url, "/report?study=study")[0] == 200
+    (study / "output" / "000001.log").symlink_to(secret)
+    for name in (secret, f"../{tmp_path.name}/secret.csv", "link.csv", "%00"):
+        status, text = get(url, f"/report?study={name}")
+        assert (status, "There is no study" in text) == (400, True)
+    assert "is a link that leaves" in get(url, "/report?study=study")[1]
+
+
+def test_a_taken_port_is_named(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        done = perfkit("dashboard", tmp_path, "--port", port, status=2)
+    assert f"Port {port} is taken. Give another with --port" in done.stderr

@@ -1,0 +1,124 @@
+import re
+import sys
+
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from full_study import FORMULA, MARKUP, write_series
+from support import execute
+
+from perfkit.cli import main
+from perfkit.store.schema import Run
+from perfkit.store.writer import writing
+
+
+def report(folder, *arguments):
+    done = CliRunner().invoke(main, ["report", *map(str, arguments), "-o", folder / "report.html"])
+    assert done.exit_code == 0, done.exception or done.output
+    return folder / "report.html"
+
+
+def sections(path):
+    return re.findall(r'<section id="([\w-]+)"', path.read_text())
+
+
+def show(page, path):
+    page.goto(path.as_uri())
+    page.wait_for_selector("body.drawn", timeout=60_000)
+
+
+def saved(page, link):
+    with page.expect_download() as download:
+        link.click()
+    return download.value.path()
+
+
+def test_a_whole_study_offline(page, everything, tmp_path):
+    page.context.set_offline(True)
+    show(page, path := report(tmp_path, everything))
+    assert [url for url in page.requested if not url.startswith(("data:", "blob:"))] == [
+        path.as_uri()
+    ]
+    assert sections(path) == [
+        *("verdict", "table", "scaling", "breakdown", "efficiencies", "point", "results"),
+        *("provenance", "failures"),
+    ]
+    assert page.locator(".plot").count() == page.locator(".plot .cartesianlayer").count() > 25
+    assert "load imbalance" in page.inner_text("#verdict")
+    assert page.inner_text("#failures pre") == f"out of memory\n{MARKUP}"
+    assert page.inner_text("pre.command") == f"perfkit sweep -- {MARKUP}"
+    assert page.locator("td code").all_inner_texts() == [MARKUP, "x = 1"]
+
+    # Users' text stays text in the page, in the figures and in the exports.
+    assert page.locator("#verdict h4").nth(1).inner_text().startswith(MARKUP)
+    assert page.locator("img, .main-svg a").count() == 0
+    assert MARKUP in page.locator("#results .xtitle").first.text_content()
+    exported = pd.read_csv(saved(page, page.locator("#table a", has_text="CSV")))
+    assert list(exported["series"].unique()) == [f"'{FORMULA}", MARKUP]
+    assert list(exported["origin"][3:6]) == ["measured", "emulated", "predicted"]
+    assert r"\%\{x\} \$y\$" in saved(page, page.locator("#table a", has_text="LaTeX")).read_text()
+
+    time = page.locator("#scaling figure").first
+    assert b"Seconds" in saved(page, time.get_by_text("SVG")).read_bytes()
+    assert saved(page, time.get_by_text("PNG")).read_bytes().startswith(b"\x89PNG")
+    for choice, scale in (("Linear", "linear"), ("Log axes", "log")):
+        page.get_by_text(choice, exact=True).click()
+        assert time.locator(".plot").evaluate("plot => plot.layout.xaxis.type") == scale
+
+
+def test_it_fits_a_phone_and_paper(page, tmp_path):
+    page.set_viewport_size({"width": 390, "height": 800})
+    show(page, report(tmp_path, write_series(tmp_path / "study", repeat=1)))
+    fitted = """() => [...document.querySelectorAll(".plot")].every(
+        (plot) => Math.abs(plot.querySelector("svg").width.baseVal.value - plot.offsetWidth) < 2)"""
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert page.evaluate(fitted)
+    page.evaluate(f"addEventListener('beforeprint', () => window.fitted = ({fitted})())")
+    assert page.pdf(format="A4").startswith(b"%PDF")
+    assert page.evaluate("window.fitted")
+    page.wait_for_function(fitted)
+
+
+def test_a_later_study_is_compared_with_the_first(tmp_path):
+    before = write_series(tmp_path / "before", ranks=[1, 2])
+    after = write_series(tmp_path / "after", ranks=[1, 2], slowdown=1.3)
+    text = report(tmp_path, before, after).read_text()
+    assert "A regression. Of 2 shared points: 2 slower." in text
+    assert "<td>+30.0%</td>" in text
+
+
+def test_a_table_of_timings_shows_only_what_it_holds(tmp_path):
+    (tmp_path / "times.csv").write_text("nodes,seconds\n1,42\n2,22\n4,12\n8,7\n")
+    path = report(tmp_path, tmp_path / "times.csv", "--predict", "40")
+    assert sections(path) == ["verdict", "table", "scaling"]
+    assert "Predicted on 40 nodes: 3.00 s" in path.read_text()
+    assert "Node-hours" in path.read_text()
+
+
+def test_a_study_whose_every_run_failed(tmp_path):
+    with writing(tmp_path / "study") as study:
+        study.finish_run(Run(study.begin_run(), "a", 2, status="failed", cause="No disk."), {})
+    path = report(tmp_path, tmp_path / "study")
+    assert sections(path) == ["verdict", "failures"]
+    assert "No disk." in path.read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [(["-o", "times.csv"], "not the name of an HTML file"), (["--predict", "lots"], "'lots'")],
+)
+def test_bad_options_are_refused_and_nothing_is_lost(tmp_path, monkeypatch, options, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "times.csv").write_text(times := "ranks,seconds\n1,2\n")
+    done = CliRunner().invoke(main, ["report", "times.csv", *options])
+    assert (done.exit_code, message in done.output) == (2, True)
+    assert [path.read_text() for path in tmp_path.iterdir()] == [times]
+
+
+def test_the_base_install_reports_and_names_the_extra(tmp_path):
+    (tmp_path / "times.csv").write_text("ranks,seconds\n1,2\n2,1\n")
+    without = "import sys; sys.modules.update(dash=None, flask=None, waitress=None)"
+    base = [sys.executable, "-c", f"{without}; from perfkit.cli import main; main()"]
+    execute(*base, "report", "times.csv", cwd=tmp_path)
+    assert "scaling" in sections(tmp_path / "report.html")
+    assert "pip install 'perfkit[dashboard]'" in execute(*base, "dashboard", status=2).stderr
