@@ -19,8 +19,8 @@ class History:
     def __init__(self, assembled: Assembled, images: Array | None = None) -> None:
         """`images` is workspace, which histories may share."""
         self.matrix, self.comm = assembled.matrix, assembled.comm
-        self.basis = np.zeros((SIZE, self.matrix.getLocalSize()[0]))
-        self.images = np.zeros(self.basis.shape) if images is None else images
+        self.basis: Array = np.zeros((SIZE, self.matrix.getLocalSize()[0]))
+        self.images: Array = np.zeros(self.basis.shape) if images is None else images
         self.vectors = [
             (assembled.vector(v), assembled.vector(w))
             for v, w in zip(self.basis, self.images, strict=True)

@@ -88,7 +88,7 @@ class _Team:
         name = method.lower() if isinstance(method, str) else ""
         signal = _Signal.OBJECTIVE if name in WITHOUT_GRADIENT else _Signal.GRADIENT
         history: list[float] = []
-        best = {"x": self.objective.start, "fun": np.inf}
+        best: dict[str, Any] = {"x": self.objective.start, "fun": np.inf}
 
         def objective(x: Array) -> Any:
             if len(history) == limit:

@@ -24,7 +24,7 @@ class Objective:
 
     def unflatten(self, x: Array) -> Any:
         parts = zip(np.split(x, self._ends[:-1]), self._shapes, self._dtypes, strict=True)
-        return self._tree.unflatten(part.reshape(s).astype(dtype) for part, s, dtype in parts)
+        return jax.tree.unflatten(self._tree, (p.reshape(s).astype(t) for p, s, t in parts))
 
     def prepare(self, gradient: bool) -> None:
         """Compile, unless that is done. Forward and backward are apart so that each is timed."""

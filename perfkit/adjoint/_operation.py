@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax._src import effects
+from jax._src.ad_util import Zero
 from jax._src.callback import emit_python_callback
 from jax._src.core import abstract_token
 from jax._src.interpreters import ad, batching, mlir, partial_eval
@@ -139,11 +140,11 @@ def _linearize(is_vjp: bool, _active: Any, *inputs: Any, operation: Operation) -
         _refuse(_FORWARD_MODE, operation=operation)
     out = operation(*inputs)
     if not jnp.issubdtype(out.dtype, jnp.inexact):
-        return out, False, (), None, lambda *_: ad.Zero(jax.typeof(out).to_tangent_aval())
+        return out, False, (), None, lambda *_: Zero(jax.typeof(out).to_tangent_aval())
 
     def tangent(saved: Any, _: Any, *tangents: Any) -> Any:
-        active = tuple(type(t) is not ad.Zero for t in tangents)
-        live = [t for t in tangents if type(t) is not ad.Zero]
+        active = tuple(type(t) is not Zero for t in tangents)
+        live = [t for t in tangents if type(t) is not Zero]
         # A VJP node is transposed even if it has no input.
         return ad.vjp_node(_backward).bind(*saved, *live, operation=operation, active=active)
 
@@ -168,7 +169,7 @@ def _never_skip(primitive: core.Primitive, rule: Callable[..., Any]) -> None:
         if any(active) or any(isinstance(jax.typeof(x), AbstractRef) for x in inputs):
             return usual(is_vjp, active, *inputs, **params)
         out = primitive.bind(*inputs, **primitive.get_bind_params(params))
-        zeros = [ad.Zero(jax.typeof(x).to_tangent_aval()) for x in out]
+        zeros = [Zero(jax.typeof(x).to_tangent_aval()) for x in out]
         return out, [False] * len(out), (), None, lambda *_: zeros
 
     ad.primitive_linearizations[primitive] = linearize

@@ -1,7 +1,9 @@
 """Linear solvers on Hypre's BoomerAMG. Every decision is taken alike on all ranks."""
 
+import weakref
 from itertools import count as counter
 from math import ceil, log
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from perfkit.adjoint._history import History
 from perfkit.adjoint._operation import Array
 from perfkit.adjoint._petsc import Assembled
 
+MOST_ROUNDING = 1e-6  # beyond this, a huge x means a singular matrix
 SETUP_CYCLES = 15  # building a hierarchy costs about as much as this many iterations
 # Gauss-Seidel forward on the way down and backward on the way up: symmetric, at half the sweeps.
 CHEAP_CYCLE = {"relax_type_down": "SOR/Jacobi", "relax_type_up": "backward-SOR/Jacobi"}
@@ -84,7 +87,7 @@ class Solver:
     def _check(self, b: Any, x: Any, transpose: bool, iterations: int) -> None:
         """Judge by the true residual, with room for the rounding in a recurrence."""
         residual = self.assembled.residual(b, x, transpose) / b.norm()
-        if not residual <= 2 * self.rtol:
+        if not (residual <= 2 * self.rtol or residual <= self._rounding(b, x)):
             other = "" if self.method == "gmres" else ", or use method='gmres'"
             needs = " and is symmetric positive definite" if self.method == "cg" else ""
             raise self._failure(
@@ -93,6 +96,11 @@ class Solver:
                 f"{residual:.2g} and rtol is {self.rtol:g}. Check that the matrix is regular"
                 f"{needs}, raise max_iterations or rtol{other}.",
             )
+
+    def _rounding(self, b: Any, x: Any) -> float:
+        """The relative residual that rounding alone leaves. On the finest grids it is over 1e-8."""
+        largest = self.matrix.norm(PETSc.NormType.INFINITY)
+        return float(min(2 * np.finfo(float).eps * largest * x.norm() / b.norm(), MOST_ROUNDING))
 
     @staticmethod
     def _failure(transpose: bool, why: str) -> PerfkitError:
@@ -115,7 +123,9 @@ class ReusingSolver(Solver):
         self.ksp.setConvergenceHistory(self.max_iterations + 1, reset=True)
         self.cycle = _RescaledCycle(self.matrix)
         self.ksp.pc.setType("python")
-        self.ksp.pc.setPythonContext(self.cycle)
+        # Held weakly, because PETSc leaks what is dropped while it frees the KSP.
+        cycle = weakref.proxy(self.cycle)
+        self.ksp.pc.setPythonContext(SimpleNamespace(apply=lambda _, r, z: cycle.apply(r, z)))
         self.rate = 0.0  # the residual's fall per iteration, in e-folds, on the new hierarchy
         self.lost = SETUP_CYCLES
 
@@ -181,7 +191,7 @@ class _RescaledCycle:
         self.scale.pointwiseDivide(self.diagonal, self.work)
         self.scale.sqrtabs()
 
-    def apply(self, _: Any, residual: Any, out: Any) -> None:
+    def apply(self, residual: Any, out: Any) -> None:
         self.work.pointwiseMult(self.scale, residual)
         self.amg.apply(self.work, out)
         out.pointwiseMult(self.scale, out)

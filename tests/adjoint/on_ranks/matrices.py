@@ -88,6 +88,13 @@ def check_non_symmetric_solves():
     assert_solves(random_matrix(50, 50) + 5 * np.eye(50), "gmres", WORLD.Split(RANK == 1))
 
 
+def check_a_tolerance_below_rounding_gives_what_rounding_allows():
+    dense = diffusion(np.linspace(1, 3, 401))
+    for method in ("gmres", "amg", "cg"):
+        x = adjoint.solve(distributed(dense), np.ones(400)[part(400)], method=method, rtol=1e-15)
+        close(x, np.linalg.solve(dense, np.ones(400))[part(400)], 1e-10)
+
+
 def check_second_derivative_of_a_solve():
     dense, b = diffusion(np.ones(21), wind=1), np.ones(20)
     matrix = distributed(dense)
