@@ -41,7 +41,8 @@ def reaches(laws: Laws, trends: Trends, belief: Floats, width: float) -> Floats:
 
 def law_reach(variance: Floats, scatter: Floats | float, doublings: Floats) -> Floats:
     """A law may end: even an exact one is trusted to only 1% a doubling, and a rough one less."""
-    return np.sqrt(_NORMAL_95**2 * variance + ((0.01 + 3 * scatter) * doublings) ** 2)
+    reach: Floats = np.hypot(_NORMAL_95 * np.sqrt(variance), (0.01 + 3 * scatter) * doublings)
+    return reach
 
 
 def widened(reach: Floats, emulated: ArrayLike) -> Floats:
