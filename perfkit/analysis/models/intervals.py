@@ -48,7 +48,7 @@ def law_reach(variance: Floats, scatter: Floats | float, doublings: Floats) -> F
 def widened(reach: Floats, emulated: ArrayLike) -> Floats:
     """With the error of emulation, and wider at each distance than at the one before."""
     reach = np.hypot(reach, math.log1p(EMULATION_ERROR) * np.asarray(emulated))
-    return np.maximum.accumulate(reach, axis=-1) + 1e-3 * np.array(DOUBLINGS)
+    return np.asarray(np.maximum.accumulate(reach, axis=-1) + 1e-3 * np.array(DOUBLINGS))
 
 
 def _quantile(weights: list[Floats], centres: list[Floats], widths: list[Floats]) -> Floats:
