@@ -2,7 +2,7 @@
 
     python benchmarks/emulation.py real [--ranks 2] [--cores 1] [--repeat 5] [--only poisson ...]
     python benchmarks/emulation.py planted [--ranks 8 16 32 64]
-    python benchmarks/emulation.py speed
+    python benchmarks/emulation.py folding speed
 
 `real` runs each program in turn on as many cores as ranks, and folded onto `--cores`. With 16
 cores at hand, try `real --ranks 8 16 --cores 2`.
@@ -23,7 +23,7 @@ import pandas as pd
 from perfkit.analysis.matching import match
 from perfkit.analysis.replay.machine import find_machine
 from perfkit.analysis.replay.replay import Replay
-from perfkit.store.schema import Operation
+from perfkit.store.schema import Operation, Run
 from perfkit.sweep.plan.options import make_plan
 from perfkit.sweep.sweep import Sweep
 
@@ -47,10 +47,14 @@ PLANTED = {
 }
 
 
-def seconds(**options: object) -> float:
+def run_once(**options: object) -> Run:
     with tempfile.TemporaryDirectory() as folder:
         [run] = Sweep([make_plan({"out": folder, "repeat": 1, **options})]).run()
-    return run.seconds or sys.exit(run.cause)
+    return run if run.seconds else sys.exit(run.cause)
+
+
+def seconds(**options: object) -> float:
+    return run_once(**options).seconds or 0
 
 
 def real(given: argparse.Namespace) -> None:
@@ -80,6 +84,14 @@ def planted(given: argparse.Namespace) -> None:
             options = {"command": [program, name, str(UNIT)], "emulate": True, **machine}
             errors = (seconds(ranks=n, **options) / PLANTED[name](n) - 1 for n in counts)
             print(f"{name:9}", *(f"{error:+6.1%}" for error in errors), flush=True)
+
+
+def folding(given: argparse.Namespace) -> None:
+    """The stencil's work per rank is constant, so any growth is from sharing the caches."""
+    counts = [2, *(given.ranks or [8, 16, 32])]
+    work = [run_once(ranks=n, emulate=True, **REAL["stencil"]).solve or 0 for n in counts]
+    for ranks, spent in zip(counts, work, strict=True):
+        print(f"stencil on {ranks:2} ranks: {spent:.3f} s of work, {spent / work[0] - 1:+.0%}")
 
 
 def trace(step: list[tuple[str, Operation, int, int]], size: int, ranks: int = 64) -> pd.DataFrame:
@@ -117,7 +129,7 @@ def speed(given: argparse.Namespace) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="+", choices=["real", "planted", "speed"])
+    parser.add_argument("parts", nargs="+", choices=["real", "planted", "folding", "speed"])
     parser.add_argument("--ranks", type=int, nargs="+")
     parser.add_argument("--cores", type=int, default=1)
     parser.add_argument("--repeat", type=int, default=5)

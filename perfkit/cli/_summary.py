@@ -65,6 +65,8 @@ def print_summary(
         timed = f"the slowest rank's time in {region!r}" if region else TIMERS.get(first["timer"])
         if timed:
             click.echo(f"Seconds are {timed}.")
+        for machine in study.runs["machine"][study.runs["series"] == series].dropna().unique():
+            click.echo(f"Emulated points were replayed on the machine {machine!r}.")
         _print_scaling(rows, unit)
         _print_breakdown(rows, unit)
         if region is None:

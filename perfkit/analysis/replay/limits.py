@@ -11,6 +11,8 @@ from perfkit.store.schema import Operation
 UNMODELLED = {
     "one-sided communication": r"Win_.*|R?(put|get|accumulate)|Get_acc.*|Fetch_.*|Compare_.*",
     "processes outside MPI_COMM_WORLD": r"Comm_spawn.*",
+    "partitioned messages": r"P(send|recv)_init",
+    "polls that complete no request": r"Request_get_status",
     "intercommunicators": r"Intercomm_.*",
     "collectives whose partners or sizes are not recorded": r"I?(neighbor_.*|alltoallw.*)",
     "persistent collectives": r"(?!\w*(send|recv)_)\w+_init",

@@ -122,6 +122,8 @@ _TABLE = {
         },
     },
     "OTHER": {
+        "Request_get_status": "_ flag _",
+        "Psend_init Precv_init": "_ _ _ _ _ _ _ _ _",
         "Comm_create_group": "_ _ _ newcomm",
         "Intercomm_create": "_ _ _ _ _ newcomm",
         "Comm_spawn": "_ _ _ _ _ _ _ _",

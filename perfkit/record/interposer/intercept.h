@@ -1,5 +1,6 @@
 /* The one path that every wrapped MPI call takes. build.py writes the table and the wrappers. */
 
+#include "ticks.h"
 #include "clock.h"
 #include "record.h"
 #include "regions.h"
@@ -9,8 +10,8 @@
 #include "operations.h"
 
 /* Failed polls this close together are one stretch of waiting. A rank that shares its core comes
-   back to cold caches, and may have slept. */
-enum { POLL_GAP_NS = 2000, FOLDED_POLL_GAP_NS = 25000 };
+   back to cold caches, which slow Python and a sleep most. */
+enum { POLL_GAP_NS = 2000, COLD_GAP_NS = 5000, COLD_SLOW_GAP_NS = 25000 };
 
 static __thread bool inside_mpi;
 static __thread struct event polling; /* the current stretch of failed polls, if start is set */
@@ -34,7 +35,8 @@ static void end_polling(void) {
 
 static inline bool follows_polling(const struct event *event) {
   int64_t gap = event->start - polling.end, blocked = event->blocked - polling.blocked;
-  return work_scale ? gap - blocked < FOLDED_POLL_GAP_NS * work_scale + blocked / 10 : gap < POLL_GAP_NS;
+  if (!work_scale) return gap < POLL_GAP_NS;
+  return gap - blocked < (tell_python || blocked ? COLD_SLOW_GAP_NS : COLD_GAP_NS) * work_scale + blocked / 10;
 }
 
 /* A moment that all ranks share, by which a trace aligns the clocks of different hosts. */

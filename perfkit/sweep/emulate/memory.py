@@ -16,7 +16,7 @@ from perfkit.sweep.plan.points import Point
 AROUND_A_RANK = 6 << 20  # its supervisor, and the kernel's tables
 LEAST_RANK = 4 << 20
 USABLE = 0.9  # of the memory that is available
-WATCH_SECONDS = 0.05
+WATCH_SECONDS = 0.1
 REMEDY = "Emulate fewer ranks or a smaller problem, and extend the curve with `perfkit fit`."
 
 

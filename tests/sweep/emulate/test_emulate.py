@@ -171,7 +171,7 @@ def test_memory_of_a_strong_problem_does_not_grow_with_its_ranks():
 
 
 def test_ranks_are_stopped_before_they_exhaust_the_memory(folded, monkeypatch):
-    readings = iter([1 << 30] * 20)
+    readings = iter([1 << 30] * 10)
     monkeypatch.setattr(memory, "available_memory", lambda: next(readings, 0))
     with pytest.raises(PerfkitError, match="so they were stopped"):
         sweep(folded, "sleeping", 10, emulate=True)
