@@ -159,7 +159,7 @@ def main():
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--mpicc", default="/usr/bin/mpicc.openmpi")
     parser.add_argument("--mpiexec", default="/usr/bin/mpiexec.openmpi")
-    parser.add_argument("--side", default=130, help="of the Hypre problem; choose it for 8 ms")
+    parser.add_argument("--side", default=240, help="of the Hypre problem; choose it for 8 ms")
     parser.add_argument("--rounds", type=int, default=6)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

@@ -22,12 +22,6 @@ static inline void acquire(atomic_flag *flag) {
 }
 static inline void release(atomic_flag *flag) { atomic_flag_clear_explicit(flag, memory_order_release); }
 
-static inline int64_t read_clock(clockid_t clock) {
-  struct timespec time;
-  clock_gettime(clock, &time);
-  return time.tv_sec * 1000000000LL + time.tv_nsec;
-}
-
 /* How long a thread has waited for a core since this was last asked. */
 static int64_t newly_queued(int id) {
   struct thread *thread = &folded.thread[id % THREADS];
@@ -104,13 +98,14 @@ static int64_t work_clock(int stop) {
   return work;
 }
 
-static inline int64_t now(void) { return work_scale ? work_clock(0) : read_clock(CLOCK_MONOTONIC); }
+static inline int64_t now(void) { return work_scale ? work_clock(0) : monotonic(); }
 static inline void stop_clock(void) { if (work_scale) work_clock(1); }
 static inline void resume_clock(void) { if (work_scale) work_clock(-1); }
 
 static void start_clock(void) {
   const char *emulation = getenv("PERFKIT_EMULATE"); /* in whole numbers, whatever the locale */
   long millionths;
+  start_ticks();
   if (!emulation || sscanf(emulation, "%ld %d", &millionths, &ranks_per_core) != 2) return;
   work_scale = millionths / 1e6;
   settle_absence();

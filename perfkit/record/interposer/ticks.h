@@ -1,0 +1,33 @@
+/* The monotonic clock, at less than half its cost: where the kernel itself trusts the processor's
+   counter, readings up to about 0.1 ms after a real one are worked out from that. */
+
+static inline int64_t read_clock(clockid_t clock) {
+  struct timespec time;
+  clock_gettime(clock, &time);
+  return time.tv_sec * 1000000000LL + time.tv_nsec;
+}
+
+#ifdef __x86_64__
+static struct reading { uint64_t ticks; int64_t ns; double ns_per_tick; } first_reading;
+
+static void start_ticks(void) {
+  char source[8] = "";
+  int file = open("/sys/devices/system/clocksource/clocksource0/current_clocksource", O_RDONLY);
+  if (read(file, source, 7) > 0 && !strcmp(source, "tsc\n"))
+    first_reading = (struct reading){__builtin_ia32_rdtsc(), read_clock(CLOCK_MONOTONIC)};
+  close(file);
+}
+
+static inline int64_t monotonic(void) {
+  static __thread struct reading last;
+  if (!first_reading.ticks) return read_clock(CLOCK_MONOTONIC);
+  uint64_t ticks = __builtin_ia32_rdtsc();
+  if (ticks - last.ticks < 1 << 18) return last.ns + (int64_t)((int)(ticks - last.ticks) * last.ns_per_tick);
+  int64_t ns = read_clock(CLOCK_MONOTONIC), known = ns - first_reading.ns;
+  if (known > 20000000) last = (struct reading){ticks, ns, (double)known / (ticks - first_reading.ticks)};
+  return ns;
+}
+#else
+static void start_ticks(void) {}
+static inline int64_t monotonic(void) { return read_clock(CLOCK_MONOTONIC); }
+#endif
