@@ -9,7 +9,7 @@ from time import perf_counter
 import numpy as np
 from mpi4py import MPI
 
-from perfkit import Job, PerfkitError, count, mllog, region
+from perfkit import Job, PerfkitError, count, mllog, ready, region
 from perfkit.workloads.cosmoflow import CosmoFlow, log, schedule, synthetic
 from perfkit.workloads.cosmoflow.checkpoint import Checkpoint
 from perfkit.workloads.cosmoflow.dataset import Dataset, Prefetcher
@@ -72,6 +72,7 @@ class Training:
             batches = Prefetcher(self.data, self._batches())
             batches.wait()
             self.world.Barrier()
+        ready()
         self._train(batches, self.steps)
         self._report(self._evaluate()[0])
 
@@ -81,6 +82,7 @@ class Training:
         with region("startup", "startup"):
             self.world.Barrier()
         self.log("init_stop")
+        ready()
         self.log("run_start")
         batches, errors = Prefetcher(self.data, self._batches()), {}
         error = guess = inf
