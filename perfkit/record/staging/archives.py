@@ -54,7 +54,7 @@ def pack(source: str, emit: Callable[[bytes], object]) -> int:
 def unpack(blocks: Iterator[bytes], source: str, folder: Path) -> None:
     """Unpack into `folder` and nowhere else. `set.tar` that holds `set/` gives what is in that."""
     stream: Any = _Stream(blocks)
-    with tarfile.TarFile(fileobj=stream, copybufsize=BLOCK) as tar:
+    with tarfile.TarFile(fileobj=stream, copybufsize=BLOCK // 8) as tar:
         while member := tar.next():
             tar.extract(member, folder, filter="data")
             _forget(tar)
@@ -88,16 +88,16 @@ class _Counted:
 
 
 class _Blocks:
-    """A file whose content is emitted in blocks of at least `BLOCK` bytes."""
+    """A file whose content is emitted in blocks, given pieces of at most `BLOCK` bytes."""
 
     def __init__(self, emit: Callable[[bytes], object]) -> None:
         self.emit, self.parts, self.emitted, self.written = emit, list[bytes](), 0, 0
 
     def write(self, content: bytes) -> None:
+        if self.written - self.emitted + len(content) > BLOCK:
+            self.flush()
         self.parts.append(content)
         self.written += len(content)
-        if self.written - self.emitted >= BLOCK:
-            self.flush()
 
     def flush(self) -> None:
         if self.written > self.emitted:
@@ -115,12 +115,12 @@ class _Stream:
         self.blocks, self.rest, self.position = blocks, memoryview(b""), 0
 
     def read(self, size: int) -> bytes:
-        parts = []
-        while size > 0 and (block := self.rest or memoryview(next(self.blocks, b""))):
-            parts.append(block[:size])
-            self.rest, size = block[size:], size - len(parts[-1])
-            self.position += len(parts[-1])
-        return b"".join(parts)
+        content = b""
+        while len(content) < size and (block := self.rest or memoryview(next(self.blocks, b""))):
+            missing = size - len(content)
+            content, self.rest = content + block[:missing], block[missing:]
+        self.position += len(content)
+        return content
 
     def seek(self, position: int) -> None:
         while self.position < position and self.read(min(BLOCK, position - self.position)):

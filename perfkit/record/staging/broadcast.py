@@ -18,10 +18,9 @@ from queue import Queue
 from typing import Any
 
 from perfkit.record.regions import ready
-from perfkit.record.staging.archives import pack, unpack
+from perfkit.record.staging.archives import BLOCK, pack, unpack
 
 BLOCKS_AHEAD = 4
-PAUSE = 1e-4  # seconds; a rank that waited inside MPI would take a core from the one that reads
 
 
 class Transfer:
@@ -35,17 +34,16 @@ class Transfer:
             self.reading.add_done_callback(lambda _: self.ahead.put(b""))
 
     def blocks(self) -> Iterator[bytes]:
-        leads = self.world.rank == 0
+        """Each is valid until the next is asked for."""
+        leads, room = self.world.rank == 0, memoryview(bytearray(BLOCK))
         while True:
             block: Any = self.ahead.get() if leads else b""
             head = array("q", [len(block), zlib.crc32(block)])
-            request = self.world.Ibcast(head)
-            while not (request.Wait() if leads else request.Test()):
-                time.sleep(PAUSE)
+            self.world.Bcast(head)
             size, checksum = head
             if not size:
                 return
-            block = block if leads else bytearray(size)
+            block = block if leads else room[:size]
             self.world.Bcast(block)
             self.intact &= leads or zlib.crc32(block) == checksum
             yield block

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from perfkit.record.staging.archives import is_archive
-from perfkit.store.layout import read_tail
 from perfkit.sweep.launch.files import Launch, Outcome
 from perfkit.sweep.launch.line import launch_line, launcher_environment
 from perfkit.sweep.launch.mpi import find_mpi
@@ -77,15 +76,21 @@ class Stage:
             return dict.fromkeys(members, f"--local {self.local} names a variable that is not set.")
         self.launch.gate = flags.gate(self.job, "ready", len(trial.runs))
         run_together([Party(members, self.launch, self.scratch)], flags, trial.start_timeout)
-        if report := read_report(trial, self.job):
+        report = read_report(trial, self.job)
+        if report and len(report["problems"]) != len(self.owners):
+            problem = "Staging's launcher is not that of mpi4py's MPI. Check --mpiexec."
+            return dict.fromkeys(members, problem)
+        if report:
             problems = zip(self.owners, report["problems"], strict=True)
             return {instance: problem for instance, problem in problems if problem}
-        outcome, log = Outcome.read(self.scratch), Path(self.launch.output)
+        for instance in members:
+            shutil.copyfile(self.launch.output, trial.layout.output(trial.runs[instance]))
+        outcome = Outcome.read(self.scratch)
         assert outcome
         if outcome.timed_out:
             return dict.fromkeys(members, "Staging took longer than --timeout. Raise it.")
-        why = outcome.problem or (log.exists() and read_tail(log, 20))
-        return dict.fromkeys(members, f"Staging failed: {why}")
+        why = outcome.problem or f"See the output of its launcher ({outcome.launch_line})."
+        return dict.fromkeys(members, f"Staging failed. {why}")
 
     def _launch(self, hosts: list[str], per_node: int) -> Launch:
         point, ranks = self.trial.point, len(self.owners)
