@@ -1,17 +1,16 @@
 """A machine description: a small TOML file, or one of those in `machines/`."""
 
 import math
-import tomllib
 from collections.abc import Iterator
 from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from perfkit.errors import PerfkitError, unknown
+from perfkit.store.toml import read_toml
 
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("machines").glob("*.toml"))}
 DEFAULT = "generic"
-LARGEST_FILE = 1 << 16
 # The least and most of each number, which catch a wrong unit.
 RANGES = {
     "cores_per_node": (1, 1e6),
@@ -113,12 +112,7 @@ def find_machine(name: str) -> Machine:
         if name.lower().endswith(".toml"):
             raise PerfkitError(f"The machine file {name} does not exist. Check its path.")
         raise PerfkitError(f"{unknown('machine', name, SHIPPED)} Or give the path of a TOML file.")
-    if path.stat().st_size > LARGEST_FILE:
-        raise PerfkitError(f"{path} is over 64 KiB, which no machine file needs. Check the name.")
-    try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (ValueError, RecursionError) as error:
-        raise PerfkitError(f"{path} is not TOML in UTF-8: {error}. Correct that line.") from None
+    table = read_toml(path, "machine file")
     try:
         return Machine(name=path.stem, **_checked(table, Machine, "the file"))
     except PerfkitError as error:

@@ -107,8 +107,9 @@ class Replay:
 
         inside, between = np.zeros((2, len(calls)))
         from_root, to_root = np.zeros((2, len(calls)), bool)
+        function: Any
         for function, same in calls.groupby("function"):
-            kind, at = collectives.kind_of(self.names[function]), same.index  # type: ignore[call-overload]
+            kind, at = collectives.kind_of(self.names[function]), same.index
             links = machine.inside, machine.between or machine.inside
             inside[at], between[at] = collectives.cost(kind, same, *links)
             short = same["largest"] <= eager_bytes  # so that senders need not wait

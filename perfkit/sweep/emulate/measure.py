@@ -1,12 +1,14 @@
 """Measures a machine, by launching the benchmark as any program is launched."""
 
 import json
+import shutil
 import sys
-import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from perfkit.analysis.replay.machine import Machine
 from perfkit.errors import PerfkitError
@@ -32,15 +34,16 @@ def measure(options: Mapping[str, Any], against: Machine | None) -> Machine:
     if not {"ranks", "nodes"} & options.keys() and options.get("launcher") != "slurm":
         nodes = allocated_cores()[:2] or [min(usable_cores(), whole_cores())]
         options = {"nodes": len(nodes), "ranks_per_node": min(nodes), **options}
-    with tempfile.TemporaryDirectory(dir=".", prefix=".perfkit-") as folder:  # all nodes see it
-        plan = make_plan({**options, "command": COMMAND, "out": folder})
-        sweep = Sweep([replace(plan, for_result=True)])
-        if len(sweep.points) > 1:
-            raise PerfkitError("The benchmark runs once. Give one value of each option.")
-        [run] = sweep.run()
-        if run.status != "ok":
-            raise PerfkitError("The benchmark failed, as shown above. Check the launch options.")
-        described = json.loads((Layout(sweep.root).results(run.run) / "machine.json").read_text())
+    folder = Path(f"perfkit-machine-{uuid4().hex[:8]}")  # here, since all nodes must see it
+    plan = make_plan({**options, "command": COMMAND, "out": str(folder)})
+    sweep = Sweep([replace(plan, for_result=True)])
+    if len(sweep.points) > 1:
+        raise PerfkitError("The benchmark runs once. Give one value of each option.")
+    [run] = sweep.run()
+    if run.status != "ok":
+        raise PerfkitError("The benchmark failed, as shown above. Check the launch options.")
+    described = json.loads((Layout(folder).results(run.run) / "machine.json").read_text())
+    shutil.rmtree(folder)
     if not described["inside"] or SHARED_CORES in run.warnings:
         raise PerfkitError("The benchmark needs two ranks on a node, and a core for each rank.")
     for warning in run.warnings:

@@ -1,17 +1,15 @@
 """What the user asked a sweep to do, from flags or a study file."""
 
 import re
-import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 from perfkit.errors import PerfkitError, unknown
+from perfkit.store.toml import read_toml
 from perfkit.sweep.plan import values
 from perfkit.sweep.plan.parameters import Value
-
-LARGEST_STUDY_FILE = 1 << 20
 
 
 def _option(reader: Callable[[Any], object], default: Any = None) -> Any:
@@ -103,12 +101,7 @@ def make_plan(options: Mapping[str, Any]) -> Plan:
 
 def read_study_file(path: Path, overrides: Mapping[str, Any]) -> list[Plan]:
     """One plan, or one for each `[[sweep]]` table, which adds to the keys at the top."""
-    if path.stat().st_size > LARGEST_STUDY_FILE:
-        raise PerfkitError(f"{path} is over 1 MiB, which no study file needs. Check the name.")
-    try:
-        shared = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (ValueError, RecursionError) as error:
-        raise PerfkitError(f"{path} is not TOML in UTF-8: {error}. Correct that line.") from None
+    shared = read_toml(path, "study file")
     sweeps = shared.pop("sweep", [{}])
     sweeps = sweeps if isinstance(sweeps, list) else [sweeps]
     if not sweeps or not all(isinstance(sweep, dict) for sweep in sweeps):

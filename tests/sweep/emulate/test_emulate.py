@@ -4,7 +4,7 @@ import json
 import os
 
 import pytest
-from support import compiled, perfkit
+from support import MPI_ENVIRONMENT, compiled, execute, perfkit, unavailable
 from sweeping import by_region, succeeded, sweep, sweep_mpi4py
 
 from perfkit import PerfkitError, fit
@@ -208,3 +208,16 @@ def test_the_benchmark_describes_this_machine(on_one_core, here):
     assert machine.core_speed == pytest.approx(0.01 / machine.benchmark_seconds, rel=0.01)
     assert 0.01 < machine.inside.latency_us < 1e4 and machine.inside.gigabytes_per_second < 1e3
     assert sorted(os.listdir()) == ["fast.toml", "this.toml"]
+
+
+def test_the_benchmark_tells_nodes_apart_by_their_names(on_one_core, here):
+    if execute("unshare", "--uts", "true", status=None).returncode:
+        unavailable("naming a second host needs root")
+    os.sched_setaffinity(0, on_one_core)
+    (here / "hosts.sh").write_text('hostname "node$((OMPI_COMM_WORLD_RANK / 2))"; exec "$@"')
+    line = "mpiexec --oversubscribe --bind-to none -n {ranks} unshare --uts sh hosts.sh"
+    options = ("--nodes", 2, "--ranks-per-node", 2, "--mpiexec", line)
+    done = perfkit("machine", *options, env=MPI_ENVIRONMENT)
+    (here / "pair.toml").write_text(done.stdout)
+    machine = find_machine("pair.toml")
+    assert machine.cores_per_node == 2 and machine.between.latency_us > 0
