@@ -1,6 +1,6 @@
 """Seconds to give every instance its own copy: one broadcast against each copying for itself.
 
-    python benchmarks/staging.py [--instances 1 4 8] [--megabytes 256] [--shared DIR] [--local DIR]
+    python benchmarks/staging.py [--instances 1 4 8] [--megabytes 128] [--shared DIR] [--local DIR]
 
 The peer is `tar -xzf` or `cp -r`, one process per instance, all at once. Neither side's start-up
 of MPI is timed. On one machine the shared folder is served from the page cache, which is the peer's
@@ -73,7 +73,7 @@ def each_for_itself(source: Path, root: Path, instances: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--instances", type=int, nargs="+", default=[1, 4, 8])
-    parser.add_argument("--megabytes", type=int, default=256)
+    parser.add_argument("--megabytes", type=int, default=128)
     parser.add_argument("--repeat", type=int, default=3)
     parser.add_argument("--shared")
     parser.add_argument("--local")
@@ -101,7 +101,8 @@ def main() -> None:
                 one, other = statistics.median(ours), statistics.median(theirs)
                 print(
                     f"| {name} | {instances} | {one:.2f} | {other:.2f} | {other / one:.2f} "
-                    f"| {read / 1e6:.0f} against {instances * read / 1e6:,.0f} | {peak / 1e6:.0f} |",
+                    f"| {read / 1e6:.0f} against {instances * read / 1e6:,.0f} "
+                    f"| {peak / 1e6:.0f} |",
                     flush=True,
                 )
 
