@@ -6,7 +6,7 @@ It needs Playwright, and `chromium` on the PATH. For the peer:
 
     python -m venv /tmp/thicket && /tmp/thicket/bin/pip install llnl-thicket pyarrow
 
-Thicket starts from its own saved ensemble, which is built beforehand and not timed.
+Thicket is timed once from the study's Parquet files, and then from its own saved form.
 """
 
 import argparse
@@ -128,23 +128,25 @@ def tour(page, url, study, scale):
 
 
 def thicket(study, repeats, python):
-    saved = study.with_suffix(".pickle")
-    script = [python, "-W", "ignore", Path(__file__).with_name("views_thicket.py")]
-    if not saved.exists():
-        subprocess.run([*script, "build", study, saved], check=True)
-    theirs, memory, printed = measure(*script, "load", study, saved, repeats=repeats)
-    ours, _, _ = measure(*PERFKIT, "show", study, repeats=repeats)
-    print(f"Thicket: {theirs:.2f} s, {memory:.0f} MB; show: {ours:.2f} s; {theirs / ours:.1f}x")
-
-    answer, load, times = json.loads(printed), perfkit.load, []
+    shown, _, _ = measure(*PERFKIT, "show", study, repeats=repeats)
+    load, times = perfkit.load, []
     for _ in range(repeats):
         started = time.perf_counter()
         regions = load(study).regions
         times.append(time.perf_counter() - started)
-    expected = [answer["means"][str(row.ranks)][row.region] for row in regions.itertuples()]
-    np.testing.assert_allclose(regions["self_mean"], expected)
-    theirs, ours = answer["seconds"], median(times)
-    print(f"after imports: Thicket {theirs:.2f} s; perfkit {ours:.3f} s; {theirs / ours:.0f}x")
+    print(f"perfkit: show {shown:.2f} s; regions, after imports, {median(times):.3f} s")
+
+    script = [python, "-W", "ignore", Path(__file__).with_name("views_thicket.py"), study]
+    with tempfile.TemporaryDirectory() as folder:
+        for start, count in (("Parquet", 1), ("its saved form", repeats)):
+            whole, memory, printed = measure(*script, Path(folder, "saved"), repeats=count)
+            seconds, means = json.loads(printed).values()
+            theirs = [means[str(row.ranks)][row.region] for row in regions.itertuples()]
+            np.testing.assert_allclose(regions["self_mean"], theirs)
+            print(
+                f"Thicket from {start}: {whole:.2f} s ({whole / shown:.1f}x), {memory:.0f} MB; "
+                f"after imports, {seconds:.2f} s ({seconds / median(times):.0f}x)"
+            )
 
 
 def main():

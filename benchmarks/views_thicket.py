@@ -1,9 +1,10 @@
 """Thicket's side of benchmarks/views.py. It runs in Thicket's own Python.
 
-    python views_thicket.py build STUDY PICKLE    from Parquet to a saved Thicket
-    python views_thicket.py load STUDY PICKLE     the saved Thicket, summarised
+    python views_thicket.py STUDY SAVED
 
-The summary is each region's mean and largest time at each rank count, printed as JSON.
+It prints each region's mean time at each rank count, having also found the largest. The first call
+reads the study's Parquet files and saves a Thicket for each rank count; later calls start from
+those. They are kept apart because `Thicket.groupby` fails on data that has ranks.
 """
 
 import json
@@ -35,24 +36,30 @@ def profile(file):
     return thicket.Thicket.thicketize_graphframe(frame, str(file))
 
 
-def summarise(ensemble):
-    means = {}
-    for ranks, point in ensemble.groupby("ranks").items():
-        thicket.stats.mean(point, ["time"])
-        thicket.stats.maximum(point, ["time"])
-        table = point.statsframe.dataframe
-        means[int(ranks)] = {node.frame["name"]: mean for node, mean in table["time_mean"].items()}
-    return means
+def from_parquet(study):
+    by_ranks = {}
+    for run in map(profile, sorted(Path(study, "timings").glob("*.parquet"))):
+        by_ranks.setdefault(int(run.metadata["ranks"].iloc[0]), []).append(run)
+    options = {"fill_perfdata": False, "disable_tqdm": True}  # the faster setting
+    return {r: thicket.Thicket.concat_thickets(runs, **options) for r, runs in by_ranks.items()}
+
+
+def summarise(point):
+    thicket.stats.mean(point, ["time"])
+    thicket.stats.maximum(point, ["time"])
+    means = point.statsframe.dataframe["time_mean"]
+    return {node.frame["name"]: mean for node, mean in means.items()}
 
 
 if __name__ == "__main__":
-    action, study, saved = sys.argv[1:]
+    study, saved = map(Path, sys.argv[1:])
     started = time.perf_counter()
-    if action == "build":
-        profiles = [profile(file) for file in sorted(Path(study, "timings").glob("*.parquet"))]
-        # Filling would pad every run to the largest rank count, and take six times the rows.
-        ensemble = thicket.Thicket.concat_thickets(profiles, fill_perfdata=False, disable_tqdm=True)
-        ensemble.to_pickle(saved)
+    if saved.exists():
+        points = {file.stem: thicket.Thicket.from_pickle(file) for file in saved.iterdir()}
     else:
-        means = summarise(thicket.Thicket.from_pickle(saved))
-        print(json.dumps({"seconds": time.perf_counter() - started, "means": means}))
+        points = from_parquet(study)
+        saved.mkdir()
+        for ranks, point in points.items():
+            point.to_pickle(saved / f"{ranks}.pickle")
+    means = {ranks: summarise(point) for ranks, point in points.items()}
+    print(json.dumps({"seconds": time.perf_counter() - started, "means": means}))

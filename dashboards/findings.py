@@ -93,4 +93,5 @@ class Findings:
 def at(table: pd.DataFrame, point: Any) -> pd.DataFrame:
     """A table's rows for one point."""
     same = (table["series"] == point.series) & (table["ranks"] == point.ranks)
-    return table[same & (table["origin"] == point.origin)]
+    rows: pd.DataFrame = table[same & (table["origin"] == point.origin)]
+    return rows

@@ -20,7 +20,7 @@ def asset(name: str) -> str:
 
 
 def render_report(studies: Sequence[Findings], view: View) -> bytes:
-    parts = [_account(findings, view, n, studies[0]) for n, findings in enumerate(studies)]
+    parts = [_account(studies, index, view) for index in range(len(studies))]
     page = Environment(autoescape=True).from_string(asset("report.html"))
     text = page.render(
         title=", ".join(findings.source.name for findings in studies),
@@ -31,7 +31,8 @@ def render_report(studies: Sequence[Findings], view: View) -> bytes:
     return text.encode(errors="replace")
 
 
-def _account(findings: Findings, view: View, index: int, first: Findings) -> Element:
+def _account(studies: Sequence[Findings], index: int, view: View) -> Element:
+    first, findings = studies[0], studies[index]
     contents = [(name, s.title, s.content(findings, view)) for name, s in SECTIONS.items()]
     if index:
         compared = ("comparison", f"Against {first.source.name}", comparison(first, findings))
@@ -43,11 +44,17 @@ def _account(findings: Findings, view: View, index: int, first: Findings) -> Ele
         if section := framed(anchor, title, content, controls):
             sections.append(section)
             links.append(element("a", title, href=f"#{anchor}"))
+    others = [
+        [" · ", element("a", study.source.name, href=f"#study-{n + 1}")]
+        for n, study in enumerate(studies)
+        if len(studies) > 1
+    ]
     return element(
         "article",
-        masthead("perfkit scaling report", findings.source.name, byline(findings)),
+        masthead(["perfkit scaling report", others], findings.source.name, byline(findings)),
         element("nav", element("div", links)),
         element("main", sections),
+        id=f"study-{index + 1}",
     )
 
 

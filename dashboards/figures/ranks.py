@@ -61,7 +61,10 @@ def ranks_figure(ranks: pd.DataFrame, size: int) -> Figure:
         for category in WORK
         if ranks[category].sum() > 0
     ]
-    axes = {"xaxis": style.count_axis("Rank", len(ranks) * size), "yaxis": style.axis("Seconds")}
+    axes: dict[str, Any] = {
+        "xaxis": style.count_axis("Rank", len(ranks) * size),
+        "yaxis": style.axis("Seconds"),
+    }
     gap = 0.55 if len(ranks) < 4 else 0.15
     return style.figure(traces, **axes, barmode="stack", bargap=gap, showlegend=True)
 

@@ -59,8 +59,8 @@ def scaling_plot(
         x = style.scale_axis(points["ranks"], unit, log=log)
         return {"xaxis": x, "yaxis": y, **_boundary_marks(boundaries, log)}
 
-    rows = points["series"].nunique() * several + (2 if len(curves) else 1)
-    figure = style.figure(traces, 300 + 19 * rows, rows, showlegend=True, **axes(True))
+    legend = points["series"].nunique() * several + (2 if len(curves) else 1)
+    figure = style.figure(traces, 300 + 19 * legend, legend, showlegend=True, **axes(True))
     return Plot(name, title, figure, axes(False))
 
 
@@ -96,7 +96,8 @@ def _points(rows: pd.DataFrame, measure: str, colour: str, unit: str) -> Iterato
         if origin == "predicted":
             yield {**trace, "mode": "markers"}  # the band is its interval
             continue
-        bars = style.intervals(*(part[measure + end] for end in ("_low", "", "_high")), colour)
+        low, high = part[f"{measure}_low"], part[f"{measure}_high"]
+        bars = style.intervals(low, part[measure], high, colour)
         yield {**trace, **bars, "customdata": part["name"].tolist()}
 
 

@@ -121,10 +121,9 @@ def value_axis(title: str, values: Any, *, log: bool) -> dict[str, Any]:
     if not log or not len(positive):
         return axis(title, rangemode="tozero")
     decades = np.ptp(np.log10(positive))
-    if decades > 2.6:
-        return axis(title, type="log", dtick=max(1, round(decades / 6)))
-    spelling = ",.4~r" if 1e-4 < positive.min() < 1e6 else ".3~e"
-    return axis(title, type="log", tickformat=spelling, dtick="D2" if decades > 0.7 else None)
+    plain = positive.min() > 1e-4 and positive.max() < 1e6
+    step = max(1, round(decades / 6)) if decades > 2.6 else "D2" if decades > 0.7 else None
+    return axis(title, type="log", tickformat=",.4~r" if plain else ".3~e", dtick=step)
 
 
 def count_axis(title: str, count: int, **options: Any) -> dict[str, Any]:

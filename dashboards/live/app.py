@@ -1,5 +1,6 @@
 """Shows the pages with Dash, and keeps them up to date."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from importlib.resources import files
 from io import BytesIO
@@ -30,6 +31,7 @@ def build_app(library: Library, prefix: str = "/") -> Dash:
         routes_pathname_prefix="/",
         external_scripts=[f"{prefix}_dash-component-suites/plotly/package_data/plotly.min.js"],
     )
+    server: flask.Flask = app.server
     predict = dcc.Input(id="predict", className="count", debounce=True, placeholder="rank count")
     app.layout = [
         dcc.Location(id="location", refresh=False),
@@ -45,7 +47,7 @@ def build_app(library: Library, prefix: str = "/") -> Dash:
         only = not view.study and view.tab != LIST and len(names := library.names()) == 1
         return replace(view, study=names[0]) if only else view
 
-    @app.server.before_request
+    @server.before_request
     def analyse_early() -> None:
         """The analyses are made while the browser is still loading its scripts."""
         if flask.request.path == "/":
@@ -65,7 +67,7 @@ def build_app(library: Library, prefix: str = "/") -> Dash:
         view = opened(_view(query, shown))
         shown = {"study": view.study, "stamp": stamp(view)}  # first, so that no run is missed
         built = page(library, view)
-        parts = [[built.masthead], built.tabs, built.content]
+        parts: list[Sequence[Node]] = [[built.masthead], built.tabs, built.content]
         typed = no_update if ctx.triggered_id == "changed" else view.predict
         return [*([_component(node, view) for node in part] for part in parts), shown, typed]
 
@@ -89,7 +91,7 @@ def build_app(library: Library, prefix: str = "/") -> Dash:
     def ask(_: int, typed: str | None, query: str, shown: Any) -> str:
         return _view(query, shown).link(tab="", predict=typed or "")
 
-    @app.server.get("/report")  # type: ignore[untyped-decorator]
+    @server.get("/report")
     def report() -> flask.Response:
         view = View.parse(flask.request.query_string.decode(errors="replace"))
         try:

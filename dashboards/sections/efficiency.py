@@ -45,7 +45,7 @@ def _card(series: str, points: pd.DataFrame, unit: str) -> Element:
     spelt = exact.assign(**{m: exact[m].map(percent) for m in metrics})
     saves = exports(file_name(f"pop-{series}"), exact, spelt)
     content = element("div.graded", table(columns, text=[capital(unit)]))
-    return card(series, content, caption=CAPTION, saves=saves, wide=len(points) > 5)
+    return card(series, content, caption=CAPTION, saves=saves, wide=len(points) > 6)
 
 
 def _graded(fraction: float) -> Content:

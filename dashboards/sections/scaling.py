@@ -22,20 +22,27 @@ def scaling(findings: Findings, view: View) -> Iterator[Content]:
     points = points[points["series"].isin(list(findings.shown(view)))]
     points = points[points.groupby("series")["ranks"].transform("nunique") > 1]
     for kind, of_kind in points.groupby("kind", sort=False):
-        # As many series share a figure as there are colours.
-        for index, part in of_kind.groupby(pd.factorize(of_kind["series"])[0] // len(LINES)):
-            suffix = f"{kind}-{index}" if index else kind
-            modelled = _curves(findings, part)
-            plots = [
-                scaling_plot(f"{title.lower()}-{suffix}", measure, part, modelled, findings.unit)
-                for measure, title in TITLES.items()
-            ]
-            bases = " or ".join(counting(b, findings.unit) for b in part["baseline"].unique())
-            aside = f"{KINDS[str(kind)]}, against {bases}"
-            laws = [f"{s}: {findings.fit.sentences[s]}" for s in modelled["series"].unique()]
-            notes = ["Bars and bands are 90% intervals.", *laws]
-            title = f"{kind} scaling".capitalize()
-            yield group(title, map(chart, plots), columns=3, aside=aside, notes=notes)
+        names = of_kind["series"].unique()
+        for first in range(0, len(names), len(LINES)):  # a figure has as many series as colours
+            part = of_kind[of_kind["series"].isin(names[first : first + len(LINES)])]
+            yield _three_figures(findings, part, str(kind), f"-{first}" if first else "")
+
+
+def _three_figures(findings: Findings, points: pd.DataFrame, kind: str, suffix: str) -> Content:
+    curves, several = _curves(findings, points), points["series"].nunique() > 1
+    plots = [
+        scaling_plot(f"{title.lower()}-{kind}{suffix}", measure, points, curves, findings.unit)
+        for measure, title in TITLES.items()
+    ]
+    bases = " or ".join(counting(b, findings.unit) for b in points["baseline"].unique())
+    laws = [f"{s}: " * several + findings.fit.sentences[s] for s in curves["series"].unique()]
+    return group(
+        f"{kind} scaling".capitalize(),
+        map(chart, plots),
+        columns=3,
+        aside=f"{KINDS[kind]}, against {bases}",
+        notes=["Bars and bands are 90% intervals.", *laws],
+    )
 
 
 def _curves(findings: Findings, points: pd.DataFrame) -> pd.DataFrame:

@@ -24,7 +24,8 @@ def verdict(findings: Findings, view: View) -> Iterator[Content]:
             "table's exports hold them all. Choose others with --where, or in the dashboard."
         )
     yield group("", (_card(findings, series, view) for series in shown))
-    yield (element("p.note", note) for note in findings.source.notes)
+    if findings.source.notes and not _is_score(findings):
+        yield element("p.note", " ".join(findings.source.notes))
     if doubted := doubts(findings.study.runs, findings.unit):
         more = " Failures and warnings has the rest." if len(doubted) > 1 else ""
         yield caution(doubted[0] + more)
@@ -55,11 +56,19 @@ def _outlook(findings: Findings, series: str, view: View) -> Iterator[Content]:
             f"efficiency, for {number(point.core_hours)} {cost_unit(findings.unit)}."
         )
         yield element("p.prediction", sentence)
+    if _is_score(findings):
+        yield element("p", " ".join(findings.source.notes))
+        return
     if series in findings.trials:
         yield element("p", " ".join(findings.trials[series].sentences()))
         return
     advice = [part.sentence for part in findings.fit.advice(series, ranks=view.counts)]
     yield element("p", " ".join(advice) or findings.fit.sentences[series])
+
+
+def _is_score(findings: Findings) -> bool:
+    """MLPerf logs of trainings side by side have a score in their notes, and no scaling."""
+    return "instances" in findings.source.tables
 
 
 def _key_figures(point: Any, unit: str) -> Element:
