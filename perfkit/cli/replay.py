@@ -34,6 +34,6 @@ def command(study: Path, names: tuple[str, ...], ranks_per_node: int | None, as_
             "transfer": list(map(percent, rows["transfer"])),
             "machine": list(rows["machine"]),
             "emulated seconds": list(map(number, rows["emulated_seconds"])),
-            "change": [f"{r - 1:+.0%}" for r in rows["emulated_seconds"] / rows["seconds"]],
+            "change": [f"{r - 1:+z.0%}" for r in rows["emulated_seconds"] / rows["seconds"]],
         }
         print_table(columns, left=["origin", "machine"])

@@ -7,10 +7,17 @@ from typing import Any
 
 from perfkit.analysis.replay.machine import DEFAULT, Machine, find_machine
 from perfkit.errors import PerfkitError
-from perfkit.sweep.machine import allocated_cores, allocated_nodes, usable_cores, whole_cores
+from perfkit.sweep.machine import (
+    allocated_cores,
+    allocated_nodes,
+    available_memory,
+    usable_cores,
+    whole_cores,
+)
 from perfkit.sweep.plan.options import Plan
 
 EVENTS = 16_000_000  # by default, the most that all ranks keep together
+EVENT_BYTES = 800  # of memory, while they are replayed
 SCHEDULER_FIGURES = Path("/proc/self/schedstat")
 
 
@@ -28,9 +35,10 @@ class Emulation:
         """What the ranks' environment gains, and what collecting them needs to know."""
         cores = min(self.ranks, whole_cores())
         scale = self.machine.work_scale(self.per_node, cores)
+        events = min(EVENTS, available_memory() // EVENT_BYTES)
         environment = {
             "PERFKIT_EMULATE": f"{round(scale * 1e6)} {ceil(self.ranks / cores)}",
-            "PERFKIT_TRACE": str(plan.trace_events or EVENTS // self.ranks),
+            "PERFKIT_TRACE": str(plan.trace_events or max(1, events // self.ranks)),
             "OMPI_MCA_mpi_yield_when_idle": "1",
         }
         return environment, {**asdict(self), "work_scale": scale, "timeline": plan.trace}
