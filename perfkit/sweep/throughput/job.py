@@ -23,7 +23,8 @@ def run_job(trial: Trial, job: int) -> None:
         seat = trial.seats[instance]
         own_hosts = [hosts[node] for node in seat.nodes] if hosts else None
         values = {"hosts": ",".join(own_hosts or ["localhost"])}
-        task = trial.task(instance, values | (stage.paths(instance) if stage else {}))
+        values |= stage.paths(instance) if stage else {}
+        task = trial.task(instance, values)
         launch = prepare(task, trial.layout, trial.runs[instance])
         launch.hosts, launch.first_core = own_hosts, seat.first_core
         launch.gate = flags.gate(instance, trial.moment, len(trial.runs) * task.point.ranks)

@@ -54,7 +54,8 @@ class Trial(Stored):
 
     @property
     def point(self) -> Point:
-        return Point(**self.stored_point | {"plan": Plan(**self.stored_point["plan"])})
+        stored = dict(self.stored_point)
+        return Point(Plan(**stored.pop("plan")), **stored)
 
     @cached_property
     def seats(self) -> list[Seat]:

@@ -60,20 +60,23 @@ def test_instances_that_fit_get_their_own_cores(here):
 
 
 def test_the_dead_and_the_missing_are_named_and_the_others_are_scored(here, planted):
+    missed = {"form": "value", "name": "target reached", "value": "no"}
     script = f"""case {{instance}} in
         1) exit 3;;
         2) echo $$ >> late; exec sleep 100;;
         3) exec {planted} replicated 100;;
+        5) echo '{json.dumps(missed)}' > $PERFKIT_RESULTS/results.jsonl; exec {planted} none;;
         *) exec {planted} replicated 0.2;;
     esac"""
-    study, trial = throughput("sh", "-c", script, instances=5, jobs=2, start_timeout=4, timeout=1.5)
+    study, trial = throughput("sh", "-c", script, instances=6, jobs=2, start_timeout=4, timeout=1.5)
     rows = trial.instances
-    assert list(rows["counted"]) == [True, False, False, False, True]
+    assert list(rows["counted"]) == [True, False, False, False, True, False]
     assert set(rows["held_at"]) == {"mpi"}
     assert "exit status 3" in rows["reason"][1]
     assert "Instance 2 (job 0) did not reach the common start within 4 s" in rows["reason"][2]
     assert "Stopped after 1.5 s" in rows["reason"][3]
-    assert rows["start"].isna().tolist() == [False, True, True, False, False]
+    assert "did not reach its target" in rows["reason"][5]
+    assert rows["start"].isna().tolist() == [False, True, True, False, False, False]
     assert trial.models_per_minute == pytest.approx(2 * 60 / 0.2, rel=0.3)
     assert (study.runs["status"] == "failed").sum() == 3
     assert not Path("/proc", Path("late").read_text().strip()).exists()
