@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import importlib
 import os
 import sys
@@ -88,6 +89,39 @@ def on_thread_start(callback: Callable[[], object]) -> None:
     threading.setprofile(first_event)
 
 
+def on_failing_exit(callback: Callable[[int], object]) -> None:
+    """Call back with the exit status after an uncaught exception or a failing `sys.exit`.
+
+    Libraries' exit handlers come first, except petsc4py's, which waits for the other ranks.
+    """
+    orderly_exit = sys.exit
+    raised: list[SystemExit] = []
+
+    def exit(status: Any = None) -> None:
+        try:
+            orderly_exit(status)
+        except SystemExit as error:
+            raised[:] = [error] if error.code else []
+            raise
+
+    def check() -> None:
+        if getattr(sys, "last_value", None) is not None:
+            callback(1)
+        for error in raised:
+            top: Any = error.__traceback__  # nothing caught it, if it ended the outermost frame
+            frame = top.tb_frame
+            outermost = frame.f_code.co_name == "_run_module_as_main" or (
+                frame.f_code.co_name == "<module>" and frame.f_globals.get("__name__") == "__main__"
+            )
+            if outermost and top.tb_lasti == frame.f_lasti:
+                callback(error.code if isinstance(error.code, int) else 1)
+
+    sys.exit = exit  # type: ignore[assignment]
+    atexit.register(check)
+    early = threading._register_atexit  # type: ignore[attr-defined]
+    early(lambda: "petsc4py.PETSc" in sys.modules and check())
+
+
 def on_sudden_exit(callback: Callable[[], object]) -> None:
     """`os._exit` skips `atexit`."""
     sudden_exit = os._exit
@@ -99,6 +133,17 @@ def on_sudden_exit(callback: Callable[[], object]) -> None:
             sudden_exit(status)
 
     os._exit = exit_after_callback  # type: ignore[assignment]
+
+
+def flush_open_files() -> None:
+    import contextlib
+    import gc
+    import io
+
+    for item in gc.get_objects():
+        if issubclass(type(item), (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)):
+            with contextlib.suppress(OSError, ValueError):
+                item.flush()
 
 
 def own_sources() -> list[str]:

@@ -131,7 +131,7 @@ def main(folder: str) -> None:
     def stop(signal_number: int, frame: object) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, stopping)
         timed_out = signal_number == signal.SIGALRM
-        os.killpg(group, signal.SIGURG)  # the interposer notes the region and halts the program
+        os.killpg(group, signal.SIGWINCH)  # the interposer notes the region and halts the program
         note(stopped=True, timed_out=timed_out)
         time.sleep(SPREAD_SECONDS if timed_out else 0.05)
         os.killpg(group, signal.SIGKILL)

@@ -178,13 +178,15 @@ def finish() -> None:
     link.detach()
 
 
-def at_exit() -> None:
-    if getattr(sys, "last_value", None) is not None and tree.file is not None:
-        # After an uncaught exception, MPI's and PETSc's shutdown would wait for the other ranks.
-        sys.stdout.flush()
-        sys.stderr.flush()
-        os._exit(1)
-    finish()
+def fail_at_once(status: int) -> None:
+    """Skip a shutdown that would wait for ranks that wait for this one.
+
+    The interposer can skip MPI's by itself, but not petsc4py's.
+    """
+    would_wait = ["petsc4py.PETSc", *([] if link.attached else ["mpi4py.MPI"])]
+    if tree.file is not None and any(module in sys.modules for module in would_wait):
+        hooks.flush_open_files()
+        os._exit(status)
 
 
 def leave_files_to_parent() -> None:
@@ -217,7 +219,8 @@ clock = link.clock
 compiling = make_region("compile", "startup")
 
 snapshot("start")
-atexit.register(at_exit)
+atexit.register(finish)
+hooks.on_failing_exit(fail_at_once)
 hooks.on_sudden_exit(finish)
 os.register_at_fork(after_in_child=leave_files_to_parent)
 hooks.on_thread_start(start_line)

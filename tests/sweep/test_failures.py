@@ -43,6 +43,28 @@ def test_one_ranks_exception_ends_the_whole_run(here, ending, status):
     assert f"Rank 1 ended with exit status {status}" in cause(study)
 
 
+def test_petscs_shutdown_neither_hangs_a_failing_rank_nor_loses_its_log(here, monkeypatch):
+    monkeypatch.setenv("PETSC_OPTIONS", "-log_view")
+    source = """
+        import sys
+        from petsc4py import PETSc
+        try:
+            sys.exit(9)
+        except SystemExit:
+            pass
+        notes = open(f"notes-{rank}-{sys.argv[1]}", "w")
+        notes.write("kept")
+        with perfkit.region("work"):
+            if rank and sys.argv[1] != "0": sys.exit(int(sys.argv[1]))
+        world.Barrier()
+        """
+    study = sweep_mpi4py(source, "{status}", set={"status": [3, 0, "x"]}, timeout=20)
+    assert "Rank 1 ended with exit status 3" in study.runs["cause"][0]
+    assert "Rank 1 ended with exit status 1" in study.runs["cause"][2]
+    assert (here / "notes-1-3").read_text() == "kept"
+    assert "PETSc Performance Summary" in study.source.last_output(2, lines=1000)
+
+
 def test_a_deadlock(here, planted):
     found = cause(sweep(planted, "deadlock", timeout=2.5))
     assert "a deadlock" in found
@@ -52,13 +74,14 @@ def test_a_deadlock(here, planted):
 def test_a_timeout_says_where_each_rank_was_and_ends_their_children(here):
     source = """
         import signal, subprocess
+        from petsc4py import PETSc  # which takes over most signals
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         subprocess.Popen(["sleep", "100"])
         with perfkit.region("step"):
             with perfkit.region("output" if rank else "halo"):
                 time.sleep(100) if rank else world.Barrier()
         """
-    found = cause(sweep_mpi4py(source, timeout=3))
+    found = cause(sweep_mpi4py(source, timeout=4))
     assert (
         "a timeout. Rank 0 was in 'step/halo' (MPI_Barrier). Rank 1 was in 'step/output'." in found
     )

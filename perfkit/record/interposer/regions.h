@@ -29,8 +29,8 @@ static inline int64_t region_of(const struct line *line) {
   return line->timer && timer_state[TIMER_INDEX(line->timer)].python == python ? line->timer : python;
 }
 
-/* The rank's supervisor sends SIGURG before it ends a program, to learn where that was.
-   The signal cuts a sleep short, so the program must not go on. */
+/* The rank's supervisor sends SIGWINCH before it ends a program, to learn where that was.
+   Others ignore that signal, even PETSc. It cuts a sleep short, so the program must not go on. */
 static void note_region(int signal, siginfo_t *sent, void *context) {
   if (!record || sent->si_code != SI_USER) return;
   record->region = region_of(&main_line);
@@ -39,8 +39,8 @@ static void note_region(int signal, siginfo_t *sent, void *context) {
 
 static void answer_supervisor(void) {
   struct sigaction action;
-  if (!sigaction(SIGURG, NULL, &action) && action.sa_handler == SIG_DFL)
-    sigaction(SIGURG, &(struct sigaction){.sa_sigaction = note_region, .sa_flags = SA_SIGINFO | SA_RESTART}, NULL);
+  if (!sigaction(SIGWINCH, NULL, &action) && action.sa_handler == SIG_DFL)
+    sigaction(SIGWINCH, &(struct sigaction){.sa_sigaction = note_region, .sa_flags = SA_SIGINFO | SA_RESTART}, NULL);
 }
 
 EXPORT void perfkit_attach(void (*callback)(int)) {
