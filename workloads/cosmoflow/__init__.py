@@ -45,7 +45,7 @@ class CosmoFlow:
     target: float = 0.124
     """The validation mean absolute error at which training stops."""
     learning_rate: float | None = None
-    """The rate after warm-up: 0.001 × batch / 64 with `data`, as in the reference."""
+    """The rate after warm-up: 0.001 × batch / 64 on real data, as in the reference."""
     dropout: float = 0.5
     """The fraction of the dense layers' outputs that each training step drops."""
     checkpoint: str | None = None

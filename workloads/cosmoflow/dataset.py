@@ -94,7 +94,7 @@ class Dataset:
             sample = tfrecord.read(Path(path), self.layout.size)
             if sample.synthetic and not self.synthetic:
                 raise PerfkitError(f"{path} is a synthetic sample among real ones. Remove it.")
-            counts[i, *target], targets[i] = sample.counts[*source], sample.targets
+            counts[i][tuple(target)], targets[i] = sample.counts[tuple(source)], sample.targets
         return Batch(counts, targets, len(files[mine]))
 
 

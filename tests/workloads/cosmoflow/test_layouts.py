@@ -61,7 +61,9 @@ def expected():
     return weights, float(abs(jax.jit(estimate)(weights, counts, [1, 1]) - targets).mean())
 
 
-@pytest.mark.parametrize("name", ["alone", "data", "depth", "depth and height", "both", "resumed"])
+@pytest.mark.parametrize(
+    "name", ["alone", "data", "depth", "depth and height", "both", "resumed", "plain layer"]
+)
 def test_every_layout_trains_as_plain_jax_does_on_one_rank(runs, expected, name):
     weights, error = expected
     found = Checkpoint.load(runs / name / "checkpoint.npz", {"size": 8})
@@ -71,6 +73,11 @@ def test_every_layout_trains_as_plain_jax_does_on_one_rank(runs, expected, name)
     *_, last = mllog.events(runs / name / "result_1.txt", ["eval_error"])
     assert last.value == pytest.approx(error, rel=1e-5)
     assert last.metadata["epoch_num"] == 2
+
+
+def test_bfloat16_stays_close_to_float32(runs, expected):
+    *_, last = mllog.events(runs / "bfloat16" / "result_1.txt", ["eval_error"])
+    assert 1e-6 < abs(last.value / expected[1] - 1) < 0.02
 
 
 def test_log_admits_to_resuming_and_to_missing_the_target(runs):

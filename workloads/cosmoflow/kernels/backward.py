@@ -40,7 +40,9 @@ def _activation_gradient(
 @inline
 def _voxel_offset(x: Floats, place: int) -> int:
     _, _, height, width, channels = x.shape
-    return (((place >> 4 & 3) * height + (place >> 2 & 3)) * width + (place & 3)) * channels
+    d, h, w = place >> 4 & 3, place >> 2 & 3, place & 3
+    offset: int = ((d * height + h) * width + w) * channels
+    return offset
 
 
 @kernel
@@ -141,7 +143,7 @@ def first_gradients(
                     d2 = _add_row(d2, g, x, at + 2 * line)
                 of = (3 * plane * outputs + o) * ROW
                 for sums in (d0, d1, d2):
-                    head, tail = _add_row(sums, np.float32(1), dw, of)
+                    head, tail = _add_row(sums, 1.0, dw, of)
                     store(dw, of, head)
                     store(dw, of + 8, tail)
                     of += outputs * ROW

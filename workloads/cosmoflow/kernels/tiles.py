@@ -18,4 +18,5 @@ def tile_corner(x: Floats, tile: int) -> int:
     row, w = divmod(tile, width // 2 - 1)
     plane, h = divmod(row, height // 2 - 1)
     sample, d = divmod(plane, depth // 2 - 1)
-    return (((sample * depth + 2 * d) * height + 2 * h) * width + 2 * w) * channels
+    corner: int = (((sample * depth + 2 * d) * height + 2 * h) * width + 2 * w) * channels
+    return corner
