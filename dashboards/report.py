@@ -8,7 +8,7 @@ from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
 from perfkit.dashboards.findings import Findings
-from perfkit.dashboards.markup import Element, element, to_html
+from perfkit.dashboards.markup import Content, Element, element, to_html
 from perfkit.dashboards.outline import SECTIONS, framed, masthead
 from perfkit.dashboards.sections.comparison import comparison
 from perfkit.dashboards.sections.record import byline
@@ -44,7 +44,7 @@ def _account(studies: Sequence[Findings], index: int, view: View) -> Element:
         if section := framed(anchor, title, content, controls):
             sections.append(section)
             links.append(element("a", title, href=f"#{anchor}"))
-    others = [
+    others: list[list[Content]] = [
         [" · ", element("a", study.source.name, href=f"#study-{n + 1}")]
         for n, study in enumerate(studies)
         if len(studies) > 1

@@ -16,7 +16,9 @@ def chart(plot: Plot, caption: str = "", *, wide: bool = False) -> Element:
         element("button", kind.upper(), data_format=kind, data_name=file_name(plot.name))
         for kind in ("svg", "png")
     ]
-    return card(plot.title, plot, caption=caption, saves=saves, wide=wide)
+    long_names = plot.figure["layout"]["margin"]["l"] > 150
+    content = element("div.roomy", plot) if long_names else plot
+    return card(plot.title, content, caption=caption, saves=saves, wide=wide)
 
 
 def card(

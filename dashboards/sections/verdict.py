@@ -62,6 +62,8 @@ def _outlook(findings: Findings, series: str, view: View) -> Iterator[Content]:
     if series in findings.trials:
         yield element("p", " ".join(findings.trials[series].sentences()))
         return
+    if findings.trials and len(findings.series[series]) == 1:
+        return  # the instance that ran alone, for reference
     advice = [part.sentence for part in findings.fit.advice(series, ranks=view.counts)]
     yield element("p", " ".join(advice) or findings.fit.sentences[series])
 
