@@ -48,6 +48,8 @@ class Run:
     machine: str | None = None
     """What an emulated run was replayed on. Its CPU time was multiplied by `work_scale`."""
     work_scale: float | None = None
+    ranks_per_core: int | None = None
+    """How many of an emulated run's ranks shared a core."""
 
 
 class Operation(IntEnum):

@@ -11,8 +11,6 @@ from perfkit.analysis.models.trend import Trends, spread
 
 DOUBLINGS = (0, 0.5, 1, 2, 3, 4, 6, 10)
 """The distances from the measured range at which a model keeps the width of its interval."""
-EMULATION_ERROR = 0.1
-"""How far an emulated time may be from a real one. It widens the intervals that rest on one."""
 _NORMAL_95, _LOGISTIC_95 = 1.645, math.log(19)
 
 
@@ -36,7 +34,7 @@ def reaches(laws: Laws, trends: Trends, belief: Floats, width: float) -> Floats:
         [side * (laws.log_seconds - predicted), side * (trend - predicted)],
         [lawful, np.stack([fall, drift])],
     )
-    return widened(reach, batch.emulated[:, None])
+    return widened(reach, batch.emulation_error[:, None])
 
 
 def law_reach(variance: Floats, scatter: Floats | float, doublings: Floats) -> Floats:
@@ -45,9 +43,9 @@ def law_reach(variance: Floats, scatter: Floats | float, doublings: Floats) -> F
     return reach
 
 
-def widened(reach: Floats, emulated: ArrayLike) -> Floats:
+def widened(reach: Floats, emulation_error: ArrayLike) -> Floats:
     """With the error of emulation, and wider at each distance than at the one before."""
-    reach = np.hypot(reach, math.log1p(EMULATION_ERROR) * np.asarray(emulated))
+    reach = np.hypot(reach, np.log1p(emulation_error))
     return np.asarray(np.maximum.accumulate(reach, axis=-1) + 1e-3 * np.array(DOUBLINGS))
 
 

@@ -91,6 +91,7 @@ def _fit_batch(batch: Batch, tuning: Tuning) -> Iterator[Model]:
     )
     belief = (1 + np.tanh((laws.evidence - trends.evidence) / 2)) / 2
     below, above = reaches(laws, trends, belief, tuning.width)
-    fields = (belief > 0.5, batch.weak, batch.emulated, batch.ranks, batch.seconds, below, above)
+    emulated = batch.emulation_error > 0
+    fields = (belief > 0.5, batch.weak, emulated, batch.ranks, batch.seconds, below, above)
     for row, (is_law, *rest) in enumerate(zip(*(field.tolist() for field in fields), strict=True)):
         yield Model(laws.curve(row) if is_law else trends.curve(row), is_law, *rest)

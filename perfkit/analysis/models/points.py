@@ -10,6 +10,10 @@ from numpy.typing import NDArray
 
 from perfkit.analysis.models.terms import Floats
 
+# How far an emulated time may be from a real one. Ranks on one core evict each other's data, so
+# it grows with their number, until all data comes from memory. See docs/benchmarks/emulation.md.
+ERROR_PER_RANK_ON_A_CORE, EMULATION_ERRORS = 1 / 32, (0.1, 0.5)
+
 
 @dataclass
 class Batch:
@@ -21,14 +25,15 @@ class Batch:
     """Per series, the standard error of a point's log time, from its repeats; 0 without any."""
     weak: NDArray[np.bool_]
     one_node: NDArray[np.bool_]
-    emulated: NDArray[np.bool_]
-    """Per series, whether any point is."""
+    emulation_error: Floats
+    """Per series, the largest of its points; 0 where all are measured."""
 
 
 def points_to_fit(runs: pd.DataFrame) -> pd.DataFrame:
     """Median times, by series and then ranks. A measured point hides an emulated one.
 
-    `runs` needs series, kind, ranks, nodes, origin and seconds. Times of zero are left out.
+    `runs` needs series, kind, ranks, nodes, origin, ranks_per_core and seconds. Times of zero are
+    left out.
     """
     runs = runs[runs["seconds"] > 0]
     series, names = pd.factorize(runs["series"])
@@ -44,6 +49,8 @@ def points_to_fit(runs: pd.DataFrame) -> pd.DataFrame:
     medians = (seconds[starts + (repeats - 1) // 2] + seconds[starts + repeats // 2]) / 2
     logs, point = np.log(seconds), np.repeat(np.arange(len(starts)), repeats)
     squares = np.bincount(point, (logs - (np.bincount(point, logs) / repeats)[point]) ** 2)
+    sharing = runs["ranks_per_core"].to_numpy(float, na_value=1)
+    errors = emulated * np.clip(sharing * ERROR_PER_RANK_ON_A_CORE, *EMULATION_ERRORS)
     points = pd.DataFrame(
         {
             "series": names[series[first]],
@@ -53,7 +60,7 @@ def points_to_fit(runs: pd.DataFrame) -> pd.DataFrame:
             "squares": squares,
             "weak": (runs["kind"] == "weak").to_numpy(bool)[first],
             "one_node": runs["nodes"].to_numpy(float, na_value=np.nan)[first] == 1,
-            "emulated": emulated[first],
+            "emulation_error": errors[first],
         }
     )
     return points.take(np.flatnonzero(changes[:2, starts].any(axis=0)))
@@ -73,6 +80,6 @@ def batches(points: pd.DataFrame, fewest: int) -> Iterator[tuple[list[Any], Batc
             noise=np.sqrt(variance * (1 / rows["runs"]).mean(axis=1)),
             weak=rows["weak"][:, 0],
             one_node=rows["one_node"],
-            emulated=rows["emulated"].any(axis=1),
+            emulation_error=rows["emulation_error"].max(axis=1),
         )
         yield names[counts == count].tolist(), batch

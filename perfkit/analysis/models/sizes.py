@@ -91,11 +91,11 @@ def _from_law(law: SizeLaw, rows: pd.DataFrame, name: str, size: float) -> Model
     curve, doublings = law.curve(size), np.array(DOUBLINGS, float)
     outside = math.log2(max(size / rows["size"].max(), rows["size"].min() / size, 1))
     variance = law.variance(ranks[-1] * 2**doublings, size)
-    emulated = bool(rows["emulated"].any())
-    reach = widened(law_reach(variance, law.scatter, np.hypot(doublings, outside)), emulated)
+    error = float(rows["emulation_error"].max())
+    reach = widened(law_reach(variance, law.scatter, np.hypot(doublings, outside)), error)
     seconds = [max(curve.at(count), 1e-300) for count in ranks]
     weak, sides = bool(rows["weak"].iloc[0]), reach.clip(max=20).tolist()
-    return Model(curve, True, weak, emulated, ranks, seconds, sides, sides, law.written(name))
+    return Model(curve, True, weak, error > 0, ranks, seconds, sides, sides, law.written(name))
 
 
 def _from_neighbours(fitted: list[tuple[float, Model]], name: str, size: float) -> Model:

@@ -30,7 +30,7 @@ def emulate(run: Run, launch: Launch, outcome: Outcome, ranks: Sequence[RawRank]
     launching = outcome.wall_seconds - max(r.facts["end"] - r.facts["start"] for r in ranks)
     retime(ranks, machine, per_node)
 
-    run.machine, run.work_scale = machine.name, launch.emulation["work_scale"]
+    vars(run).update(launch.emulation["record"])
     run.nodes = ceil(run.ranks / per_node)
     run.cores = run.ranks if run.nodes == 1 else run.nodes * machine.cores_per_node
     run.warnings += _doubts(ranks)

@@ -35,13 +35,15 @@ class Emulation:
         """What the ranks' environment gains, and what collecting them needs to know."""
         cores = min(self.ranks, whole_cores())
         scale = self.machine.work_scale(self.per_node, cores)
+        sharing = ceil(self.ranks / cores)
         events = min(EVENTS, available_memory() // EVENT_BYTES)
         environment = {
-            "PERFKIT_EMULATE": f"{round(scale * 1e6)} {ceil(self.ranks / cores)}",
+            "PERFKIT_EMULATE": f"{round(scale * 1e6)} {sharing}",
             "PERFKIT_TRACE": str(plan.trace_events or max(1, events // self.ranks)),
             "OMPI_MCA_mpi_yield_when_idle": "1",
         }
-        return environment, {**asdict(self), "work_scale": scale, "timeline": plan.trace}
+        record = {"machine": self.machine.name, "work_scale": scale, "ranks_per_core": sharing}
+        return environment, {**asdict(self), "record": record, "timeline": plan.trace}
 
 
 def emulation_of(plan: Plan, ranks: int, nodes: int | None, threads: int) -> Emulation | None:
