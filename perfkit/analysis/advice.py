@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from perfkit.analysis.models.model import Model, Prediction
-from perfkit.analysis.units import cost_unit, counting, number, percent
+from perfkit.analysis.units import cost_unit, counting, number, percent, short_path
 from perfkit.errors import PerfkitError
 
 HORIZON = 64
 """Advice looks no further than this many times the largest measured count, unless asked to."""
+LEAST_SHARE = 0.002
+"""A region with less of the time than this is too small to extrapolate."""
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,7 @@ class Adviser:
         return Advice("campaign", sentence, figures)
 
     def dominant(self, ranks: int) -> Iterator[Advice]:
-        """The region that will take the most time, if another does now."""
+        """The region that will take the most time, if another does now and there is no doubt."""
         largest = int(self.model.ranks[-1])
         now, then = (
             {name: model.at(count) for name, model in self.regions.items()}
@@ -131,11 +133,16 @@ class Adviser:
         )
         if ranks <= largest or not now:
             return
-        region = max(then, key=lambda name: then[name])
-        if now[region] < max(now.values()):
+        # The steepest of many tiny regions is mostly noise, so choose by the intervals' low ends.
+        seen = [name for name in now if now[name] >= LEAST_SHARE * sum(now.values())]
+        least = {name: self.regions[name].predict(ranks).low for name in seen}
+        leader = max(now, key=now.__getitem__)
+        region = max(least, key=least.__getitem__, default=leader)
+        if region != leader and least[region] > then[leader]:
+            then = {name: then[name] for name in seen}
             shares = now[region] / sum(now.values()), then[region] / sum(then.values())
             sentence = (
-                f"Region {region} takes {percent(shares[0])} of the time on "
+                f"Region {short_path(region)} takes {percent(shares[0])} of the time on "
                 f"{counting(largest, self.unit)}, but is predicted to be the largest on {ranks:,}, "
                 f"with {percent(shares[1])}."
             )

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from perfkit.analysis.matching import POLLS
-from perfkit.analysis.units import number
+from perfkit.analysis.units import number, short_path
 
 # What counts as many small messages: a rank's calls, their mean size and their mean time.
 MANY_CALLS, SMALL_BYTES, BRIEF_SECONDS = 1000, 1024, 100e-6
@@ -170,4 +170,4 @@ def _longest_call(evidence: Evidence) -> Any:
 
 
 def _within(region: str) -> str:
-    return f" in '{region}'" if region else ""
+    return f" in '{short_path(region)}'" if region else ""

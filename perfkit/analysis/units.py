@@ -24,6 +24,12 @@ def counting(amount: int, unit: str) -> str:
     return f"{amount:,} {singular if amount == 1 else unit}"
 
 
+def short_path(region: str) -> str:
+    """A deep region's path in a sentence, as in "step/forward/…/KSPSolve/PCApply"."""
+    names = region.split("/")
+    return "/".join([*names[:2], "…", *names[-2:]]) if len(names) > 5 else region
+
+
 def cost_unit(unit: str) -> str:
     """What `core_hours` holds, given what the scale counts."""
     return {"nodes": "node-hours", "GPUs": "GPU-hours"}.get(unit, "core-hours")

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from perfkit.analysis.losses import Loss
-from perfkit.analysis.units import counting, number, percent
+from perfkit.analysis.units import counting, number, percent, short_path
 
 NEGLIGIBLE = 0.02  # of the run time
 
@@ -16,7 +16,11 @@ def verdict(point: Any, losses: Sequence[Loss], unit: str) -> list[str]:
     lines = [_headline(point, unit)]
     notable = [loss for loss in losses if loss.seconds > NEGLIGIBLE * point.seconds]
     for lead, loss in zip(("Largest loss", "Next"), notable, strict=False):
-        place = f" in '{loss.region}'" if loss.region and loss.region != "(unmarked)" else ""
+        place = (
+            f" in '{short_path(loss.region)}'"
+            if loss.region and loss.region != "(unmarked)"
+            else ""
+        )
         share = min(1.0, loss.seconds / point.seconds)
         lines.append(
             f"{lead}: {loss.kind}{place}: {loss.detail}. "

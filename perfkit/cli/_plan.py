@@ -107,7 +107,7 @@ def carry_out(sweep: "Sweep", dry_run: bool) -> list["Run"]:
     except KeyboardInterrupt:
         jobs = " Submitted jobs go on." if sweep.as_jobs else ""
         click.echo(
-            f"\nStopped.{jobs} Finished runs are in {sweep.root}; the same command resumes.",
+            f"\nStopped.{jobs} Finished runs are in {sweep.root}; the same command does the rest.",
             err=True,
         )
         sys.exit(130)

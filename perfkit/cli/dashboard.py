@@ -38,7 +38,7 @@ def command(
         )
     if not all(map(find_spec, ("dash", "waitress"))):
         raise PerfkitError(
-            "The dashboard needs Dash and waitress. Run: pip install 'perfkit[dashboard]'. "
+            "The dashboard needs Dash and waitress. Run pip install '.[dashboard]' in a clone. "
             "`perfkit report` works without them."
         )
     from perfkit.dashboards.live.library import Library

@@ -36,7 +36,8 @@ def test_crashes(here, planted, fault, expected):
 
 
 @pytest.mark.parametrize(
-    ("ending", "status"), [("raise KeyError('mesh')", 1), ("raise SystemExit(4)", 4)]
+    ("ending", "status"),
+    [("raise KeyError('mesh')", "1: KeyError: 'mesh'"), ("raise SystemExit(4)", "4.")],
 )
 def test_one_ranks_exception_ends_the_whole_run(here, ending, status):
     study = sweep_mpi4py(f"if rank: {ending}\nworld.recv(source=1)")

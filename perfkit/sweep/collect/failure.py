@@ -1,12 +1,17 @@
 """Says why a run failed, from what its ranks left."""
 
+import re
 import signal
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 
 from perfkit.record.interposer.functions import FUNCTIONS
+from perfkit.store.layout import read_tail
 from perfkit.sweep.collect.raw import RawRank
 from perfkit.sweep.collect.tree import RankTree
+
+_ERROR_LINE = re.compile(r"^(?:error: )?((?:(?<=error: )|[\w.]*Error: |ERROR: ).*)$", re.MULTILINE)
 from perfkit.sweep.launch.files import Launch, Outcome
 
 
@@ -34,7 +39,7 @@ def cause_of_failure(launch: Launch, outcome: Outcome, ranks: Sequence[RawRank])
         )
     crashed = [r for r in ranks if r.facts.get("exit_code") and "stopped" not in r.facts]
     if crashed:
-        return _crash(min(crashed, key=lambda rank: rank.facts["ended_at"]))
+        return _crash(min(crashed, key=lambda rank: rank.facts["ended_at"]), Path(launch.output))
     if outcome.exit_code:
         return (
             f"The launcher ({outcome.launch_line}) ended with exit status {outcome.exit_code}, as "
@@ -67,10 +72,12 @@ def whereabouts(ranks: Sequence[RawRank]) -> str:
     )
 
 
-def _crash(rank: RawRank) -> str:
+def _crash(rank: RawRank, output: Path) -> str:
     code = rank.facts["exit_code"]
     if code > 0 and not (code == 128 + signal.SIGKILL and rank.facts["out_of_memory"]):
-        return f"Rank {rank.rank} ended with exit status {code}. Its output should say why."
+        errors = _ERROR_LINE.findall(read_tail(output, 60)) if output.exists() else []
+        why = f": {errors[-1][:400]}" if errors else ". Its output should say why."
+        return f"Rank {rank.rank} ended with exit status {code}{why}"
     if rank.facts["out_of_memory"]:
         return (
             f"Rank {rank.rank} ran out of memory and was killed, at "
