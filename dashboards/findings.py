@@ -10,6 +10,7 @@ from perfkit.analysis.diagnosis import Diagnosis
 from perfkit.analysis.forecast import Fit
 from perfkit.analysis.instances import Trial, trials
 from perfkit.analysis.passes import pass_split
+from perfkit.analysis.point_tables import cost_column
 from perfkit.analysis.ranges import predicted_points, with_ranges
 from perfkit.analysis.scaling import POINT, in_order
 from perfkit.dashboards.view import View, point_name
@@ -64,7 +65,7 @@ class Findings:
             return points[:0]
         counts = asked or tuple(factor * int(points["ranks"].max()) for factor in (2, 4))
         costs = [
-            advice.figures["core_hours"]
+            advice.figures[cost_column(self.unit)]
             for advice in self.fit.advice(series, runs=1, ranks=counts)
             if advice.topic == "campaign"
         ]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from perfkit.analysis.units import capital
 from perfkit.dashboards.markup import Figure
 
 INK, MUTED, RULE, GRID = "#1b2430", "#5b6675", "#b9c0ca", "#edf0f3"
@@ -149,10 +150,6 @@ def scale_axis(counts: Iterable[int], unit: str, *, log: bool = True) -> dict[st
             last = place
     look = {"type": "log" if log else "linear", "tickformat": ",d", "tickangle": 0}
     return axis(capital(unit), tickvals=ticks, showline=True, showgrid=False, **look)
-
-
-def capital(text: str) -> str:
-    return text[:1].upper() + text[1:]
 
 
 def grid(values: Any) -> dict[str, str]:

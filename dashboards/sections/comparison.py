@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import pandas as pd
 
 from perfkit.analysis.compare import Comparison, compare
-from perfkit.analysis.units import MISSING, counting, number
+from perfkit.analysis.units import MISSING, capital, counting, number
 from perfkit.dashboards.figures.comparison import changes_figure, times_figure
-from perfkit.dashboards.figures.style import LINES, capital
+from perfkit.dashboards.figures.style import LINES
 from perfkit.dashboards.findings import Findings
 from perfkit.dashboards.markup import Content, Element, Plot, element
 from perfkit.dashboards.widgets import card, caution, chart, exports, group, table

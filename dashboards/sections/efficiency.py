@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from perfkit.analysis.units import percent
-from perfkit.dashboards.figures.style import capital
+from perfkit.analysis.units import capital, percent
 from perfkit.dashboards.findings import Findings
 from perfkit.dashboards.markup import Content, Element, element
 from perfkit.dashboards.view import View

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from perfkit.analysis.models.model import Model, Prediction
+from perfkit.analysis.point_tables import cost_column
 from perfkit.analysis.units import cost_unit, counting, number, percent, short_path
 from perfkit.errors import PerfkitError
 
@@ -121,7 +122,13 @@ class Adviser:
             f"{cost_unit(self.unit)} ({number(low)} to {number(high)})"
             + (", startup included." if self.startup else ".")
         )
-        figures = {"runs": runs, "ranks": ranks, "core_hours": cost, "low": low, "high": high}
+        figures = {
+            "runs": runs,
+            "ranks": ranks,
+            cost_column(self.unit): cost,
+            "low": low,
+            "high": high,
+        }
         return Advice("campaign", sentence, figures)
 
     def dominant(self, ranks: int) -> Iterator[Advice]:

@@ -130,14 +130,20 @@ def _unscaled_work(evidence: Evidence, work: pd.DataFrame) -> Iterator[Loss]:
     before = evidence.baseline_regions.set_index("region")["self_mean"].reindex(work.index)
     before = before.fillna(0)
     ideal = before * (point.baseline / point.ranks if point.kind == "strong" else 1)
-    for path, seconds in (work["self_mean"] - ideal).nlargest(10).items():
-        was, now = before[str(path)], work["self_mean"][str(path)]
-        flat = point.kind == "strong" and 0.9 * was < now < 1.1 * was
-        detail = (
-            f"each rank spends {number(now)} s there, "
-            f"where perfect scaling would take {number(ideal[str(path)])} s"
-        )
-        yield Loss("serial section" if flat else "poorly scaling work", str(path), seconds, detail)
+    now = work["self_mean"]
+    excess = now - ideal
+    flat = (now > 0.9 * before) & (now < 1.1 * before) & (point.kind == "strong")
+    for kind, losing in ("serial section", excess[flat]), ("poorly scaling work", excess[~flat]):
+        if losing.sum() > 0:
+            path = str(losing.idxmax())
+            detail = (
+                f"each rank spends {number(now[path])} s there, "
+                f"where perfect scaling would take {number(ideal[path])} s"
+            )
+            if losing[path] < 0.8 * losing.sum():
+                yield Loss(kind, path, losing.sum(), f"{detail}, and other regions lose the rest")
+            else:
+                yield Loss(kind, path, losing[path], detail)
 
 
 def _overhead(evidence: Evidence, work: pd.DataFrame) -> Iterator[Loss]:

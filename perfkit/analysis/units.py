@@ -33,3 +33,7 @@ def short_path(region: str) -> str:
 def cost_unit(unit: str) -> str:
     """What `core_hours` holds, given what the scale counts."""
     return {"nodes": "node-hours", "GPUs": "GPU-hours"}.get(unit, "core-hours")
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]

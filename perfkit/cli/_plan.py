@@ -1,5 +1,6 @@
 """The options that `sweep` and `run` share, and how they become plans."""
 
+import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -52,6 +53,7 @@ launch_options = options(
     ("--weak", "", "The problem grows with the ranks."),
     ("--out", "DIR", "The study folder.  [default: runs/NAME]"),
     ("--input", "PATH...", "Give each run a fresh folder with this in it, placeholders filled."),
+    ("--stdin", "FILE", "What rank 0 reads, as with `< FILE`."),
     ("--before", "COMMAND", "An untimed shell step before each run."),
     ("--timeout", "SECONDS", "Stop a run after this long, and say where its ranks were."),
     ("--time-regex", "REGEX", "Take the time from the output: one group, around the seconds."),
@@ -86,6 +88,8 @@ def read_plans(target: Sequence[str], given: dict[str, Any]) -> tuple[list["Plan
             "commas, as in `--ranks 1,2 -- python solver.py`."
         )
     given = {name: value for name, value in given.items() if value not in (None, (), [])}
+    if redirected := _redirected_file():
+        given.setdefault("stdin", redirected)
     if "set" in given:
         given["set"] = settings(given["set"])
     if target and target[0].lower().endswith(".toml"):
@@ -94,6 +98,13 @@ def read_plans(target: Sequence[str], given: dict[str, Any]) -> tuple[list["Plan
             raise PerfkitError(f"The study file {path} does not exist. Check its path.")
         return read_study_file(path, given), path.stem
     return [make_plan(given | ({"workload": target[0]} if target else {}))], None
+
+
+def _redirected_file() -> str | None:
+    """The file of `< deck`, which every run must read. A shell loop's half-read list is not one."""
+    path = os.path.realpath("/dev/stdin")
+    unread = os.path.isfile(path) and os.path.getsize(path) and os.lseek(0, 0, os.SEEK_CUR) == 0
+    return os.path.relpath(path) if unread else None
 
 
 def carry_out(sweep: "Sweep", dry_run: bool) -> list["Run"]:

@@ -8,8 +8,9 @@ import pandas as pd
 from perfkit.analysis.doubts import doubts
 from perfkit.analysis.instances import trials
 from perfkit.analysis.lines import hot_lines
+from perfkit.analysis.point_tables import spelt_points
 from perfkit.analysis.scaling import POINT
-from perfkit.analysis.units import MISSING, cost_unit, counting, number, percent
+from perfkit.analysis.units import MISSING, capital, counting, number, percent
 from perfkit.cli._instances import print_trials
 from perfkit.cli._output import print_paragraph, print_table, printable
 from perfkit.store.schema import CATEGORIES
@@ -79,30 +80,9 @@ def print_summary(
 
 
 def _print_scaling(rows: pd.DataFrame, unit: str) -> None:
-    intervals = zip(rows["low"], rows["high"], strict=True)
-    columns = {
-        unit: _cells(rows["ranks"], "{:,}".format),
-        **(
-            {"nodes": _cells(rows["nodes"], "{:,.0f}".format)}
-            if rows["nodes"].max() > 1 and unit != "nodes"
-            else {}
-        ),
-        "origin": list(rows["origin"]),
-        "runs": _cells(rows["runs"], str),
-        "seconds": _cells(rows["seconds"], number),
-        "90% interval": [
-            MISSING if pd.isna(a) else f"{number(a)} to {number(b)}" for a, b in intervals
-        ],
-        "speedup": _cells(rows["speedup"], number),
-        "efficiency": _cells(rows["efficiency"], percent),
-        **(
-            {"wall": _cells(rows["wall_seconds"], number)}
-            if rows["wall_seconds"].notna().any()
-            else {}
-        ),
-        cost_unit(unit): _cells(rows["core_hours"], number),
-    }
-    print_table(columns, left=["origin"])
+    columns = spelt_points(rows.assign(threads=1), unit)  # the series' name has the threads
+    named = {unit: columns.pop(capital(unit)), **{k.lower(): v for k, v in columns.items()}}
+    print_table(named, left=["origin"])
 
 
 def _print_breakdown(rows: pd.DataFrame, unit: str) -> None:

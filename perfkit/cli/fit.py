@@ -10,6 +10,7 @@ from perfkit.errors import PerfkitError
 
 COUNT: Any = click.IntRange(1, 2**31 - 1)
 NUMBER: Any = click.FLOAT
+FAR = 32  # times the largest count; often a count in the wrong unit
 ADVISED_SERIES = 20
 """With more series than this, advice is given only when an option asks for it."""
 
@@ -86,6 +87,13 @@ def command(source: Path, ranks: list[int], size: Any, as_json: bool, **options:
         reasons = [f"{name}: {why}" for name, why in list(result.unfitted.items())[:3]]
         raise PerfkitError("\n".join(reasons) or f"{source} has no runs. Run its sweep.")
 
+    largest = int(study.runs["ranks"].max())
+    if ranks and max(ranks) > FAR * largest:
+        click.echo(
+            f"warning: {max(ranks):,} {study.source.unit} is {max(ranks) // largest:,} times the "
+            "most that were run. Intervals have been checked on real series up to 5 times.",
+            err=True,
+        )
     advised = result.models if asked or len(result.models) <= ADVISED_SERIES else {}
     advice = {series: result.advice(series, ranks=tuple(ranks), **asked) for series in advised}
     (forecast_json if as_json else print_forecast)(result, study.source, ranks, advice)

@@ -39,13 +39,13 @@ def command(
     elif form == "extrap":
         click.echo(export.to_extrap(study.source), nl=False)
     elif form:
-        points = study.scaling(baseline=baseline, region=region)
-        if form != "csv":
-            shown = ["series", "ranks", "origin", "seconds", "low", "high", "speedup", "efficiency"]
-            points = points[[*shown, "core_hours"]].dropna(axis=1, how="all")
-        if (unit := study.source.unit) != "ranks":
-            points = points.drop(columns=unit, errors="ignore").rename(columns={"ranks": unit})
-        click.echo(getattr(export, f"to_{form}")(points), nl=False)
+        import pandas as pd
+
+        from perfkit.analysis.point_tables import in_own_units, spelt_points
+
+        points, unit = study.scaling(baseline=baseline, region=region), study.source.unit
+        table = in_own_units(points, unit) if form == "csv" else spelt_points(points, unit)
+        click.echo(getattr(export, f"to_{form}")(pd.DataFrame(table)), nl=False)
     else:
         from perfkit.cli._summary import print_summary
 
@@ -58,6 +58,7 @@ def _as_json(study: "Study", baseline: int | None, region: str | None) -> dict[s
     from perfkit.analysis.doubts import doubts
     from perfkit.analysis.efficiency import METRICS
     from perfkit.analysis.instances import trials
+    from perfkit.analysis.point_tables import cost_column
     from perfkit.analysis.scaling import POINT
     from perfkit.cli._instances import as_json
     from perfkit.store.schema import CATEGORIES
@@ -66,7 +67,7 @@ def _as_json(study: "Study", baseline: int | None, region: str | None) -> dict[s
     if region is None:
         metrics = study.efficiencies(baseline=baseline)[[*POINT, *METRICS]]
         table = table.merge(metrics, on=POINT, how="left")
-    points = table.to_dict("records")
+    points = table.rename(columns={"core_hours": cost_column(study.source.unit)}).to_dict("records")
     for point in points:
         point["parameters"] = json.loads(point["parameters"])
         point["breakdown"] = {category: point.pop(category) for category in CATEGORIES}

@@ -114,6 +114,11 @@ def main(folder: str) -> None:
         with open(f"{stem}.rank", "a") as file:
             file.write(repr(facts) + "\n")
 
+    if launch["stdin"] and launcher_value(RANK, 0) == 0:
+        try:
+            os.dup2(os.open(launch["stdin"], os.O_RDONLY), 0)
+        except OSError as error:
+            sys.exit(f"error: --stdin {launch['stdin']}: {error.strerror}. Check its path.")
     holder = None
     if launch["gate"]:
         sys.path.append(os.path.dirname(__file__))

@@ -57,8 +57,13 @@ class StudyWriter:
         """Take a run number and make its scratch folder."""
         run, self._next_run = self._next_run, self._next_run + 1
         self.layout.scratch(run).mkdir(parents=True)
+        (self.layout.scratch(run) / "begun").touch()
         self.layout.output(run).parent.mkdir(exist_ok=True)
         return run
+
+    def began_ns(self, run: int) -> int:
+        """When a run was begun, on the file system's clock."""
+        return (self.layout.scratch(run) / "begun").stat().st_ctime_ns
 
     def finish_run(self, run: Run, tables: Mapping[str, Columns]) -> None:
         """Store a run. The last file written is the one that makes it visible."""

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
@@ -17,6 +18,7 @@ from perfkit.sweep import machine
 from perfkit.sweep.collect.run import Tables, collect
 from perfkit.sweep.launch import local
 from perfkit.sweep.launch.files import Outcome
+from perfkit.sweep.launch.folder import copies_folder, release_copies
 from perfkit.sweep.launch.job_script import greatest_cost, job_script
 from perfkit.sweep.launch.line import launch_line
 from perfkit.sweep.launch.mpi import find_mpi, launcher_at_hand
@@ -100,6 +102,8 @@ class Sweep:
             while tasks:
                 self._carry_out(tasks, study)
                 tasks = schedule.too_uncertain(self.points, study.runs)
+            if not study.unfinished_runs():
+                shutil.rmtree(copies_folder(study.layout), ignore_errors=True)
             return study.runs[known:]
 
     def _carry_out(self, tasks: list[schedule.Task], study: StudyWriter) -> None:
@@ -124,8 +128,9 @@ class Sweep:
     def _store(
         self, study: StudyWriter, outcome: Outcome, run: Run, tables: Tables, sources: set[str]
     ) -> None:
+        release_copies(study.layout, run.run)
         try:
-            self.identity.check(sources if run.status != "failed" else ())
+            self.identity.check(run, study.began_ns(run.run), sources)
         except ChangedError:
             study.abandon_run(run.run)
             raise

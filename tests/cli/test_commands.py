@@ -33,6 +33,13 @@ def test_show_ends_with_the_verdict_and_says_when_there_is_no_law(here):
     assert "Amdahl" not in perfkit("show", "few").stdout
 
 
+def test_exports_name_the_cost_for_what_it_counts(here):
+    (here / "old.csv").write_text("nodes,seconds\n1,7200\n2,4000\n")
+    table = perfkit("show", "old.csv", "--markdown").stdout
+    assert "Node-hours" in table and "| 90% | 2.22 |" in table
+    assert json.loads(perfkit("show", "old.csv", "--json").stdout)["points"][0]["node_hours"] == 2
+
+
 def test_run_shows_the_output_and_may_oversubscribe(here):
     done = perfkit("run", "--ranks", "64", "--dry-run", "--", "echo", "a b")
     assert done.stdout.endswith(" echo 'a b'\n")

@@ -1,4 +1,4 @@
-"""Collecting a large run, made of copies of a real rank's raw files on hosts with their own clocks."""
+"""A large run, made of copies of a real rank's raw files on hosts with their own clocks."""
 
 import ast
 import struct

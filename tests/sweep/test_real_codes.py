@@ -5,7 +5,10 @@ import os
 import sys
 
 import pytest
+from support import compiled, perfkit
 from sweeping import succeeded, sweep, sweep_python
+
+from perfkit import PerfkitError
 
 AWKWARD = ["two words", 'it\'s "so"', "$HOME `id`", "{}", "{x} ${n}", "a\nb", "", ":", "-n", "é*"]
 
@@ -38,6 +41,36 @@ def test_each_run_gets_a_fresh_folder_with_its_deck_filled_in(here):
         here / "study/results/000002/out"
     ).read_bytes() == b"cells 7 \xe9\r\nkeep {this} ${n}\r\n7\n"
     assert not (here / "out").exists()
+
+
+def test_a_program_that_rewrites_its_inputs_harms_no_original(here):
+    large = os.urandom(2 << 20)
+    for name, content in {"restart": large, "mesh": large, "out": b"precious"}.items():
+        (here / name).write_bytes(content)
+    script = 'cmp restart mesh && echo new > restart && echo result > "$0"'
+    succeeded(sweep("sh", "-c", script, "out", ranks=1, repeat=2, input=["restart", "mesh"]))
+    assert ((here / "restart").read_bytes(), (here / "out").read_text()) == (large, "precious")
+    for run in (here / "study" / "results").iterdir():
+        assert [(run / name).read_text() for name in ("restart", "out")] == ["new\n", "result\n"]
+        assert (run / "mesh").readlink() == here / "mesh"
+    assert not list(here.glob("study/.cache/inputs/*"))
+
+
+def test_a_deck_on_standard_input_reaches_rank_0_of_every_run(here):
+    (here / "deck").write_text("cells {ranks}\n")
+    with (here / "deck").open() as deck:
+        perfkit(
+            "sweep", "--ranks", "2", "--repeat", "2", "--input", "deck", "--", "cat", stdin=deck
+        )
+    assert [log.read_text() for log in here.glob("runs/cat/output/*")] == ["cells 2\n"] * 2
+
+
+def test_a_launcher_inside_the_command_is_an_error(here, pypi_mpich):
+    compiled("planted.c", here, pypi_mpich)
+    with pytest.raises(PerfkitError, match="Leave mpiexec out"):
+        sweep("mpiexec", "-n", "{ranks}", "./planted", "none")
+    study = sweep("sh", "-c", f"{pypi_mpich}/bin/mpiexec -n {{ranks}} ./planted none")
+    assert "Take mpiexec out of the script" in study.runs["cause"].item()
 
 
 def test_a_module_is_found_from_the_fresh_folder(here):

@@ -3,6 +3,7 @@
 import errno
 import os
 import random
+import shutil
 import subprocess
 import sys
 import time
@@ -53,6 +54,7 @@ def test_a_changed_file_is_refused(here, changed):
 
 def test_a_changed_command_is_refused_but_a_rewritten_output_is_not(here):
     writing = ("sh", "-c", 'date +%N > "$0"', "result.txt")
+    (here / "result.txt").write_text("from a run by hand")
     sweep(*writing, ranks=1)
     sweep(*writing, ranks=1, repeat=2)
     assert len(sweep(*writing, ranks=1, repeat=3).runs) == 3
@@ -65,6 +67,25 @@ def test_a_script_edited_during_a_sweep_stops_it(here):
     with pytest.raises(perfkit.PerfkitError, match=r"go\.sh changed"):
         sweep("sh", "go.sh", ranks=1, repeat=3)
     assert keys(perfkit.load("study")) == [[1, 0]]
+
+
+@pytest.mark.parametrize("edited_in", [1, 2])
+def test_a_deck_edited_during_a_run_is_not_taken_for_an_output(here, edited_in):
+    (here / "deck").write_text("old")
+    (here / "go.sh").write_text(f"echo >> n; [ $(wc -l < n) != {edited_in} ] || echo new > deck")
+    with pytest.raises(perfkit.PerfkitError, match="deck changed"):
+        sweep("sh", "go.sh", "deck", ranks=1, repeat=3)
+    assert keys(perfkit.load("study")) == [[1, 0]]
+
+
+def test_an_executable_rebuilt_behind_a_script_is_refused(here, planted):
+    shutil.copy(planted, "solver")
+    (here / "go.sh").write_text("exec ./solver none")
+    sweep("sh", "go.sh", ranks=1)
+    with (here / "solver").open("ab") as file:
+        file.write(b"rebuilt")
+    with pytest.raises(perfkit.PerfkitError, match="solver changed"):
+        sweep("sh", "go.sh", ranks=1)
 
 
 def test_a_mended_program_may_reuse_a_study_of_failures(here):

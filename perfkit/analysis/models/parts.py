@@ -35,8 +35,7 @@ def region_models(
     """
     if regions.empty:
         return {}
-    if own:
-        regions = regions[regions["category"] != "startup"]
+    regions = regions[regions["category"] != "startup"]  # which is fitted as one category
     amount = regions["self_mean"] if own else regions["total_max"].fillna(regions["total_mean"])
     rows = pd.DataFrame({"run": regions["run"], "name": regions["region"], "amount": amount})
     return _fit_parts(rows.merge(runs[_RUN], on="run"), "region")

@@ -53,6 +53,13 @@ static void pass_gate(void) {
   if (gate >= 0) TEMP_FAILURE_RETRY(read(gate, &(char){0}, 1)), close(gate);
 }
 
+/* Tells a sweep which executable ran, even behind a script. */
+static bool note_program(void) {
+  char program[PATH_MAX], link[4200];
+  snprintf(link, sizeof link, "%s.%d.program", getenv("PERFKIT_RECORD"), (int)getpid());
+  return realpath("/proc/self/exe", program) && !symlink(program, link);
+}
+
 static int initialize(struct call *call) {
   mpi_symbol("PMPI_Init");
   if (open_record()) strcpy(record->mpi_library, mpi_path);
@@ -68,6 +75,7 @@ static int initialize(struct call *call) {
     communicator(MPI_COMM_WORLD), answer_supervisor();
     if (!tell_python) main_thread = pthread_self(), threads_overlap = level == MPI_THREAD_MULTIPLE;
     record->rank = rank, record->size = size, record->first_sync = synchronise();
+    if (rank == 0) note_program();
     if (tell_python) tell_python(false);
     record->init_end = now();
   }

@@ -10,9 +10,9 @@ from perfkit.record.interposer.functions import FUNCTIONS
 from perfkit.store.layout import read_tail
 from perfkit.sweep.collect.raw import RawRank
 from perfkit.sweep.collect.tree import RankTree
+from perfkit.sweep.launch.files import Launch, Outcome
 
 _ERROR_LINE = re.compile(r"^(?:error: )?((?:(?<=error: )|[\w.]*Error: |ERROR: ).*)$", re.MULTILINE)
-from perfkit.sweep.launch.files import Launch, Outcome
 
 
 def cause_of_failure(launch: Launch, outcome: Outcome, ranks: Sequence[RawRank]) -> str | None:
@@ -28,6 +28,11 @@ def cause_of_failure(launch: Launch, outcome: Outcome, ranks: Sequence[RawRank])
             "  ", " "
         )
 
+    if any(rank.facts["mpi_programs"] > 1 for rank in ranks):
+        return (
+            "A rank started several MPI processes. Take mpiexec out of the script, since perfkit "
+            "starts the ranks itself, and move other MPI programs to --before."
+        )
     sizes = {rank.mpi.head["size"] for rank in ranks if rank.mpi}
     if sizes - {wanted}:
         started = (

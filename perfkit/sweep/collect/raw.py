@@ -133,6 +133,7 @@ def _read_rank(notes: Path, files: list[Path]) -> RawRank:
     program = f"{notes.stem}.{facts.get('pid')}"
     stem = (using_mpi or (marking if len(marking) == 1 else [program]))[0]
     record = records.get(stem)
+    facts["mpi_programs"] = len(using_mpi)
     return RawRank(
         facts, record if using_mpi else None, pythons.get(stem), record.head if record else {}
     )

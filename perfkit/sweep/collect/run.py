@@ -22,7 +22,7 @@ Tables = dict[str, dict[str, Any]]
 
 
 def collect(study: StudyWriter, launch: Launch, outcome: Outcome) -> tuple[Run, Tables, set[str]]:
-    """The run's record and tables, and the Python files of its own that the program loaded."""
+    """The run's record and tables, and the files of the program's own code."""
     run = Run(**launch.record, started=outcome.started, wall_seconds=outcome.wall_seconds)
     raw = study.layout.scratch(run.run) / "raw"
     ranks = read_ranks(raw)
@@ -39,7 +39,8 @@ def collect(study: StudyWriter, launch: Launch, outcome: Outcome) -> tuple[Run, 
         _require_same_timer(run, study)
     except PerfkitError as error:
         run.status, run.cause, run.seconds, tables = "failed", str(error), None, {}
-    return run, tables, {file for rank in ranks if rank.python for file in rank.python.sources}
+    sources = {file for rank in ranks if rank.python for file in rank.python.sources}
+    return run, tables, sources | {str(link.readlink()) for link in raw.glob("*.program")}
 
 
 def _measure(
@@ -58,6 +59,12 @@ def _measure(
         if capacity := int(launch.environment.get("PERFKIT_TRACE", 0)):
             drawn = not launch.emulation or launch.emulation["timeline"]
             tables |= _trace(run, recorded, capacity, layout.trace(run.run) if drawn else None)
+        apart = zip(tables["threads"]["category"], tables["threads"]["seconds"], strict=True)
+        if sum(s for kind, s in apart if kind == "communication") > 0.05 * recorded.seconds.sum():
+            run.warnings.append(
+                "Other threads spent time in MPI. That is in the table `threads`, and not in "
+                "`communication`, which is the main thread's."
+            )
         run.seconds = max(float(recorded.seconds.max()), 1e-9)
         for category, mean in zip(CATEGORIES, recorded.spent.mean(axis=0).tolist(), strict=True):
             setattr(run, category, None if np.isnan(mean) else mean)

@@ -68,6 +68,7 @@ def _start_ranks(
         "ranks_per_node": launch.ranks_per_node or launch.record["ranks"],
         "first_core": launch.first_core,
         "gate": launch.gate,
+        "stdin": launch.stdin,
         "timeout": launch.timeout,
         "preload": _interposer(launch, mpi, outcome),
     }

@@ -37,6 +37,7 @@ class Launch(Stored):
     ranks_per_node: int | None = None
     mpiexec: str | None = None
     before: str | None = None
+    stdin: str | None = None
     timeout: float | None = None
     time_regex: str | None = None
     expect: str | None = None

@@ -37,6 +37,11 @@ def require_room(points: Sequence[Point]) -> None:
 
 
 def run_here(tasks: Sequence[Task], study: StudyWriter) -> Iterator[tuple[Launch, Outcome]]:
+    if any((study.layout.scratch(run) / "job.json").exists() for run in study.unfinished_runs()):
+        raise PerfkitError(
+            f"{study.layout.root} has Slurm jobs that are not collected yet. Run this command "
+            "outside an allocation to pick them up, or give another --out folder."
+        )
     for run in study.unfinished_runs():
         study.abandon_run(run)
     for task in tasks:

@@ -8,6 +8,7 @@ from pathlib import Path
 from perfkit.errors import PerfkitError
 from perfkit.store.layout import Layout
 from perfkit.sweep.launch.files import Launch
+from perfkit.sweep.launch.folder import WorkingFolder, copies_folder
 from perfkit.sweep.plan import inputs
 from perfkit.sweep.plan.parameters import fill, placeholders, spelt
 from perfkit.sweep.plan.schedule import Task
@@ -57,6 +58,7 @@ def describe(task: Task, layout: Layout, run: int) -> Launch:
         emulation=emulation,
         mpiexec=mpiexec and fill(mpiexec, quoted),
         before=plan.before and fill(plan.before, quoted),
+        stdin=plan.stdin and fill(plan.stdin, point.values),
         timeout=plan.timeout,
         time_regex=plan.time_regex,
         expect=plan.expect,
@@ -71,11 +73,17 @@ def prepare(task: Task, layout: Layout, run: int) -> Launch:
     launch, plan = describe(task, layout, run), task.point.plan
     layout.results(run).mkdir(parents=True)
     if plan.input:
-        folder = Path(launch.folder)
-        launch.command = inputs.prepare(folder, plan.input, task.point.values, launch.command)
+        folder = WorkingFolder(Path(launch.folder), copies_folder(layout), plan.launcher == "slurm")
+        for place, file in inputs.input_files(plan.input).items():
+            folder.add(place, file, task.point.values)
+        given = {Path(name).resolve(): Path(name) for name in plan.input}
+        for path in given.values():  # a command may name `cases/deck.in` as just `deck.in`
+            if not (folder.path / path.name).exists():
+                (folder.path / path.name).symlink_to(inputs.place_of(path))
+        launch.command = [folder.reach(word, given) for word in launch.command]
+        launch.stdin = launch.stdin and folder.reach(launch.stdin, given)
         for word in inputs.shell_words(launch.before):
-            if os.access(word, os.X_OK) or word.endswith((".py", ".sh")):
-                inputs.reach(folder, word, {})
+            folder.reach(word, {})
         if "-m" in launch.command:  # Python looks for that module in the folder it starts in
             paths = [os.getcwd(), os.environ.get("PYTHONPATH")]
             launch.environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))

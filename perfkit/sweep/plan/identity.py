@@ -1,6 +1,5 @@
 """What must stay the same for runs to belong in one study: the program, its files and its timer."""
 
-import hashlib
 import os
 import shutil
 from collections.abc import Iterable, Sequence
@@ -9,19 +8,31 @@ from pathlib import Path
 from typing import Any
 
 from perfkit.errors import PerfkitError
+from perfkit.store.schema import Run
 from perfkit.sweep.launch.mpi import linked_libraries
-from perfkit.sweep.plan.inputs import input_files, shell_words
+from perfkit.sweep.plan.inputs import CODE, input_files, shell_words
 from perfkit.sweep.plan.options import Plan
+from perfkit.sweep.plan.parameters import fill
 from perfkit.sweep.plan.points import Point
+from perfkit.sweep.plan.watched import WatchedFiles
 from perfkit.sweep.plan.workloads import find_workload
 from perfkit.sweep.provenance import cpu_model
 
 SETTINGS = (
-    *("workload", "command", "input", "before", "time_regex", "expect", "mpiexec", "trace"),
+    *(
+        "workload",
+        "command",
+        "input",
+        "stdin",
+        "before",
+        "time_regex",
+        "expect",
+        "mpiexec",
+        "trace",
+    ),
     *("launcher", "partition", "gpus_per_node", "exclusive", "setup"),
 )
-LARGEST_HASHED = 1 << 28  # a larger file is known by its size and time
-CODE = (".py", ".sh", ".jl", ".R", ".pl")
+HARDWARE = ("-C", "--constraint", "--gres", "--gpu", "--cpu-freq", "--hint", "-p", "--partition")
 
 
 class ChangedError(PerfkitError):
@@ -37,6 +48,8 @@ class ChangedError(PerfkitError):
 
 def settings(plan: Plan) -> dict[str, Any]:
     chosen = {name: getattr(plan, name) for name in SETTINGS}
+    chosen["sbatch"] = [option for option in plan.sbatch if option.startswith(HARDWARE)]
+    chosen |= {name: os.environ.get(name) for name in ("PETSC_OPTIONS", "XLA_FLAGS")}
     chosen["processor"] = cpu_model() if plan.launcher == "local" else None
     chosen["version"] = plan.workload and getattr(
         find_workload(plan.workload).entry.dist, "version", ""
@@ -50,62 +63,51 @@ class Identity:
     """Its `stored` form is the `identity` of a sweep in the study's manifest."""
 
     def __init__(self, root: Path, points: Sequence[Point], earlier: dict[str, Any] | None) -> None:
-        self.root = root
-        self.stored: dict[str, Any] = {
-            "settings": settings(points[0].plan),
-            "files": {},
-            "outputs": [],
-        }
-        self.stamps: dict[str, tuple[int, int] | None] = {}
+        self.root, self.plan = root, points[0].plan
+        self.settings = settings(self.plan)
         others = [earlier["settings"]] if earlier else []
         for other in [*others, *map(settings, {id(p.plan): p.plan for p in points}.values())]:
-            for name, value in self.stored["settings"].items():
+            for name, value in self.settings.items():
                 if other.get(name) != value:
-                    raise ChangedError(f"its {name.replace('_', '-')}", root)
+                    option = name.replace("_", "-") if name.islower() else name
+                    raise ChangedError(f"its {option}", root)
 
-        machines = self.stored["machines"] = dict((earlier or {}).get("machines", {}))
+        earlier = earlier or {}
+        self.machines = dict(earlier.get("machines", {}))
         for machine in {point.emulation.machine for point in points if point.emulation}:
-            if machines.setdefault(machine.name, asdict(machine)) != asdict(machine):
+            if self.machines.setdefault(machine.name, asdict(machine)) != asdict(machine):
                 raise ChangedError(f"the machine {machine.name}", root)
-
-        self.vital, named = _files(points)
-        if earlier:
-            self.stored["outputs"] = list(earlier["outputs"])
-            self.watch(earlier["files"])
-            for path, digest in earlier["files"].items():
-                if self.stored["files"].get(path) != digest:
-                    raise ChangedError(path, root)
-            self._require_same_program(points, earlier)
-        self.stored["programs"] = {**(earlier or {}).get("programs", {}), **_programs(points)}
-        self.named = named
-        self.watch([*self.vital, *named])
-
-    def watch(self, paths: Iterable[str]) -> None:
-        for path in set(paths) - set(self.stamps) - set(self.stored["outputs"]):
-            if stamp := _stamp(path):
-                self.stamps[path], self.stored["files"][path] = stamp, _digest(path)
-
-    def check(self, sources: Iterable[str] = ()) -> None:
-        """After a run: refuse it if the program has changed, and note the modules it loaded."""
-        for path, stamp in list(self.stamps.items()):
-            if _stamp(path) == stamp:
-                continue
-            if path in self.named:  # a file among the arguments that a run changes is an output
-                del self.stamps[path], self.stored["files"][path]
-                self.stored["outputs"].append(path)
-            elif _stamp(path) and _digest(path) == self.stored["files"][path]:
-                self.stamps[path] = _stamp(path)
-            else:
-                raise ChangedError(path, self.root)
-        self.watch(path for path in sources if not Path(path).is_relative_to(self.root.resolve()))
-        # A named file that a run has made is an output too.
-        made = [path for path in self.named if path not in self.stamps and _stamp(path)]
-        self.stored["outputs"] = sorted({*self.stored["outputs"], *made})
-
-    def _require_same_program(self, points: Sequence[Point], earlier: dict[str, Any]) -> None:
+        self.programs = dict(earlier.get("programs", {}))
         for word, path in _programs(points).items():
-            if earlier["programs"].get(word, path) != path:
-                raise ChangedError(f"the file that {word} names", self.root)
+            if self.programs.setdefault(word, path) != path:
+                raise ChangedError(f"the file that {word} names", root)
+
+        self.named = {(point.series, point.ranks): _named_paths(point) for point in points}
+        self.all_named: set[str] = set().union(*self.named.values())
+        self.files = WatchedFiles(self.all_named, earlier)
+        self._refuse(self.files.changed())
+        self.files.watch(_vital_files(points, self.all_named))
+
+    @property
+    def stored(self) -> dict[str, Any]:
+        known = {"settings": self.settings, "machines": self.machines, "programs": self.programs}
+        return known | self.files.stored()
+
+    def check(self, run: Run, began_ns: int, loaded: Iterable[str]) -> None:
+        """Refuse a run if the program has changed. `loaded` is the code that its ranks ran."""
+        self._refuse(self.files.changed())
+        if run.status == "failed":
+            return
+        named = self.named.get((run.series, run.ranks), self.all_named)
+        self._refuse(self.files.sort_out(named, began_ns))
+        for path in filter(os.path.isfile, loaded):
+            made_by_before = self.plan.before and os.stat(path).st_ctime_ns >= began_ns
+            if not made_by_before and not Path(path).is_relative_to(self.root.resolve()):
+                self.files.watch([path])
+
+    def _refuse(self, changed: str | None) -> None:
+        if changed:
+            raise ChangedError(changed, self.root)
 
 
 def _programs(points: Sequence[Point]) -> dict[str, str]:
@@ -116,31 +118,21 @@ def _programs(points: Sequence[Point]) -> dict[str, str]:
     return {word: os.path.abspath(path) for word, path in found.items() if path}
 
 
-def _files(points: Sequence[Point]) -> tuple[set[str], set[str]]:
-    """Files that no run should change, and other paths that the commands may name."""
+def _named_paths(point: Point) -> set[str]:
+    """Whatever the point's command, a shell line inside it, and `--before` may name."""
+    others = (fill(text or "", point.values) for text in (point.plan.before, point.plan.stdin))
+    lines = [*(point.command if point.plan.command else ()), *others]
+    words = {*lines, *(word for line in lines for word in shell_words(line))}
+    return {os.path.abspath(word.rpartition("=")[2]) for word in words if 0 < len(word) < 256}
+
+
+def _vital_files(points: Sequence[Point], named: set[str]) -> set[str]:
+    """Files that no run should change."""
     plan = points[0].plan
-    words = {word for point in points for word in point.command}
-    paths = {os.path.abspath(word.rpartition("=")[2]) for word in words if len(word) < 256}
-    paths |= {os.path.abspath(word) for word in shell_words(plan.before)}
     vital = {str(file) for file in input_files(plan.input).values()}
-    vital |= {path for path in paths if path.endswith(CODE)}
+    vital |= {path for path in named if path.endswith(CODE)}
     if not (plan.before and os.sep in points[0].command[0]) or plan.input:
         programs = set(_programs(points).values())
-        vital |= programs
         libraries = (library for program in programs for library in linked_libraries(program))
-        vital |= {str(library) for library in libraries if library.is_relative_to(Path.cwd())}
-    return vital, paths - vital
-
-
-def _stamp(path: str) -> tuple[int, int] | None:
-    if not os.path.isfile(path):
-        return None
-    status = os.stat(path)
-    return status.st_size, status.st_mtime_ns
-
-
-def _digest(path: str) -> str:
-    if os.path.getsize(path) > LARGEST_HASHED:
-        return "size {} time {}".format(*_stamp(path) or ())
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        vital |= programs | {str(path) for path in libraries if path.is_relative_to(Path.cwd())}
+    return vital

@@ -11,6 +11,8 @@ from perfkit.store.toml import read_toml
 from perfkit.sweep.plan import values
 from perfkit.sweep.plan.parameters import Value
 
+LAUNCHERS = ("mpiexec", "mpirun", "srun", "orterun", "prterun", "aprun", "jsrun", "ibrun")
+
 
 def _option(reader: Callable[[Any], object], default: Any = None) -> Any:
     return field(default=default, metadata={"reader": reader})
@@ -36,6 +38,7 @@ class Plan:
     warmup: int = _option(values.amount, 0)
     out: str | None = _option(values.text)
     input: tuple[str, ...] = _option(values.texts, ())
+    stdin: str | None = _option(values.text)
     before: str | None = _option(values.text)
     timeout: float | None = _option(values.seconds)
     time_regex: str | None = _option(values.pattern)
@@ -66,6 +69,11 @@ class Plan:
             raise PerfkitError(
                 "Give either a workload or a command, as in `perfkit sweep poisson --ranks 1,2` "
                 "or `perfkit sweep --ranks 1,2 -- python solver.py`."
+            )
+        if self.command and Path(self.command[0]).name.partition(".")[0] in LAUNCHERS:
+            raise PerfkitError(
+                f"Leave {self.command[0]} out of the command: perfkit starts the ranks itself. "
+                "A launch line of your own goes in --mpiexec."
             )
         if self.launcher not in ("local", "slurm"):
             raise unknown("launcher", self.launcher, ("local", "slurm"))

@@ -134,7 +134,7 @@ def _point(plan: Plan, chosen: dict[str, Value | Formula], scale: dict[str, Any]
 
 
 def _templates(plan: Plan) -> list[str]:
-    return [*plan.command, plan.before or "", *inputs.deck_texts(plan.input)]
+    return [*plan.command, plan.before or "", plan.stdin or "", *inputs.deck_texts(plan.input)]
 
 
 def _require_used(plan: Plan, needed: set[str]) -> None:
