@@ -41,6 +41,24 @@ for _ in range(30):
 print(*(1e9 * seconds for seconds in best.values()))
 """
 
+# Separate launches differ by about 1%, so this also switches recording off for every other solve
+# of one launch. The interposer passes calls straight on while its `finalize_start` is set.
+PAIRED = """
+import mmap, os, runpy, statistics, sys, time
+sys.argv = sys.argv[1:]
+names = runpy.run_path(sys.argv[0])
+with open(f"{os.environ['PERFKIT_RECORD']}.{os.getpid()}.mpi", "r+b") as file:
+    header = memoryview(mmap.mmap(file.fileno(), 4096)).cast("q")
+times = {0: [], 1: []}
+for turn in range(1000):
+    header[5] = off = (turn + 1) // 2 % 2
+    start = time.perf_counter()
+    names["solver"].solve(names["right"], names["solution"])
+    times[off].append(time.perf_counter() - start)
+header[5] = 0
+names["PETSc"].Sys.Print("ratio", statistics.median(a / b for a, b in zip(*times.values())))
+"""
+
 CALLS = r"""
 #include <mpi.h>
 #include <stdio.h>
@@ -111,9 +129,9 @@ def calls(options):
             *launch, "eztrace", "-o", tempfile.mkdtemp(dir="."), "-t", "openmpi", "./loop"
         ),
     }
-    best = fastest(ways, r"each (\S+)", rounds=3)
-    for name, each in best.items():
-        print(f"{name:16}{each:6.0f} ns a call, {each - best['bare']:+5.0f}")
+    medians = in_turn(ways, r"each (\S+)", rounds=3)
+    for name, each in medians.items():
+        print(f"{name:16}{each:6.0f} ns a call, {each - medians['bare']:+5.0f}")
 
 
 def counts(options):
@@ -137,20 +155,22 @@ def hypre(options):
         "perfkit": lambda: recorded(2, *program).source.last_output(1),
         "perfkit --trace": lambda: recorded(2, *program, options=["--trace"]).source.last_output(1),
     }
-    best = fastest(ways, r"median solve (\S+)", options.rounds)
-    for name, seconds in best.items():
-        print(f"{name:16}{1e3 * seconds:7.3f} ms a solve, {seconds / best['bare'] - 1:+.1%}")
+    medians = in_turn(ways, r"median solve (\S+)", options.rounds)
+    for name, seconds in medians.items():
+        print(f"{name:16}{1e3 * seconds:7.3f} ms a solve, {seconds / medians['bare'] - 1:+.1%}")
+    for flags in [], ["--trace"]:
+        study = recorded(2, sys.executable, "-c", PAIRED, *program[1:3], 1, options=flags)
+        ratio = float(re.search(r"ratio (\S+)", study.source.last_output(1))[1])
+        print(f"{' '.join(['perfkit', *flags]):16}{ratio - 1:+.2%} in 500 pairs of solves")
 
 
-def fastest(ways, pattern, rounds):
-    """Each way's best of several rounds, taken in turn."""
+def in_turn(ways, pattern, rounds):
+    """Each way's median over several rounds, taken in turn."""
     times = {name: [] for name in ways}
     for _ in range(rounds):
         for name, way in ways.items():
             times[name].append(float(re.search(pattern, way())[1]))
-    for name, values in times.items():
-        print(f"  {name}: median {statistics.median(values):.4g} of {len(values)}", file=sys.stderr)
-    return {name: min(values) for name, values in times.items()}
+    return {name: statistics.median(values) for name, values in times.items()}
 
 
 def main():
@@ -160,7 +180,7 @@ def main():
     parser.add_argument("--mpicc", default="/usr/bin/mpicc.openmpi")
     parser.add_argument("--mpiexec", default="/usr/bin/mpiexec.openmpi")
     parser.add_argument("--side", default=240, help="of the Hypre problem; choose it for 8 ms")
-    parser.add_argument("--rounds", type=int, default=6)
+    parser.add_argument("--rounds", type=int, default=12)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)

@@ -18,6 +18,10 @@ __all__ = ["Job", "PerfkitError", "Study", "count", "fit", "load", "ready", "reg
 _LAZY = {"Job": "record.job", "Study": "study", "fit": "study", "load": "study"}
 
 
+def __dir__() -> list[str]:
+    return sorted(__all__)
+
+
 def __getattr__(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module 'perfkit' has no attribute {name!r}")

@@ -1,6 +1,7 @@
 """The `perfkit` command. Each public module here is one subcommand, named `command`."""
 
 import importlib
+import os
 import pkgutil
 from typing import Any
 
@@ -24,6 +25,7 @@ class Commands(click.Group):
         raise unknown("command", cmd_name, self.list_commands(ctx))
 
     def invoke(self, ctx: click.Context) -> Any:
+        ctx.color = False if os.environ.get("NO_COLOR") else None
         try:
             return super().invoke(ctx)
         except BrokenPipeError:

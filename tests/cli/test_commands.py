@@ -84,6 +84,18 @@ def test_bad_input_exits_2_with_a_short_message(here, arguments, expected):
     assert len(done.stderr.splitlines()) <= 4 and not done.stdout
 
 
+def test_a_terminal_gets_bold_unless_no_color_is_set(here):
+    write_study(here / "study")
+    on_terminal = ["script", "-qec", f"{sys.executable} -m perfkit show study", "/dev/null"]
+    assert "\x1b[1m" in execute(*on_terminal, env={"NO_COLOR": ""}).stdout
+    assert "\x1b" not in execute(*on_terminal, env={"NO_COLOR": "1"}).stdout
+
+
+def test_shell_completion():
+    asked = {"_PERFKIT_COMPLETE": "bash_complete", "COMP_WORDS": "perfkit sweep --we"}
+    assert perfkit(env={**asked, "COMP_CWORD": "2"}).stdout == "plain,--weak\n"
+
+
 def test_help_loads_nothing_heavy():
     imports = execute(sys.executable, "-X", "importtime", "-m", "perfkit", "--help").stderr
     assert not {"numpy", "pandas", "pyarrow"} & {

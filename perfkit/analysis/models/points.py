@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from perfkit.analysis.models.terms import Floats
 
 # How far an emulated time may be from a real one. Ranks on one core evict each other's data, so
-# it grows with their number, until all data comes from memory. See docs/benchmarks/emulation.md.
+# it grows with their number, until all data comes from memory. See docs/benchmarks.md.
 ERROR_PER_RANK_ON_A_CORE, EMULATION_ERRORS = 1 / 32, (0.1, 0.5)
 
 
