@@ -1,3 +1,4 @@
+import os
 import sys
 
 import pytest
@@ -6,6 +7,8 @@ from support import compiled, execute, unavailable
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+os.environ["SLURM_CONF"] = os.devnull  # no test may reach a cluster but its own
 
 
 @pytest.fixture

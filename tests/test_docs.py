@@ -89,3 +89,13 @@ def test_a_clusters_dry_run(here):
     (arguments,) = commands("clusters.md")
     scripts = execute(sys.executable, "-m", "perfkit", *arguments).stdout
     assert re.findall(r"--cells (\d+)", scripts) == ["504", "635", "800", "1008"]
+
+
+def test_the_proposal(here):
+    (here / "old.csv").write_text(blocks("proposal.md", "csv")[0])
+    typed = (execute(sys.executable, "-m", "perfkit", *words) for words in commands("proposal.md"))
+    shown, fitted, table, _ = (done.stdout for done in typed)
+    assert "On 64 nodes it takes 645 s" in shown
+    assert "400 runs on 128 nodes would cost" in fitted and "node-hours" in fitted
+    assert table.startswith(r"\begin{tabular}")
+    assert "predicted" in (here / "scaling.html").read_text()

@@ -54,35 +54,40 @@ def print_summary(
             print_paragraph(f"Run {run['run']} ({place}) failed. {run['cause']}", err=True)
 
     print_trials(together := trials(study.source))
-    for series, rows in points.groupby("series", sort=False):
-        first = rows.iloc[0]
-        if together and len(rows) == 1 and region is None:  # instances, which show no scaling
-            click.secho(f"\n{printable(str(series))}: where the time went", bold=True)
-            _print_breakdown(rows, unit)
-            _print_regions(study, first, unit)
+    # Spelt and grouped once: a user's table may hold thousands of series.
+    spelt = spelt_points(points.assign(threads=1), unit)  # a series' name has its threads
+    spelt.pop("Series", None)
+    spelt = {unit: spelt.pop(capital(unit)), **{k.lower(): cells for k, cells in spelt.items()}}
+    records = points[["kind", "baseline", "timer"]].to_dict("records")
+    machines = study.runs[["series", "machine"]].dropna().groupby("series")["machine"].unique()
+    detailed = {*points["series"][points[list(CATEGORIES)].notna().any(axis=1)], *lines["series"]}
+    detailed |= set(study.regions["series"][study.regions.duplicated(POINT)])
+
+    for series, at in points.groupby("series", sort=False).indices.items():
+        first, name = records[at[0]], printable(str(series))
+        if together and len(at) == 1 and region is None:  # instances, which show no scaling
+            click.secho(f"\n{name}: where the time went", bold=True)
+            _print_breakdown(points.iloc[at], unit)
+            _print_regions(study, points.iloc[at[0]], unit)
             continue
         against = f"{first['kind']} scaling against {counting(first['baseline'], unit)}"
-        click.secho(f"\n{printable(str(series))}: {against}", bold=True)
+        click.secho(f"\n{name}: {against}", bold=True)
         timed = f"the slowest rank's time in {region!r}" if region else TIMERS.get(first["timer"])
         if timed:
             click.echo(f"Seconds are {timed}.")
-        for machine in study.runs["machine"][study.runs["series"] == series].dropna().unique():
+        for machine in machines.get(series, ()):
             click.echo(f"Emulated points were replayed on the machine {machine!r}.")
-        _print_scaling(rows, unit)
-        _print_breakdown(rows, unit)
+        print_table({k: [cells[i] for i in at] for k, cells in spelt.items()}, left=["origin"])
+        if series in detailed:
+            _print_breakdown(rows := points.iloc[at], unit)
+            if region is None:
+                _print_efficiencies(rows, unit)
+                _print_regions(study, rows.iloc[-1], unit)
+                _print_lines(lines[lines["series"] == series])
         if region is None:
-            _print_efficiencies(rows, unit)
-            _print_regions(study, rows.iloc[-1], unit)
-            _print_lines(lines[lines["series"] == series])
             click.echo()
             for sentence in (laws[str(series)], *diagnoses[str(series)].verdict):
                 print_paragraph(sentence)
-
-
-def _print_scaling(rows: pd.DataFrame, unit: str) -> None:
-    columns = spelt_points(rows.assign(threads=1), unit)  # the series' name has the threads
-    named = {unit: columns.pop(capital(unit)), **{k.lower(): v for k, v in columns.items()}}
-    print_table(named, left=["origin"])
 
 
 def _print_breakdown(rows: pd.DataFrame, unit: str) -> None:

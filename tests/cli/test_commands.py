@@ -104,11 +104,7 @@ def test_help_loads_nothing_heavy():
 
 
 def test_doctor_runs_two_ranks_and_names_a_gap(here):
-    (here / "slurm.conf").write_text("")  # so that no real cluster is asked
-    quiet = {"SLURM_CONF": str(here / "slurm.conf")}
-    lines = perfkit("doctor", env=quiet).stdout.splitlines()
+    lines = perfkit("doctor").stdout.splitlines()
     assert sum("ran on two ranks" in line for line in lines if line.startswith("ok")) == 2
-    broken = perfkit(
-        "doctor", env={**quiet, "CC": "nothing", "XDG_CACHE_HOME": str(here)}, status=1
-    )
+    broken = perfkit("doctor", env={"CC": "nothing", "XDG_CACHE_HOME": str(here)}, status=1)
     assert "FAILED  compiler" in broken.stdout and "name a C compiler in CC" in broken.stdout

@@ -32,6 +32,16 @@ def test_region_totals_agree_with_the_timings(tmp_path):
     assert step[["self_mean", "self_max", "total_max", "slowest_rank"]].tolist() == [0.5, 2, 12, 0]
 
 
+def test_a_study_stored_in_format_1_opens_whole():
+    """tests/store/format1 is a real traced sweep. Never write it again: add a folder per format."""
+    study = perfkit.load(PROJECT / "tests" / "store" / "format1")
+    rows = {"timings": 18, "regions": 12, "ranks": 3, "steps": 6, "counters": 3, "mpi": 12}
+    rows |= {"messages": 3, "timeline": 45, "events": 27, "waits": 1}
+    assert {name: len(study.table(name)) for name in rows} == rows
+    assert study.scaling()["seconds"].tolist() == pytest.approx([0.200386, 0.200382], abs=1e-6)
+    assert study.diagnose()[0].losses[0].region == "step"
+
+
 def test_a_newer_format_and_a_damaged_file_are_named(tmp_path):
     write_study(tmp_path, ranks=[1], repeat=1)
     (tmp_path / "regions" / "000001.parquet").write_bytes(b"PAR1")

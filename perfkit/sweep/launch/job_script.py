@@ -87,9 +87,10 @@ def node_sizes(plan: Plan) -> list[int]:
     """The cores of each node in the partition, where Slurm is there to ask."""
     try:
         asked = ["sinfo", "--noheader", "--Node", "--format=%P %c"]
-        rows = [line.split() for line in subprocess.check_output(asked, text=True).splitlines()]
-    except (OSError, subprocess.CalledProcessError):
+        answer = subprocess.check_output(asked, text=True, stderr=subprocess.DEVNULL, timeout=30)
+    except (OSError, subprocess.SubprocessError):
         return []
+    rows = [line.split() for line in answer.splitlines()]
     wanted = plan.partition.split(",") if plan.partition else None
     return [
         int(cores.rstrip("+"))
