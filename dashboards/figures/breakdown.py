@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from perfkit.analysis.units import counting, number, percent
+from perfkit.analysis.units import capital, counting, number, percent
 from perfkit.dashboards.figures import style
 from perfkit.dashboards.markup import Figure
 
@@ -46,7 +46,7 @@ def stacked_figure(points: pd.DataFrame, unit: str, *, shares: bool) -> Figure:
     names = [f"{ranks:,}" for ranks in points["ranks"]]
     every = 1 + len(names) * max(map(len, names)) // 50  # as many as fit side by side
     names = [name if (len(names) - 1 - k) % every == 0 else "" for k, name in enumerate(names)]
-    x = style.named_axis(names, style.capital(unit), tickangle=0)
+    x = style.named_axis(names, capital(unit), tickangle=0)
     gap = 0.55 if len(points) < 4 else 0.25
     return style.figure(traces, xaxis=x, yaxis=y, barmode="stack", bargap=gap, showlegend=True)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from perfkit.analysis.units import capital
 from perfkit.dashboards.figures import style
 from perfkit.dashboards.markup import Figure
 
@@ -35,7 +36,7 @@ def curves_figure(curves: Sequence[dict[str, Any]]) -> Figure:
         traces,
         300,
         legend_rows=int(few and len(curves) > 1),
-        xaxis=style.axis(style.capital(first["x_label"]), showline=True, showgrid=False),
+        xaxis=style.axis(capital(first["x_label"]), showline=True, showgrid=False),
         yaxis=style.value_axis(first["name"], heights, log=first["log"]),
         showlegend=few and len(curves) > 1,
     )

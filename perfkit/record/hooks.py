@@ -116,10 +116,13 @@ def on_failing_exit(callback: Callable[[int], object]) -> None:
             if outermost and top.tb_lasti == frame.f_lasti:
                 callback(error.code if isinstance(error.code, int) else 1)
 
+    def check_before_petsc() -> None:
+        if "petsc4py.PETSc" in sys.modules:
+            check()
+
     sys.exit = exit  # type: ignore[assignment]
     atexit.register(check)
-    early = threading._register_atexit  # type: ignore[attr-defined]
-    early(lambda: "petsc4py.PETSc" in sys.modules and check())
+    threading._register_atexit(check_before_petsc)  # type: ignore[attr-defined]
 
 
 def on_sudden_exit(callback: Callable[[], object]) -> None:

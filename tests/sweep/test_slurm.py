@@ -49,13 +49,18 @@ def test_a_killed_sweep_picks_its_jobs_up_and_arguments_arrive_unchanged(here, c
     assert json.loads(study.source.last_output(study.runs["run"][0])) == awkward
 
 
-def test_cancelled_jobs_are_failures_that_say_so(here, cluster):
-    options = [*SLURM, "--ranks", "1", "--repeat", "3", "--", "sh", "-c", "touch up-$$; sleep 100"]
+def test_cancelled_jobs_are_failures_that_say_so(here, cluster, pypi_mpich):
+    (here / "nap.py").write_text(
+        "import os, time, perfkit\n"
+        "with perfkit.region('nap'): open(f'up-{os.getpid()}', 'w'), time.sleep(100)"
+    )
+    options = [*SLURM, "--ranks", "1", "--repeat", "3", "--", pypi_mpich / "bin/python", "nap.py"]
     with subprocess.Popen([*cluster.inside, sys.executable, "-m", "perfkit", *options]) as process:
         wait_for(lambda: len(list(here.glob("up-*"))) == 2 and cluster.jobs("PENDING"))
         cluster.execute("scancel", *cluster.jobs("PENDING"), *cluster.jobs("RUNNING"))
     assert process.returncode == 1
     assert load("my study").runs["cause"].str.contains("was cancelled").tolist() == [True] * 3
+    assert load("my study").runs["cause"].str.contains("Rank 0 was in 'nap'").any()
 
 
 def test_a_failed_setup_line_and_a_refused_job(here, cluster):

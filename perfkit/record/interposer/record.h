@@ -54,7 +54,7 @@ static bool open_record(void) {
   madvise(memory, sizeof *record, MADV_RANDOM); /* the file is mostly holes: read none ahead */
   pthread_atfork(NULL, NULL, leave_record_to_parent);
   record = memory;
-  record->in_call = -1;
+  record->in_call = -1, record->region = OTHER_THREAD; /* which reads as not known */
   start_clock();
   return true;
 }

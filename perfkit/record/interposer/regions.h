@@ -37,10 +37,20 @@ static void note_region(int signal, siginfo_t *sent, void *context) {
   raise(SIGSTOP);
 }
 
+/* Slurm ends a job by sending SIGTERM to every process. The handler has reset itself. */
+static void note_region_and_end(int signal) {
+  if (record) record->region = region_of(&main_line);
+  raise(signal);
+}
+
+static void handle_if_free(int signal, struct sigaction ours) {
+  struct sigaction present;
+  if (!sigaction(signal, NULL, &present) && present.sa_handler == SIG_DFL) sigaction(signal, &ours, NULL);
+}
+
 static void answer_supervisor(void) {
-  struct sigaction action;
-  if (!sigaction(SIGWINCH, NULL, &action) && action.sa_handler == SIG_DFL)
-    sigaction(SIGWINCH, &(struct sigaction){.sa_sigaction = note_region, .sa_flags = SA_SIGINFO | SA_RESTART}, NULL);
+  handle_if_free(SIGWINCH, (struct sigaction){.sa_sigaction = note_region, .sa_flags = SA_SIGINFO | SA_RESTART});
+  handle_if_free(SIGTERM, (struct sigaction){.sa_handler = note_region_and_end, .sa_flags = SA_RESETHAND});
 }
 
 EXPORT void perfkit_attach(void (*callback)(int)) {

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from perfkit.record.interposer.functions import FUNCTIONS
 from perfkit.store.layout import read_tail
-from perfkit.sweep.collect.raw import RawRank
+from perfkit.sweep.collect.raw import OTHER_THREAD, RawRank
 from perfkit.sweep.collect.tree import RankTree
 from perfkit.sweep.launch.files import Launch, Outcome
 
@@ -63,11 +63,12 @@ def whereabouts(ranks: Sequence[RawRank]) -> str:
     """As in "Ranks 0-2 were in 'halo' (MPI_Recv). Rank 3 was in 'output'." """
     places = defaultdict(list)
     for rank in ranks:
-        if "stopped" not in rank.facts and "exit_code" in rank.facts:
+        if _ended_by_itself(rank):
             places["already finished"].append(rank.rank)
         elif rank.place:
             branch = RankTree(rank, with_times=False).branches.get(rank.place["region"])
             region = f"in '{branch.path}'" if branch and branch.path else "outside any region"
+            region = "somewhere not noted" if rank.place["region"] == OTHER_THREAD else region
             places[f"{region} ({call})" if (call := _call(rank)) else region].append(rank.rank)
     return " ".join(
         f"Rank {numbers[0]} was {place}."
@@ -93,8 +94,13 @@ def _crash(rank: RawRank, output: Path) -> str:
     return f"Rank {rank.rank} was killed by {name}. {remedy}."
 
 
+def _ended_by_itself(rank: RawRank) -> bool:
+    code = rank.facts.get("exit_code")
+    return "stopped" not in rank.facts and code not in (None, -signal.SIGTERM)
+
+
 def _call(rank: RawRank) -> str | None:
-    if "stopped" not in rank.facts and "exit_code" in rank.facts:
+    if _ended_by_itself(rank):
         return None
     if rank.place.get("finalize_start"):
         return "MPI_Finalize"
