@@ -5,8 +5,9 @@ from enum import IntEnum
 
 import pyarrow as pa
 
+from perfkit.record.regions import CATEGORIES as CATEGORIES
+
 FORMAT = 1
-CATEGORIES = ("solve", "communication", "io", "overhead", "startup")
 
 
 @dataclass
