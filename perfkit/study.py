@@ -25,6 +25,7 @@ class Study:
 
     def __init__(self, source: Source) -> None:
         self.source = source
+        self._efficiencies: dict[int | None, pd.DataFrame] = {}  # by baseline
 
     def __repr__(self) -> str:
         return f"<Study {self.source.name!r}: {len(self.runs)} runs>"
@@ -62,8 +63,11 @@ class Study:
 
     def efficiencies(self, *, baseline: int | None = None) -> pd.DataFrame:
         """POP's metrics for each point whose communication was measured."""
-        ranks = self.source.table("ranks", columns=["run", "seconds", "communication"])
-        return pop_metrics(self.runs, ranks, scaling(self.runs, baseline))
+        if baseline not in self._efficiencies:
+            ranks = self.source.table("ranks", columns=["run", "seconds", "communication"])
+            points = scaling(self.runs, baseline)
+            self._efficiencies[baseline] = pop_metrics(self.runs, ranks, points)
+        return self._efficiencies[baseline].copy()
 
     def what_if(self, *machines: str, ranks_per_node: int | None = None) -> pd.DataFrame:
         """Each traced point replayed on each machine: a name, a file, or by default `ideal`."""
