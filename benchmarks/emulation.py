@@ -20,9 +20,9 @@ from statistics import median
 import numpy as np
 import pandas as pd
 
-from perfkit.analysis.matching import match
 from perfkit.analysis.replay.machine import find_machine
 from perfkit.analysis.replay.replay import Replay
+from perfkit.analysis.trace.matching import match
 from perfkit.store.schema import Operation, Run
 from perfkit.sweep.plan.options import make_plan
 from perfkit.sweep.sweep import Sweep

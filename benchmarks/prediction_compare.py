@@ -5,7 +5,7 @@ python benchmarks/prediction_compare.py
 
 import numpy as np
 
-from perfkit.analysis.compare import compare
+from perfkit.analysis.scaling.compare import compare
 from perfkit.store.schema import Run
 from perfkit.store.source import Source
 

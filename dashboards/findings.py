@@ -6,13 +6,13 @@ from typing import Any
 
 import pandas as pd
 
-from perfkit.analysis.diagnosis import Diagnosis
-from perfkit.analysis.forecast import Fit
-from perfkit.analysis.instances import Trial, trials
-from perfkit.analysis.passes import pass_split
-from perfkit.analysis.point_tables import cost_column
-from perfkit.analysis.ranges import predicted_points, with_ranges
-from perfkit.analysis.scaling import POINT, in_order
+from perfkit.analysis.breakdown.passes import pass_split
+from perfkit.analysis.diagnosis.evidence import Diagnosis
+from perfkit.analysis.prediction.forecast import Fit
+from perfkit.analysis.scaling.points import POINT, in_order
+from perfkit.analysis.scaling.ranges import predicted_points, with_ranges
+from perfkit.analysis.scaling.tables import cost_column
+from perfkit.analysis.throughput.instances import Trial, trials
 from perfkit.dashboards.view import View, point_name
 from perfkit.study import Study, fit
 

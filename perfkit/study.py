@@ -8,15 +8,15 @@ from typing import Any
 
 import pandas as pd
 
-from perfkit.analysis.diagnosis import Diagnosis, diagnose
-from perfkit.analysis.efficiency import pop_metrics
-from perfkit.analysis.forecast import Fit
-from perfkit.analysis.regions import region_points, region_runs, solver_split
-from perfkit.analysis.scaling import POINT, scaling
-from perfkit.analysis.throughput import score
+from perfkit.analysis.breakdown.efficiency import pop_metrics
+from perfkit.analysis.breakdown.regions import region_points, region_runs, solver_split
+from perfkit.analysis.diagnosis.evidence import Diagnosis, diagnose
+from perfkit.analysis.prediction.forecast import Fit
+from perfkit.analysis.scaling.points import POINT, scaling
+from perfkit.analysis.throughput.score import score
+from perfkit.store.interpret.options import Reading
 from perfkit.store.opening import open_source
 from perfkit.store.readers.mlperf import LogFolder
-from perfkit.store.readers.options import Reading
 from perfkit.store.source import Source
 
 

@@ -1,7 +1,7 @@
 """Measures real throughput in the test's own process, which saves starting perfkit each time."""
 
 import perfkit
-from perfkit.analysis.instances import trials
+from perfkit.analysis.throughput.instances import trials
 from perfkit.sweep.plan.options import make_plan
 from perfkit.sweep.throughput.campaign import Campaign
 from perfkit.sweep.throughput.request import Request

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
-from perfkit.analysis.scaling import counted
+from perfkit.analysis.scaling.points import counted
 from perfkit.analysis.units import counting
 from perfkit.dashboards.findings import Findings
 from perfkit.dashboards.live.library import MOST_SOURCES, Library

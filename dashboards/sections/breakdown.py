@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from perfkit.analysis.scaling import POINT
+from perfkit.analysis.scaling.points import POINT
 from perfkit.dashboards.figures.breakdown import WORK, parts_figure, stacked_figure
 from perfkit.dashboards.findings import Findings
 from perfkit.dashboards.markup import Content, Plot

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from perfkit.analysis.compare import Comparison, compare
+from perfkit.analysis.scaling.compare import Comparison, compare
 from perfkit.analysis.units import MISSING, capital, counting, number
 from perfkit.dashboards.figures.comparison import changes_figure, times_figure
 from perfkit.dashboards.figures.style import LINES

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from perfkit.analysis.ranks import (
+from perfkit.analysis.breakdown.ranks import (
     busiest_ranks,
     costliest_regions,
     group_size,

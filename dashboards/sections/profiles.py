@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from perfkit.analysis.lines import hot_lines
-from perfkit.analysis.timeline import innermost
+from perfkit.analysis.breakdown.lines import hot_lines
+from perfkit.analysis.trace.timeline import innermost
 from perfkit.analysis.units import counting, number
 from perfkit.dashboards.figures.ranks import timeline_figure
 from perfkit.dashboards.markup import Content, Plot, element

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from perfkit.analysis.doubts import doubts
+from perfkit.analysis.scaling.doubts import doubts
 from perfkit.analysis.units import counting
 from perfkit.dashboards.findings import Findings
 from perfkit.dashboards.markup import Content, element

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from perfkit.analysis.scaling import counted
-from perfkit.analysis.throughput import as_they_finish, throughput
+from perfkit.analysis.scaling.points import counted
+from perfkit.analysis.throughput.score import as_they_finish, throughput
 from perfkit.analysis.units import counting, number
 from perfkit.dashboards.figures.results import curves_figure, field_figure
 from perfkit.dashboards.figures.throughput import instances_figure, throughput_figure

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from perfkit.analysis.ranges import predicted_points
+from perfkit.analysis.scaling.ranges import predicted_points
 from perfkit.analysis.units import counting
 from perfkit.dashboards.figures.scaling import TITLES, scaling_plot
 from perfkit.dashboards.figures.style import LINES

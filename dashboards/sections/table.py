@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from perfkit.analysis.point_tables import in_own_units, spelt_points
+from perfkit.analysis.scaling.tables import in_own_units, spelt_points
 from perfkit.analysis.units import capital, cost_unit
 from perfkit.dashboards.findings import Findings
 from perfkit.dashboards.markup import Content, element

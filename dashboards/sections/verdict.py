@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from perfkit.analysis.doubts import doubts
+from perfkit.analysis.scaling.doubts import doubts
 from perfkit.analysis.units import cost_unit, counting, number, percent
 from perfkit.dashboards.findings import MOST_SERIES, Findings
 from perfkit.dashboards.markup import Content, Element, element

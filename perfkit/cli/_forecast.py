@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from perfkit.analysis.advice import Advice
-from perfkit.analysis.forecast import Fit
 from perfkit.analysis.models.model import Model
 from perfkit.analysis.models.parts import Part
+from perfkit.analysis.prediction.advice import Advice
+from perfkit.analysis.prediction.forecast import Fit
 from perfkit.analysis.units import counting, number, percent
 from perfkit.cli._output import print_json, print_paragraph, print_table, printable
 from perfkit.store.source import Source

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from perfkit.analysis.instances import Trial
+from perfkit.analysis.throughput.instances import Trial
 from perfkit.analysis.units import number
 from perfkit.cli._output import print_paragraph, print_table, printable
 

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable
 import click
 import pandas as pd
 
-from perfkit.analysis.doubts import doubts
-from perfkit.analysis.instances import trials
-from perfkit.analysis.lines import hot_lines
-from perfkit.analysis.point_tables import spelt_points
-from perfkit.analysis.scaling import POINT
+from perfkit.analysis.breakdown.lines import hot_lines
+from perfkit.analysis.scaling.doubts import doubts
+from perfkit.analysis.scaling.points import POINT
+from perfkit.analysis.scaling.tables import spelt_points
+from perfkit.analysis.throughput.instances import trials
 from perfkit.analysis.units import MISSING, capital, counting, number, percent
 from perfkit.cli._instances import print_trials
 from perfkit.cli._output import print_paragraph, print_table, printable

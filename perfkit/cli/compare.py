@@ -11,7 +11,7 @@ from perfkit.cli._values import share
 if TYPE_CHECKING:
     import pandas as pd
 
-    from perfkit.analysis.compare import Comparison
+    from perfkit.analysis.scaling.compare import Comparison
 
 SHOWN_REGIONS = 20
 
@@ -31,7 +31,7 @@ SHOWN_REGIONS = 20
 @reading_options
 def command(before: Path, after: Path, threshold: float, as_json: bool, **reading: Any) -> None:
     """Test two studies for a change; exit with 1 if any total got slower."""
-    from perfkit.analysis.compare import compare
+    from perfkit.analysis.scaling.compare import compare
     from perfkit.study import load
 
     old, new = (load(path, **reading).source for path in (before, after))

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from perfkit.analysis.placement import Placement, Shape, moved, spell
+from perfkit.analysis.throughput.placement import Placement, Shape, moved, spell
 from perfkit.analysis.units import counting
 from perfkit.cli._output import print_json
 from perfkit.errors import PerfkitError

@@ -15,7 +15,7 @@ def command(folder: Path, weak: bool | None, as_json: bool) -> None:
 
     Exits with 1 if the runs earn no score.
     """
-    from perfkit.analysis.throughput import score
+    from perfkit.analysis.throughput.score import score
     from perfkit.store.readers.mlperf import read_logs
 
     if not folder.is_dir():

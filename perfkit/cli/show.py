@@ -41,7 +41,7 @@ def command(
     elif form:
         import pandas as pd
 
-        from perfkit.analysis.point_tables import in_own_units, spelt_points
+        from perfkit.analysis.scaling.tables import in_own_units, spelt_points
 
         points, unit = study.scaling(baseline=baseline, region=region), study.source.unit
         table = in_own_units(points, unit) if form == "csv" else spelt_points(points, unit)
@@ -55,11 +55,11 @@ def command(
 def _as_json(study: "Study", baseline: int | None, region: str | None) -> dict[str, Any]:
     from dataclasses import asdict
 
-    from perfkit.analysis.doubts import doubts
-    from perfkit.analysis.efficiency import METRICS
-    from perfkit.analysis.instances import trials
-    from perfkit.analysis.point_tables import cost_column
-    from perfkit.analysis.scaling import POINT
+    from perfkit.analysis.breakdown.efficiency import METRICS
+    from perfkit.analysis.scaling.doubts import doubts
+    from perfkit.analysis.scaling.points import POINT
+    from perfkit.analysis.scaling.tables import cost_column
+    from perfkit.analysis.throughput.instances import trials
     from perfkit.cli._instances import as_json
     from perfkit.store.schema import CATEGORIES
 

@@ -54,7 +54,7 @@ def command(target: tuple[str, ...], dry_run: bool, as_json: bool, **given: Any)
     campaign = Campaign(plan, request, name)
     runs = carry_out(campaign, dry_run)
 
-    from perfkit.analysis.instances import trials
+    from perfkit.analysis.throughput.instances import trials
     from perfkit.cli import _instances
     from perfkit.cli._output import print_json, print_paragraph
     from perfkit.store.folder import StudyFolder

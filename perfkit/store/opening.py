@@ -5,12 +5,12 @@ from pathlib import Path
 
 from perfkit.errors import PerfkitError
 from perfkit.store.folder import StudyFolder
+from perfkit.store.interpret.options import Reading
+from perfkit.store.interpret.runs import to_source
+from perfkit.store.interpret.table import Table, listed, select
 from perfkit.store.layout import Layout
 from perfkit.store.readers.formats import read_file, read_files
 from perfkit.store.readers.mlperf import LogFolder, read_logs
-from perfkit.store.readers.options import Reading
-from perfkit.store.readers.runs import to_source
-from perfkit.store.readers.table import Table, listed, select
 from perfkit.store.readers.walking import files_below
 from perfkit.store.source import Source
 

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 from support import MPI_ENVIRONMENT, execute
 
-from perfkit.analysis.placement import Placement
+from perfkit.analysis.throughput.placement import Placement
 from perfkit.cli import main
 
 

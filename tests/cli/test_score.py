@@ -8,7 +8,7 @@ from support import SHARED_DATA
 
 import perfkit
 from perfkit import mllog
-from perfkit.analysis.throughput import as_they_finish, throughput
+from perfkit.analysis.throughput.score import as_they_finish, throughput
 from perfkit.cli import main
 
 

@@ -9,7 +9,7 @@ import pytest
 from support import PROGRAMS, PROJECT, compiled, execute, unavailable
 from sweeping import by_region, succeeded, sweep, sweep_mpi4py
 
-from perfkit.analysis.matching import match
+from perfkit.analysis.trace.matching import match
 from perfkit.record.interposer.build import interposer_for
 from perfkit.record.interposer.functions import FUNCTIONS
 from perfkit.store.schema import Operation

@@ -5,11 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from perfkit.analysis.matching import match
 from perfkit.analysis.replay.limits import NotReplayableError
 from perfkit.analysis.replay.machine import IDEAL, Machine, find_machine
 from perfkit.analysis.replay.replay import Replay
-from perfkit.analysis.scaling import POINT, in_order
+from perfkit.analysis.scaling.points import POINT, in_order
+from perfkit.analysis.trace.matching import match
 from perfkit.analysis.units import counting
 from perfkit.errors import PerfkitError
 from perfkit.store.schema import Run

@@ -6,8 +6,8 @@ from collections import defaultdict
 from typing import Any
 
 from perfkit.errors import PerfkitError
-from perfkit.store.readers.names import SECONDS_IN, SETTINGS, key
-from perfkit.store.readers.profile import Profile, from_self_times, from_totals, path_of
+from perfkit.store.interpret.names import SECONDS_IN, SETTINGS, key
+from perfkit.store.interpret.profile import Profile, from_self_times, from_totals, path_of
 
 MAGIC = "__rec="
 _OUTSIDE = "outside regions"

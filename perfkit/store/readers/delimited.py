@@ -8,10 +8,10 @@ from contextlib import suppress
 from itertools import islice
 
 from perfkit.errors import PerfkitError
-from perfkit.store.readers.cells import is_numeric
+from perfkit.store.interpret.cells import is_numeric
+from perfkit.store.interpret.options import Reading
+from perfkit.store.interpret.table import Table
 from perfkit.store.readers.grid import HEAD, Row, find_header, to_table
-from perfkit.store.readers.options import Reading
-from perfkit.store.readers.table import Table
 
 _ALIGNED = {
     # A unit stays with its number or its heading.

@@ -6,8 +6,8 @@ from statistics import fmean, median
 from typing import Any, NamedTuple
 
 from perfkit.errors import PerfkitError
-from perfkit.store.readers.profile import Profile, from_self_times, from_totals, path_of
-from perfkit.store.readers.table import Table, listed
+from perfkit.store.interpret.profile import Profile, from_self_times, from_totals, path_of
+from perfkit.store.interpret.table import Table, listed
 
 _WHOLE = re.compile(r"(?:int )?(?:main|total|MAIN_+)(?:\(.*\))?", re.IGNORECASE)
 _UNNAMED = "total"

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from perfkit.errors import PerfkitError
+from perfkit.store.interpret.options import Reading
+from perfkit.store.interpret.profile import Profile
+from perfkit.store.interpret.table import Table
 from perfkit.store.readers import caliper, delimited, extrap, hyperfine, petsc, workbook
-from perfkit.store.readers.options import Reading
-from perfkit.store.readers.profile import Profile
-from perfkit.store.readers.table import Table
 
 MAX_BYTES = 200 * 2**20
 _NOT_BLANK = re.compile(r"\S")

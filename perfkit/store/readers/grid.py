@@ -8,9 +8,9 @@ import pandas as pd
 
 from perfkit.errors import PerfkitError
 from perfkit.store.export import FORMULA
-from perfkit.store.readers.cells import BLANK, count_of, is_numeric
-from perfkit.store.readers.names import SECONDS_IN, key, scale_unit, vocabulary
-from perfkit.store.readers.table import Table, on_lines
+from perfkit.store.interpret.cells import BLANK, count_of, is_numeric
+from perfkit.store.interpret.names import SECONDS_IN, key, scale_unit, vocabulary
+from perfkit.store.interpret.table import Table, on_lines
 
 HEAD = 200
 """The header is sought in this many rows."""

@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from typing import Any
 
-from perfkit.store.readers.names import scale_unit
-from perfkit.store.readers.table import Table
+from perfkit.store.interpret.names import scale_unit
+from perfkit.store.interpret.table import Table
 
 _LAUNCH = re.compile(r"(\b(?:mpiexec|mpirun|srun)\b.*?\s(?:--?np?|--ntasks)[ =]?)(\d+)(?!\S)")
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from perfkit.errors import PerfkitError
-from perfkit.store.readers.profile import Profile, Region, path_of
+from perfkit.store.interpret.profile import Profile, Region, path_of
 
 BANNER = "PETSc Performance Summary:"
 NOTE = "PETSc's events overlap, so only its stages add up to the run; an event has its maximum."

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from perfkit.errors import PerfkitError
+from perfkit.store.interpret.options import Reading
+from perfkit.store.interpret.table import Table, find, listed
 from perfkit.store.readers.grid import Row, find_header, to_table
-from perfkit.store.readers.options import Reading
-from perfkit.store.readers.table import Table, find, listed
 
 MAX_UNPACKED = 200 * 2**20
 

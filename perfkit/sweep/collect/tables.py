@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from perfkit.analysis.late_start import startup_waits
+from perfkit.analysis.trace.late_start import startup_waits
 from perfkit.record.interposer.functions import FUNCTIONS
 from perfkit.store.schema import CATEGORIES, POINT_COLUMNS, TABLES
 from perfkit.sweep.collect.raw import TO_PEER, RawRank

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perfkit.analysis.matching import match, waits
 from perfkit.analysis.replay.limits import NotReplayableError
 from perfkit.analysis.replay.machine import IDEAL
 from perfkit.analysis.replay.replay import Replay
-from perfkit.analysis.timeline import innermost_at, seconds_in
+from perfkit.analysis.trace.matching import match, waits
+from perfkit.analysis.trace.timeline import innermost_at, seconds_in
 from perfkit.record.interposer.functions import FUNCTIONS
 from perfkit.store.schema import TABLES
 from perfkit.sweep.collect.raw import EVENT, TIMER_SPAN, RawRank

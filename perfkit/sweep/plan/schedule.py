@@ -54,7 +54,7 @@ def too_uncertain(points: Sequence[Point], runs: Sequence[Run]) -> list[Task]:
     points = [point for point in points if point.plan.until]
     if not points:
         return []
-    from perfkit.analysis.scaling import POINT, scaling
+    from perfkit.analysis.scaling.points import POINT, scaling
     from perfkit.store.source import Source
 
     table = scaling(Source("", runs).runs)

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfkit import PerfkitError
-from perfkit.analysis.matching import match
 from perfkit.analysis.replay.machine import IDEAL, Link, Machine
 from perfkit.analysis.replay.replay import Replay
+from perfkit.analysis.trace.matching import match
 from perfkit.store.schema import Operation
 
 NEAR, FAR = 1e-6, 1e-5  # latencies

@@ -11,7 +11,7 @@ from slurm_cluster import running_cluster
 from together import throughput
 
 from perfkit import load
-from perfkit.analysis.instances import trials
+from perfkit.analysis.throughput.instances import trials
 
 
 @pytest.fixture

@@ -1,0 +1,78 @@
+"""One run rank by rank, reduced to a size that does not depend on its rank count."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from perfkit.analysis.scaling.points import counted
+
+
+def typical_run(runs: pd.DataFrame) -> int:
+    """Of one point's runs, the one nearest to their median time."""
+    seconds = counted(runs).set_index("run")["seconds"]
+    return int((seconds - seconds.median()).abs().idxmin())
+
+
+def group_size(count: int, most: int) -> int:
+    """How many neighbours share a group, if there may be `most` groups."""
+    return max(1, -(-count // most))
+
+
+def busiest_ranks(ranks: pd.DataFrame, size: int) -> pd.DataFrame:
+    """From each `size` neighbouring rows of `ranks`, the one with the most time outside MPI."""
+    useful = ranks["seconds"].fillna(0) - ranks["communication"].fillna(0)
+    return ranks.loc[useful.groupby(ranks["rank"] // size).idxmax()]
+
+
+def outlying_ranks(
+    timings: pd.DataFrame, regions: Sequence[str], ranks: int, size: int
+) -> pd.DataFrame:
+    """For each region and each `size` neighbouring ranks, the rank farthest from the mean.
+
+    A mean over the group would hide one slow rank among thousands.
+    """
+    codes, paths = pd.factorize(timings["region"])
+    row = pd.Index(regions).get_indexer(paths)[codes]
+    rank, kept = timings["rank"].to_numpy(), row >= 0
+    count = max(ranks, rank.max() + 1)
+    groups = -(-count // size)
+    seconds = np.zeros((len(regions), groups * size))
+    np.add.at(seconds, (row[kept], rank[kept]), timings["seconds"].to_numpy()[kept])
+    excess = seconds - seconds[:, :count].mean(axis=1, keepdims=True)
+    excess[:, count:] = 0
+    chosen = np.abs(excess).reshape(len(regions), groups, size).argmax(axis=2)
+    chosen += np.arange(groups) * size
+    return pd.DataFrame(
+        {
+            "region": np.repeat(np.array(regions, object), groups),
+            "rank": chosen.ravel(),
+            "seconds": np.take_along_axis(seconds, chosen, 1).ravel(),
+            "excess": np.take_along_axis(excess, chosen, 1).ravel(),
+        }
+    )
+
+
+def message_matrix(messages: pd.DataFrame, ranks: int, size: int) -> np.ndarray:
+    """Bytes sent between groups of `size` ranks, as [source, destination]; NaN for no message."""
+    source, destination = (messages[end].to_numpy() // size for end in ("source", "destination"))
+    groups = max(-(-ranks // size), source.max() + 1, destination.max() + 1)
+    matrix = np.full((groups, groups), np.nan)
+    matrix[source, destination] = 0
+    np.add.at(matrix, (source, destination), messages["bytes"].fillna(0).to_numpy())
+    return matrix
+
+
+def step_spread(steps: pd.DataFrame, most: int) -> pd.DataFrame:
+    """The `min`, `median` and `max` over ranks of a step's time, in at most `most` rows."""
+    size = group_size(int(steps["step"].max()) + 1, most)
+    by_step = steps["seconds"].groupby(steps["step"] // size * size)
+    return by_step.agg(["min", "median", "max"]).reset_index()
+
+
+def costliest_regions(here: pd.DataFrame, base: pd.DataFrame, shrink: float) -> pd.DataFrame:
+    """A point's regions by self time, with the `ideal`: the baseline's time times `shrink`."""
+    regions = here[here["category"] != "startup"].dropna(subset="self_mean")
+    before = base.set_index("region")["self_mean"].reindex(regions["region"])
+    ideal = before.fillna(0).to_numpy() * shrink
+    return regions.assign(ideal=ideal).sort_values("self_mean", ascending=False, kind="stable")

@@ -1,0 +1,1 @@
+"""What will happen on more ranks? Forecasts from the models, and advice."""

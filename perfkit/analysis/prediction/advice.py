@@ -1,0 +1,182 @@
+"""Decisions drawn from a model: how many ranks to ask for, and what they will cost."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from perfkit.analysis.models.model import Model, Prediction
+from perfkit.analysis.scaling.tables import cost_column
+from perfkit.analysis.units import cost_unit, counting, number, percent, short_path
+from perfkit.errors import PerfkitError
+
+HORIZON = 64
+"""Advice looks no further than this many times the largest measured count, unless asked to."""
+LEAST_SHARE = 0.002
+"""A region with less of the time than this is too small to extrapolate."""
+
+
+@dataclass(frozen=True)
+class Questions:
+    efficiency: float = 0.7
+    """The least efficiency worth paying for."""
+    ranks: tuple[int, ...] = ()
+    """The counts that the user has in mind."""
+    runs: int | None = None
+    """The runs of a planned campaign."""
+    machine: int | None = None
+    """The size of a machine to fill with instances."""
+    smallest: int | None = None
+    """The smallest instance that the problem fits in; by default, the smallest measured."""
+    deadline: float | None = None
+    """The seconds within which an instance must finish."""
+
+    def __post_init__(self) -> None:
+        if not 0 < self.efficiency <= 1:
+            raise PerfkitError(f"An efficiency of {self.efficiency:g} is not above 0 and up to 1.")
+        if self.machine is None and (self.smallest or self.deadline):
+            raise PerfkitError("A smallest size and a deadline need a machine. Give --machine N.")
+        if self.machine and self.smallest and self.smallest > self.machine:
+            raise PerfkitError(
+                f"An instance of {self.smallest:,} does not fit a machine of {self.machine:,}. "
+                "Lower --smallest or raise --machine."
+            )
+
+
+class Advice(NamedTuple):
+    topic: str
+    sentence: str
+    figures: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Adviser:
+    """Answers for one series."""
+
+    model: Model
+    unit: str
+    regions: Mapping[str, Model]
+    """Of each region's own time."""
+    startup: float
+    """The seconds by which a job outlasts its timed part, at the largest point."""
+    cores_per_rank: float
+    nodes: float
+    """At the largest point; NaN if unknown."""
+
+    def advise(self, asked: Questions) -> Iterator[Advice]:
+        horizon = max([int(HORIZON * self.model.ranks[-1]), *asked.ranks])
+        efficient = self.efficient(asked.efficiency, horizon)
+        yield efficient
+        if not self.model.weak:
+            yield self.fastest(horizon)
+        if asked.runs:
+            for ranks in asked.ranks or [efficient.figures["ranks"]]:
+                yield self.campaign(asked.runs, ranks)
+        yield from self.dominant(max(asked.ranks, default=int(16 * self.model.ranks[-1])))
+        if self.nodes == 1:
+            sentence = (
+                "Every point ran on one node, so predictions know nothing of the network. "
+                "A run on two nodes would help most."
+            )
+            yield Advice("one_node", sentence, {})
+
+    def efficient(self, least: float, horizon: int) -> Advice:
+        def keeps(ranks: int) -> bool:
+            return self.model.efficiency(ranks) >= least - 1e-9
+
+        counts = self._counts(horizon)
+        ranks = max(filter(keeps, counts))
+        kept = f"{percent(least)} efficiency against {counting(counts[0], self.unit)}"
+        if ranks == horizon:
+            ranks = max(filter(keeps, self._counts(int(self.model.ranks[-1]))))
+            sentence = (
+                f"No end to {kept} is in sight; the largest count that is known to keep it is "
+                f"{self.at(ranks)}."
+            )
+            return Advice("efficient", sentence, self.figures(ranks, limited=False))
+        ranks = _last(keeps, ranks, counts[counts.index(ranks) + 1])
+        sentence = f"The largest count that keeps {kept} is {self.at(ranks)}."
+        return Advice("efficient", sentence, self.figures(ranks, limited=True))
+
+    def fastest(self, horizon: int) -> Advice:
+        at, counts = self.model.at, self._counts(horizon)
+        index = counts.index(min(counts, key=at))
+        if counts[index] == horizon:
+            largest = int(self.model.ranks[-1])
+            sentence = (
+                f"No fastest count is in sight: going from {largest:,} to "
+                f"{counting(4 * largest, self.unit)} is predicted to save "
+                f"{percent(1 - at(4 * largest) / at(largest))} of the time."
+            )
+            return Advice("fastest", sentence, {"ranks": None})
+        turn = _last(lambda p: at(p) < at(p - 1), counts[max(index - 1, 0)], counts[index + 1])
+        ranks = min(counts[index], turn, key=at)
+        sentence = f"The fastest count is {self.at(ranks)}; more are no faster."
+        return Advice("fastest", sentence, self.figures(ranks))
+
+    def campaign(self, runs: int, ranks: int) -> Advice:
+        cores = runs * ranks * self.cores_per_rank
+        cost, low, high = (cores * seconds / 3600 for seconds in self.wall(ranks))
+        sentence = (
+            f"{counting(runs, 'runs')} on {counting(ranks, self.unit)} would cost {number(cost)} "
+            f"{cost_unit(self.unit)} ({number(low)} to {number(high)})"
+            + (", startup included." if self.startup else ".")
+        )
+        figures = {
+            "runs": runs,
+            "ranks": ranks,
+            cost_column(self.unit): cost,
+            "low": low,
+            "high": high,
+        }
+        return Advice("campaign", sentence, figures)
+
+    def dominant(self, ranks: int) -> Iterator[Advice]:
+        """The region that will take the most time, if another does now and there is no doubt."""
+        largest = int(self.model.ranks[-1])
+        now, then = (
+            {name: model.at(count) for name, model in self.regions.items()}
+            for count in (largest, ranks)
+        )
+        if ranks <= largest or not now:
+            return
+        # The steepest of many tiny regions is mostly noise, so choose by the intervals' low ends.
+        seen = [name for name in now if now[name] >= LEAST_SHARE * sum(now.values())]
+        least = {name: self.regions[name].predict(ranks).low for name in seen}
+        leader = max(now, key=now.__getitem__)
+        region = max(least, key=least.__getitem__, default=leader)
+        if region != leader and least[region] > then[leader]:
+            then = {name: then[name] for name in seen}
+            shares = now[region] / sum(now.values()), then[region] / sum(then.values())
+            sentence = (
+                f"Region {short_path(region)} takes {percent(shares[0])} of the time on "
+                f"{counting(largest, self.unit)}, but is predicted to be the largest on {ranks:,}, "
+                f"with {percent(shares[1])}."
+            )
+            figures = {"region": region, "ranks": ranks, "share_now": shares[0], "share": shares[1]}
+            yield Advice("dominant", sentence, figures)
+
+    def wall(self, ranks: int) -> Prediction:
+        return Prediction(*(seconds + self.startup for seconds in self.model.predict(ranks)))
+
+    def at(self, ranks: int) -> str:
+        seconds, low, high = map(number, self.model.predict(ranks))
+        return f"{counting(ranks, self.unit)} (predicted {seconds} s, {low} to {high})"
+
+    def figures(self, ranks: int, **more: Any) -> dict[str, Any]:
+        time = self.model.predict(ranks)._asdict()
+        return {"ranks": ranks, **time, "efficiency": self.model.efficiency(ranks), **more}
+
+    def _counts(self, last: int) -> list[int]:
+        """The measured counts, and four to each doubling up to `last`."""
+        first = self.model.ranks[0]
+        ladder = (first * 2 ** (k / 4) for k in range(int(4 * math.log2(last / first))))
+        return sorted({*map(round, ladder), *map(round, self.model.ranks), last})
+
+
+def _last(holds: Callable[[int], bool], good: int, bad: int) -> int:
+    """By bisection, the last count from `good` on for which a condition holds."""
+    while bad - good > 1:
+        middle = (good + bad) // 2
+        good, bad = (middle, bad) if holds(middle) else (good, middle)
+    return good

@@ -1,0 +1,63 @@
+"""The size of instance that gets the most runs out of a machine."""
+
+from collections.abc import Iterable
+
+from perfkit.analysis.prediction.advice import Advice, Adviser
+from perfkit.analysis.units import counting, number
+
+
+def instance_size(
+    adviser: Adviser, machine: int, smallest: int | None, deadline: float | None
+) -> Advice:
+    model, unit = adviser.model, adviser.unit
+    smallest = smallest or int(model.ranks[0])
+    if model.weak:
+        return _none("In a weak series each size does different work, so none is the best.")
+    if smallest > machine:
+        return _none(
+            f"The smallest measured size, {counting(smallest, unit)}, is larger than the machine. "
+            "Give --smallest if the problem fits in fewer."
+        )
+
+    walls = {size: adviser.wall(size) for size in _sizes(model.ranks, smallest, machine)}
+    rates = {size: 3600 * (machine // size) / wall.seconds for size, wall in walls.items()}
+    in_time = [size for size in walls if deadline is None or walls[size].seconds <= deadline]
+    if not in_time:
+        size = min(walls, key=lambda size: walls[size].seconds)
+        return _none(
+            f"No instance size meets the deadline: the fastest, {counting(size, unit)}, "
+            f"is predicted to take {number(walls[size].seconds)} s."
+        )
+
+    def best(sizes: list[int]) -> int:
+        return max(sizes, key=lambda size: (float(f"{rates[size]:.9g}"), size))
+
+    size = best(in_time)
+    seconds, low, high = walls[size]
+    sentence = (
+        f"On a machine of {counting(machine, unit)}, the best throughput is from "
+        f"{counting(machine // size, 'instances')} of {counting(size, unit)}: a predicted "
+        f"{number(rates[size])} runs an hour, each taking {number(seconds)} s "
+        f"({number(low)} to {number(high)})."
+    )
+    if deadline is not None and high > deadline:
+        safe = [size for size in in_time if walls[size].high <= deadline]
+        sentence += " That may miss the deadline; " + (
+            f"{counting(best(safe), unit)} would meet it with the whole interval."
+            if safe
+            else "so may any other size."
+        )
+    figures = {"ranks": size, "instances": machine // size, "runs_per_hour": rates[size]}
+    return Advice("instance_size", sentence, figures | walls[size]._asdict())
+
+
+def _sizes(measured: Iterable[float], smallest: int, machine: int) -> list[int]:
+    """Sizes that one would run: those measured, their doublings, and the machine's divisors."""
+    doubled = {int(p) << k for p in (smallest, *measured) for k in range(machine.bit_length())}
+    divisors = {d for d in range(1, int(machine**0.5) + 1) if machine % d == 0}
+    sizes = doubled | divisors | {machine // d for d in divisors}
+    return sorted(size for size in sizes if smallest <= size <= machine)
+
+
+def _none(sentence: str) -> Advice:
+    return Advice("instance_size", sentence, {"ranks": None})

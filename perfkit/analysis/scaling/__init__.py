@@ -1,0 +1,1 @@
+"""How does it scale? Points, their speedup, and whether two studies differ."""

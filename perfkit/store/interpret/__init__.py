@@ -1,0 +1,1 @@
+"""From a reader's table of text to runs: what its columns and rows mean."""

@@ -1,0 +1,146 @@
+"""From a reader's table to runs, with notes on every choice that was made on the way."""
+
+from collections.abc import Mapping
+from dataclasses import MISSING, fields, replace
+from itertools import pairwise, repeat, takewhile
+
+import pandas as pd
+
+from perfkit.errors import PerfkitError
+from perfkit.store.interpret import columns, names
+from perfkit.store.interpret.cells import durations
+from perfkit.store.interpret.facts import take_facts
+from perfkit.store.interpret.imported import ImportedSource
+from perfkit.store.interpret.options import Reading
+from perfkit.store.interpret.parts import read_parts
+from perfkit.store.interpret.profile import Profile
+from perfkit.store.interpret.series import separate
+from perfkit.store.interpret.table import Table, find, listed, named, on_lines, select
+from perfkit.store.schema import Run
+
+
+def to_source(name: str, table: Table, reading: Reading) -> ImportedSource:
+    ignored = [find(column, table.cells.columns) for column in reading.ignore_column]
+    cells = select(table.cells, reading.where).drop(columns=ignored)
+    if job := named(cells, "jobid"):  # sacct lists a job's steps below it, as in 12.batch
+        jobs = cells[job].str.partition(".")
+        cells = cells[(jobs[1] == "") | ~jobs[0].isin(cells[job])]
+    table = replace(table, cells=cells, title=f"{name}\n{table.title}")
+    scale, unit = columns.scale_column(table, reading)
+    measures = columns.measures(table, reading, scale)
+    used = [scale, *measures.columns, columns.unit_column(table.cells)]
+    rest = table.cells.drop(columns=[column for column in used if column])
+    facts = take_facts(rest, unit)
+
+    frames, spelt = [], []
+    profiles: Mapping[int, Profile] = {}
+    factors: dict[int, float] = {}
+    for measure, values in measures.chosen.items():
+        runs = facts.loc[values.index].assign(
+            ranks=columns.counts(table.cells[scale][values.index])
+        )
+        runs["series"] = "" if measures.repeats or len(measures.chosen) == 1 else measure
+        for origin in {"emulated", "predicted"} & {*names.words(measure)}:
+            runs["origin"] = origin
+        runs["rate"] = names.key(measure) in map(names.key, reading.rate_column)
+        if runs["rate"].all():
+            rates = durations(values, "s", reading.decimal, table.semicolons)
+            whole = rates * runs["ranks"] if _is_per_unit(measure) else rates
+            runs["seconds"] = 1 / whole.where(whole > 0)
+            spelt.append(f"1 / {measure!r} (seconds per unit of work)")
+        else:
+            time_unit = columns.time_unit(measure, table, reading)
+            runs["seconds"] = columns.seconds(values, time_unit, table, reading)
+            spelt.append(f"{measure!r} ({_spelling(values, time_unit, table)})")
+            if table.profiles:
+                profiles = table.profiles
+                factors |= dict.fromkeys(values.index, names.SECONDS_IN[time_unit])
+            elif len(measures.chosen) == 1:
+                others = {n: c for n, c in measures.others.items() if n in rest}
+                if "wall_seconds" in others:
+                    runs["wall_seconds"] = columns.seconds(
+                        rest.pop("wall_seconds"), "s", table, reading
+                    )
+                parts, profiles = read_parts(others, runs["seconds"], time_unit, table, reading)
+                rest = rest.drop(columns=parts)
+                factors = dict.fromkeys(profiles, 1.0)
+        unread = values[runs["seconds"].isna() & (runs["cause"] == "")]
+        said = unread[[bool(columns.FAILURES.match(cell)) for cell in unread]]
+        runs.loc[said.index, "cause"] = said
+        frames.append(runs)
+    table.notes.insert(0, f"Read {scale!r} as {unit} and {', '.join(spelt)} as the time.")
+
+    runs = _usable(pd.concat(frames).rename_axis("line").reset_index(), table, measures.repeats)
+    separate(runs, rest.loc[runs["line"]].reset_index(drop=True), table, reading)
+    # A weak series' unit of work is each rank's share.
+    runs["seconds"] *= runs["ranks"].where(runs.pop("rate") & (runs["kind"] == "weak"), 1)
+    _note_scatter(runs, unit, table)
+    regions = {
+        run: (profiles[line], factors[line])
+        for run, line in enumerate(runs.pop("line"))
+        if line in factors and profiles[line]
+    }
+    return ImportedSource(name, _records(runs, unit), regions, unit, table.notes)
+
+
+def _is_per_unit(name: str) -> bool:
+    """As in "FOM per node"."""
+    words = names.words(name)
+    return any(a == "per" and names.scale_unit(b) for a, b in pairwise(words))
+
+
+def _spelling(values: "pd.Series[str]", unit: str, table: Table) -> str:
+    sample = next((cell for cell in values if cell[:1].isdigit()), "")
+    if ":" in sample:
+        return "h:mm:ss" if sample.count(":") > 1 else "h:mm" if unit[0] == "h" else "m:ss"
+    own = sample[-1:].isalpha() or columns.unit_column(table.cells)
+    return (
+        "in the units given" if own else f"in {'seconds' if names.SECONDS_IN[unit] == 1 else unit}"
+    )
+
+
+def _usable(runs: pd.DataFrame, table: Table, ragged: bool) -> pd.DataFrame:
+    failed, word = runs["cause"] != "", table.cells.index.name
+    runs["seconds"] = runs["seconds"].where((runs["seconds"] > 0) & ~failed)
+    empty = runs["seconds"].isna() & ~failed
+    if runs["seconds"].isna().all():
+        raise PerfkitError("no run in it finished with a time above zero. Give one that did.")
+    if failed.any():
+        causes = listed(runs["cause"][failed].unique(), 3)
+        table.notes.append(
+            f"Runs that failed ({causes}) do not count: {on_lines(runs['line'][failed], word)}."
+        )
+    if empty.any() and not ragged:
+        table.notes.append(
+            f"Left out {on_lines(runs['line'][empty], word)}, with no time above zero."
+        )
+    return runs[~empty].reset_index(drop=True)
+
+
+def _note_scatter(runs: pd.DataFrame, unit: str, table: Table) -> None:
+    seconds = runs.groupby(["series", "ranks", "origin"], sort=False)["seconds"]
+    ratios = (seconds.max() / seconds.min())[seconds.count() > 1]
+    typical = ratios.groupby("series").median()
+    if (typical > 1.5).any():
+        table.notes.append(
+            f"Rows of {listed(typical.index[typical > 1.5], 3)} with the same {unit} are read as "
+            f"repeats, yet differ by up to {typical.max():.1f}x. If they are different problems, "
+            "name the column that says so with --series-column."
+        )
+
+
+def _records(runs: pd.DataFrame, unit: str) -> list[Run]:
+    if unit == "nodes":
+        runs["nodes"] = runs["ranks"]
+    if unit in ("nodes", "cores", "GPUs"):  # cost is then counted in the unit of scale
+        runs["cores"] = runs["ranks"]
+    runs["threads"] = [count or 1 for count in runs["threads"]] if "threads" in runs else 1
+    runs["repeat"] = runs.groupby(["series", "ranks", "origin"]).cumcount()
+    runs["status"] = ["failed" if cause else "ok" for cause in runs["cause"]]
+    runs["cause"] = runs["cause"].where(runs["cause"] != "")
+    given = {"timer": "imported", "run": runs.index, "nodes": runs.get("nodes")}
+    runs = runs.assign(**given).astype(object)
+    runs = runs.where(runs.notna(), None)
+    plain = takewhile(lambda field: field.default_factory is MISSING, fields(Run))
+    values = (runs[f.name].tolist() if f.name in runs else repeat(f.default) for f in plain)
+    return list(map(Run, *values))

@@ -1,0 +1,44 @@
+"""The examples of the pages on sweeps, clusters, recording and diagnosis run."""
+
+import re
+import sys
+
+from manual import blocks, commands
+from support import execute
+from support import perfkit as typed
+
+import perfkit
+
+
+def test_the_tour_from_a_sweep_to_its_tables(here, pypi_mpich, monkeypatch):
+    poisson, *own_program = commands("sweeps.md")
+    typed(*poisson, "--repeat", "1")
+    for arguments in commands("diagnosis.md"):
+        assert typed(*arguments).stdout
+    for code in [*blocks("diagnosis.md", "python"), *blocks("format.md", "python")]:
+        exec(code, {})
+
+    monkeypatch.setenv("PATH", str(pypi_mpich / "bin"), prepend=":")
+    (here / "solver.py").write_text(blocks("recording.md", "python")[0])
+    (here / "both.toml").write_text(blocks("sweeps.md", "toml")[0])
+    for name, *arguments in [*own_program, ["sweep", "both.toml"]]:
+        assert "step/solver" in typed(name, "--repeat", "1", *arguments).stdout
+    assert set(perfkit.load("runs/both").scaling()["kind"]) == {"strong", "weak"}
+
+
+def test_a_workload_from_a_package_of_its_own(here):
+    (here / "heat.py").write_text(blocks("recording.md", "python")[1])
+    project = '[project]\nname = "heat"\nversion = "1"\n'
+    (here / "pyproject.toml").write_text(project + blocks("recording.md", "toml")[0])
+    execute("uv", "pip", "install", "--python", sys.executable, "--target", "site", ".")
+    sweep = ["sweep", "heat", "--ranks", "2", "--repeat", "1", "--set", "steps=4"]
+    typed(*sweep, env={"PYTHONPATH": str(here / "site")})
+    study = perfkit.load("runs/heat")
+    assert len(study.table("steps")) == 2 * 4
+    assert study.source.results(1)[0]["y"][0] == 2 * sum(range(500))
+
+
+def test_a_clusters_dry_run(here):
+    (arguments,) = commands("clusters.md")
+    scripts = typed(*arguments).stdout
+    assert re.findall(r"--cells (\d+)", scripts) == ["504", "635", "800", "1008"]
