@@ -7,6 +7,8 @@ MISSING = "–"
 
 def number(value: float) -> str:
     """Three significant digits, and all the digits before the point."""
+    if 1e-4 <= abs(value) < 999:
+        return f"{value:#.3g}".removesuffix(".")
     if math.isnan(value):
         return MISSING
     if not 1e-5 <= abs(value) < 1e12:
@@ -14,20 +16,32 @@ def number(value: float) -> str:
     return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(float(f'{value:.3g}')))))}f}"
 
 
+def amount(value: float) -> str:
+    """A count, or a mean of counts, with no zeros after the point."""
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def interval(low: float, high: float) -> str:
+    return MISSING if math.isnan(low) else f"{number(low)} – {number(high)}"
+
+
 def percent(fraction: float) -> str:
     return MISSING if math.isnan(fraction) else f"{fraction:.0%}"
 
 
-def counting(amount: int, unit: str) -> str:
+def counting(count: int, unit: str) -> str:
     """As in "1 rank" and "3,600 ranks", from the plural."""
     singular = unit.removesuffix("es" if unit.endswith("sses") else "s")
-    return f"{amount:,} {singular if amount == 1 else unit}"
+    return f"{count:,} {singular if count == 1 else unit}"
 
 
-def short_path(region: str) -> str:
-    """A deep region's path in a sentence, as in "step/forward/…/KSPSolve/PCApply"."""
+def short_path(region: str, width: int = 40) -> str:
+    """A path longer than `width` loses whole names from its middle: step/forward/…/KSPSolve/MPI."""
     names = region.split("/")
-    return "/".join([*names[:2], "…", *names[-2:]]) if len(names) > 5 else region
+    for first in range(3, len(names) - (names[-1] == "MPI")):
+        if len(region) > width:
+            region = "/".join([*names[:2], "…", *names[first:]])
+    return region
 
 
 def cost_unit(unit: str) -> str:

@@ -3,12 +3,14 @@
 import numpy as np
 import pandas as pd
 
+from perfkit.analysis.scaling.student import t_quantile
 from perfkit.errors import PerfkitError
 from perfkit.store.schema import CATEGORIES
 
 POINT = ["series", "ranks", "origin"]
 """The columns that tell one point from another."""
 CONFIDENCE = 0.9
+_LEADING = [*POINT, "runs", "seconds", "low", "high", "speedup", "efficiency", "core_hours"]
 
 
 def counted(runs: pd.DataFrame) -> pd.DataFrame:
@@ -18,8 +20,6 @@ def counted(runs: pd.DataFrame) -> pd.DataFrame:
 
 def scaling(runs: pd.DataFrame, baseline: int | None = None) -> pd.DataFrame:
     """One row per point. `baseline` is a rank count; by default each series' smallest."""
-    from scipy.special import stdtrit  # a quarter of the start of `perfkit fit`, which needs none
-
     runs = counted(runs)
     runs = runs.assign(
         log_seconds=np.log(runs["seconds"]),
@@ -34,14 +34,15 @@ def scaling(runs: pd.DataFrame, baseline: int | None = None) -> pd.DataFrame:
 
     # Student's t on log times, stretched where need be to hold the median.
     logs = groups["log_seconds"]
-    quantile = stdtrit(points["runs"] - 1, (1 + CONFIDENCE) / 2)
+    quantile = points["runs"].map(lambda count: t_quantile(count - 1, CONFIDENCE)).astype(float)
     reach = quantile * logs.std() / np.sqrt(points["runs"])
     points["low"] = np.minimum(np.exp(logs.mean() - reach), points["seconds"])
     points["high"] = np.maximum(np.exp(logs.mean() + reach), points["seconds"])
 
     points[["wall_seconds", "core_hours"]] = groups[["wall_seconds", "core_hours"]].median()
     points[list(CATEGORIES)] = groups[list(CATEGORIES)].mean()
-    return with_speedup(in_order(points.reset_index()), baseline)
+    points = with_speedup(in_order(points.reset_index()), baseline)
+    return points[[*_LEADING, *points.columns.drop(_LEADING)]]  # pandas prints the first ten
 
 
 def in_order(points: pd.DataFrame) -> pd.DataFrame:
@@ -53,13 +54,14 @@ def in_order(points: pd.DataFrame) -> pd.DataFrame:
 def with_speedup(points: pd.DataFrame, baseline: int | None = None) -> pd.DataFrame:
     """Add `baseline`, `speedup` and `efficiency`. A weak series' speedup is the scaled speedup."""
     candidates = points if baseline is None else points[points["ranks"] == baseline]
-    bases = candidates.drop_duplicates("series").set_index("series")
-    for series in points["series"][~points["series"].isin(bases.index)].head(1):
+    bases = candidates.drop_duplicates("series")
+    at = pd.Index(bases["series"]).get_indexer(pd.Index(points["series"]))
+    for series in points["series"][at < 0].head(1):
         have = ", ".join(map(str, points["ranks"][points["series"] == series].unique()))
         raise PerfkitError(
             f"Series {series!r} has no point at {baseline} to be the baseline. Choose from: {have}."
         )
-    base = bases.loc[points["series"]].set_index(points.index)
+    base = bases[["ranks", "seconds"]].iloc[at].set_index(points.index)
     growth = points["ranks"] / base["ranks"]
     speedup = base["seconds"] / points["seconds"] * growth.where(points["kind"] == "weak", 1)
     return points.assign(baseline=base["ranks"], speedup=speedup, efficiency=speedup / growth)

@@ -2,7 +2,15 @@
 
 import pandas as pd
 
-from perfkit.analysis.units import MISSING, capital, cost_unit, number, percent
+from perfkit.analysis.units import MISSING, capital, cost_unit, interval, number, percent
+
+TIMERS = {
+    "recorded": "the slowest rank's time outside startup",
+    "program": "the time that the program printed",
+    "wall": "the slowest process's wall time",
+    "imported": "the time in the file",
+}
+"""What a run's seconds are, by its `timer`."""
 
 
 def in_own_units(points: pd.DataFrame, unit: str) -> pd.DataFrame:
@@ -17,10 +25,9 @@ def cost_column(unit: str) -> str:
 
 def spelt_points(points: pd.DataFrame, unit: str) -> dict[str, list[str]]:
     """The columns that say something, as text."""
-    intervals = zip(points["low"], points["high"], strict=True)
     columns = {
-        "Series": list(points["series"]) if points["series"].nunique() > 1 else [],
-        "Origin": list(points["origin"]),
+        "Series": points["series"].to_numpy().tolist() if points["series"].nunique() > 1 else [],
+        "Origin": points["origin"].to_numpy().tolist(),
         capital(unit): _whole(points["ranks"]),
     }
     if unit != "nodes" and (points["nodes"].dropna() > 1).any():
@@ -30,10 +37,7 @@ def spelt_points(points: pd.DataFrame, unit: str) -> dict[str, list[str]]:
     columns |= {
         "Runs": _whole(points["runs"]),
         "Seconds": list(map(number, points["seconds"])),
-        "90% interval": [
-            MISSING if pd.isna(low) else f"{number(low)} – {number(high)}"
-            for low, high in intervals
-        ],
+        "90% interval": list(map(interval, points["low"], points["high"])),
         "Wall time": list(map(number, points["wall_seconds"])),
         "Speedup": list(map(number, points["speedup"])),
         "Efficiency": list(map(percent, points["efficiency"])),
@@ -43,4 +47,4 @@ def spelt_points(points: pd.DataFrame, unit: str) -> dict[str, list[str]]:
 
 
 def _whole(counts: "pd.Series[float]") -> list[str]:
-    return [MISSING if pd.isna(count) else f"{count:,.0f}" for count in counts]
+    return [f"{count:,.0f}" if count == count else MISSING for count in counts.astype(float)]

@@ -8,6 +8,7 @@ from studies import write_study
 import perfkit
 from perfkit.analysis.scaling.doubts import outliers
 from perfkit.analysis.scaling.points import scaling
+from perfkit.analysis.scaling.student import t_quantile
 from perfkit.store.schema import Run
 from perfkit.store.source import Source
 
@@ -33,6 +34,11 @@ def test_the_interval_is_students_t_on_log_times(times):
 def test_the_interval_holds_the_truth_nine_times_in_ten(repeats):
     points = scaling(runs_of(*np.random.default_rng(1).lognormal(0, 0.1, (2000, repeats))))
     assert ((points["low"] < 1) & (points["high"] > 1)).mean() == pytest.approx(0.9, abs=0.02)
+
+
+@pytest.mark.parametrize("freedom", [1, 2, 3, 4, 9, 30, 1000, 10**6])
+def test_the_quantile_is_scipys(freedom):
+    assert t_quantile(freedom, 0.9) == pytest.approx(stats.t.ppf(0.95, freedom), rel=1e-8)
 
 
 def test_one_run_has_no_interval():
