@@ -1,6 +1,5 @@
 """The options that `sweep` and `run` share, and how they become plans."""
 
-import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -53,9 +52,10 @@ launch_options = options(
     ("--weak", "", "The problem grows with the ranks."),
     ("--out", "DIR", "The study folder.  [default: runs/NAME]"),
     ("--input", "PATH...", "Give each run a fresh folder with this in it, placeholders filled."),
-    ("--stdin", "FILE", "What rank 0 reads, as with `< FILE`."),
+    ("--stdin", "FILE", "What rank 0 reads, as with `< FILE` or a pipe. - waits for a pipe."),
     ("--before", "COMMAND", "An untimed shell step before each run."),
     ("--timeout", "SECONDS", "Stop a run after this long, and say where its ranks were."),
+    ("--deadlock-after", "SECONDS", "The wait that shows a deadlock.  [default: 60 and up]"),
     ("--time-regex", "REGEX", "Take the time from the output: one group, around the seconds."),
     ("--expect", "REGEX", "Fail a run that does not print this."),
     ("--trace", "", "Record every MPI call, to tell waiting from transfer."),
@@ -80,6 +80,7 @@ launch_options = options(
 def read_plans(target: Sequence[str], given: dict[str, Any]) -> tuple[list["Plan"], str | None]:
     """The plans, and the name of the study file if they come from one."""
     from perfkit.sweep.plan.options import make_plan, read_study_file
+    from perfkit.sweep.plan.stdin import redirected_file, with_piped
     from perfkit.sweep.plan.values import settings
 
     if len(target) > 1:
@@ -88,7 +89,7 @@ def read_plans(target: Sequence[str], given: dict[str, Any]) -> tuple[list["Plan
             "commas, as in `--ranks 1,2 -- python solver.py`."
         )
     given = {name: value for name, value in given.items() if value not in (None, (), [])}
-    if redirected := _redirected_file():
+    if redirected := redirected_file():
         given.setdefault("stdin", redirected)
     if "set" in given:
         given["set"] = settings(given["set"])
@@ -96,15 +97,8 @@ def read_plans(target: Sequence[str], given: dict[str, Any]) -> tuple[list["Plan
         path = Path(target[0])
         if not path.is_file():
             raise PerfkitError(f"The study file {path} does not exist. Check its path.")
-        return read_study_file(path, given), path.stem
-    return [make_plan(given | ({"workload": target[0]} if target else {}))], None
-
-
-def _redirected_file() -> str | None:
-    """The file of `< deck`, which every run must read. A shell loop's half-read list is not one."""
-    path = os.path.realpath("/dev/stdin")
-    unread = os.path.isfile(path) and os.path.getsize(path) and os.lseek(0, 0, os.SEEK_CUR) == 0
-    return os.path.relpath(path) if unread else None
+        return with_piped(read_study_file(path, given)), path.stem
+    return with_piped([make_plan(given | ({"workload": target[0]} if target else {}))]), None
 
 
 def carry_out(sweep: "Sweep", dry_run: bool) -> list["Run"]:

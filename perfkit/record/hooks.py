@@ -1,9 +1,8 @@
-"""What the recorder sees without the program's help: imports, JAX's compilation, new threads."""
+"""What the recorder sees without the program's help: JAX's compilation, threads and exits."""
 
 from __future__ import annotations
 
 import atexit
-import importlib
 import os
 import sys
 import threading
@@ -26,42 +25,24 @@ class Outermost(threading.local):
         self.depth = 0
 
     def begin(self) -> None:
-        if not self.depth:
-            self.region.__enter__()
-        self.depth += 1
+        self.move_to(self.depth + 1)
 
     def end(self) -> None:
-        self.depth -= 1
-        if not self.depth:
+        self.move_to(self.depth - 1)
+
+    def move_to(self, depth: int) -> None:
+        before, self.depth = self.depth, depth
+        if depth and not before:
+            self.region.__enter__()
+        elif before and not depth:
             self.region.__exit__(None, None, None)
 
 
-def watch_imports(region: Region, on_jax: Callable[[], None]) -> None:
-    """Time every import that loads a module, whether by statement or through importlib."""
-    machinery: Any = importlib._bootstrap
-    load, span = machinery._find_and_load, Outermost(region)
-
-    def find_and_load(name: str, *args: Any, **kwargs: Any) -> Any:
-        if name in sys.modules:
-            return load(name, *args, **kwargs)
-        span.begin()
-        try:
-            module = load(name, *args, **kwargs)
-            if name == "jax" and hasattr(module, "monitoring"):
-                on_jax()
-            return module
-        finally:
-            span.end()
-
-    machinery._find_and_load = find_and_load
-    if "jax" in sys.modules:
-        on_jax()
-
-
-def watch_jax(region: Region, on_asynchronous: Callable[[Callable[[], None]], None]) -> None:
+def watch_jax(
+    jax: Any, region: Region, on_asynchronous: Callable[[Callable[[], None]], None]
+) -> None:
     """Time tracing and compilation, and keep work inside the region that dispatched it."""
-    jax = sys.modules["jax"]
-    if not hasattr(jax.monitoring, "register_scalar_listener"):
+    if not hasattr(getattr(jax, "monitoring", None), "register_scalar_listener"):
         return
     jax.config.update(ASYNC_DISPATCH, False)
     span = Outermost(region)
@@ -87,6 +68,22 @@ def on_thread_start(callback: Callable[[], object]) -> None:
         callback()
 
     threading.setprofile(first_event)
+
+
+def watch_wait(owner: object, name: str, callback: Callable[[bool], object]) -> None:
+    """Call back with False as the main thread calls that function, and with True after."""
+    wait, main = getattr(owner, name), threading.main_thread().ident
+
+    def watched(*args: Any, **kwargs: Any) -> Any:
+        if threading.get_ident() != main:
+            return wait(*args, **kwargs)
+        callback(False)
+        try:
+            return wait(*args, **kwargs)
+        finally:
+            callback(True)
+
+    setattr(owner, name, watched)
 
 
 def on_failing_exit(callback: Callable[[int], object]) -> None:
@@ -147,16 +144,3 @@ def flush_open_files() -> None:
         if issubclass(type(item), (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)):
             with contextlib.suppress(OSError, ValueError):
                 item.flush()
-
-
-def own_sources() -> list[str]:
-    """The files of loaded modules that are not installed ones: the program's own code."""
-    perfkit = os.path.dirname(os.path.dirname(__file__))
-    elsewhere = (os.path.dirname(os.__file__) + os.sep, perfkit + os.sep)
-    modules = (m for m in list(sys.modules.values()) if type(m) is type(sys))
-    files = (vars(module).get("__file__") for module in modules)
-    return [
-        os.path.realpath(file)
-        for file in files
-        if isinstance(file, str) and not file.startswith(elsewhere) and "-packages/" not in file
-    ]

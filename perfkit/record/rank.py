@@ -6,6 +6,7 @@ The command comes in that folder's file `launch`, so that no launcher or shell c
 """
 
 import _signal as signal  # type: ignore[import-not-found]  # `signal` takes 4 ms to import
+import _thread
 import ctypes
 import marshal
 import os
@@ -114,15 +115,15 @@ def main(folder: str) -> None:
         with open(f"{stem}.rank", "a") as file:
             file.write(repr(facts) + "\n")
 
-    if launch["stdin"] and launcher_value(RANK, 0) == 0:
+    has_stdin = launch["stdin"] and launcher_value(RANK, 0) == 0
+    if has_stdin:
         try:
             os.dup2(os.open(launch["stdin"], os.O_RDONLY), 0)
         except OSError as error:
             sys.exit(f"error: --stdin {launch['stdin']}: {error.strerror}. Check its path.")
-    holder = None
-    if launch["gate"]:
-        sys.path.append(os.path.dirname(__file__))
-        holder = __import__("gate").Holder(note, **launch["gate"])
+    sys.path.append(os.path.dirname(__file__))
+    watch, read_header = __import__("waiting").watch, __import__("header").read_header
+    holder = launch["gate"] and __import__("gate").Holder(note, **launch["gate"])
     stopping = [signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGALRM]
     signal.pthread_sigmask(signal.SIG_BLOCK, stopping)
     busy, kills = system_counts()
@@ -132,12 +133,14 @@ def main(folder: str) -> None:
         become_program(group, stem, launch["preload"], launch["command"])
     if holder:
         holder.listen()
+    if launch["preload"]:
+        _thread.start_new_thread(watch, (read_header, stem, child, *launch["watch"]))
 
     def stop(signal_number: int, frame: object) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, stopping)
         timed_out = signal_number == signal.SIGALRM
         os.killpg(group, signal.SIGWINCH)  # the interposer notes the region and halts the program
-        note(stopped=True, timed_out=timed_out)
+        note(stopped=time.monotonic(), timed_out=timed_out)
         time.sleep(SPREAD_SECONDS if timed_out else 0.05)
         os.killpg(group, signal.SIGKILL)
         os.kill(child, signal.SIGKILL)  # even if it has left the group
@@ -163,6 +166,7 @@ def main(folder: str) -> None:
         host_busy_seconds=busy_after - busy,
         out_of_memory=kills_after > kills,
         exit_code=code,
+        read_stdin=bool(has_stdin and os.path.isfile(0) and os.lseek(0, 0, os.SEEK_CUR)),
         cpu_seconds=usage.ru_utime + usage.ru_stime,
         peak_bytes=usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024),
     )

@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -55,14 +56,19 @@ class Sweep:
     def _choose_folder(self) -> tuple[Path, Identity]:
         name = self.name or self.plan.workload or program_name(self.plan.command)
         name += "-run" if self.plan.for_result else ""
+        passed = None
         for number in count(1):
             root = Path(self.plan.out or f"runs/{name}{f'-{number}' if number > 1 else ''}")
             try:
-                return root, Identity(root, self.points, _stored_identity(Layout(root)))
+                identity = Identity(root, self.points, _stored_identity(Layout(root)))
             except ChangedError as changed:
                 if self.plan.out or not root.exists():
                     raise
-                say(f"{root} is from before {changed.what} changed, so it stays as it is.")
+                passed = f"{root} holds runs from before {changed.what} changed"
+            else:
+                if passed:
+                    say(f"{passed}, so these go to {root}.")
+                return root, identity
         raise AssertionError
 
     def preview(self) -> Iterator[str]:
@@ -87,8 +93,7 @@ class Sweep:
             job_script(self.points[-1], first, layout.root)
         elif not first.mpiexec and not launcher_at_hand():
             launch_line(first, find_mpi(first.command))
-        with writing(self.root) as study:
-            self.identity = Identity(self.root, self.points, _stored_identity(study.layout))
+        with self._writing() as study:
             known = len(study.runs)
             tasks = schedule.missing(self.points, study.runs)
             if known and not self.plan.for_result:
@@ -106,6 +111,14 @@ class Sweep:
                 shutil.rmtree(copies_folder(study.layout), ignore_errors=True)
             return study.runs[known:]
 
+    @contextmanager
+    def _writing(self) -> Iterator[StudyWriter]:
+        with writing(self.root) as study:
+            earlier = _stored_identity(study.layout)
+            if earlier != self.identity.earlier:  # another sweep has come between
+                self.identity = Identity(self.root, self.points, earlier)
+            yield study
+
     def _carry_out(self, tasks: list[schedule.Task], study: StudyWriter) -> None:
         if self.as_jobs:
             ended = run_as_jobs(tasks, study, self.plan.max_queued)
@@ -121,7 +134,7 @@ class Sweep:
             progress.close()
 
     def _note_plans(self, study: StudyWriter) -> None:
-        plans = [{k: v for k, v in vars(plan).items() if v} for plan in self.plans]
+        plans = [{k: v for k, v in vars(plan).items() if v and k != "piped"} for plan in self.plans]
         study.sweeps += [{"plan": plan, "provenance": provenance()} for plan in plans]
         self._save_identity(study)
 
@@ -156,8 +169,9 @@ def _stored_identity(layout: Layout) -> dict[str, Any] | None:
     if not layout.manifest.is_file():
         return None
     sweeps = layout.read_manifest()["sweeps"]
+    timed = any(layout.table("timings", 0).parent.glob("[0-9]*"))
     pending = any(layout.scratch(0).parent.glob("*/job.json"))
-    if not pending and all(run.status == "failed" for run in layout.finished_runs()):
+    if not (timed or pending) and all(run.status == "failed" for run in layout.finished_runs()):
         return None
     if not sweeps or "identity" not in sweeps[-1]:
         raise ChangedError("its purpose", layout.root)

@@ -46,6 +46,7 @@ int main(int argc, char **argv) {
     if (!rank) printf("messages took %f s\n", MPI_Wtime() - start);
   }
   if (IS("deadlock")) MPI_Recv(&word, 1, MPI_INT, (rank + 1) % size, 0, WORLD, MPI_STATUS_IGNORE);
+  if (IS("forgotten") && !last) MPI_Barrier(WORLD); /* the last rank goes on to MPI_Finalize */
   if (IS("segfault") && last) raise(SIGSEGV);
   if (IS("abort") && last) MPI_Abort(WORLD, 7);
   if (IS("crash-on-two") && size == 2 && last) puts("the mesh is torn"), exit(3);

@@ -193,6 +193,60 @@ def test_threads_subcommunicators_and_regions_of_some_ranks(here):
     assert "only here" not in by_region(study, rank=0)
 
 
+def test_mpi_in_a_thread_is_communication_while_the_main_thread_waits_for_it(here):
+    source = """
+        import asyncio, threading
+        from concurrent.futures import ThreadPoolExecutor
+        def exchange():
+            time.sleep(0.05 + 0.1 * rank), world.Barrier()
+        def started():
+            thread = threading.Thread(target=exchange)
+            thread.start()
+            return thread
+
+        world.Barrier()
+        with perfkit.region("future"), ThreadPoolExecutor() as pool:
+            pool.submit(exchange).result()
+        with perfkit.region("loop"):
+            asyncio.run(asyncio.to_thread(exchange))
+        with perfkit.region("hidden"):
+            thread = started()
+            time.sleep(0.1), thread.join()
+        started()
+        """
+    seconds = by_region(sweep_mpi4py(source))
+    expected = {"future": 0.05, "future/MPI": 0.1, "loop/MPI": 0.1, "hidden/MPI": 0.05, "MPI": 0.1}
+    assert {name: seconds[name] for name in expected} == pytest.approx(expected, abs=0.025)
+
+
+def test_communication_is_unknown_if_it_all_ran_beside_the_main_thread(here):
+    source = """
+        import threading
+        threading.Timer(0.1 * rank, world.Barrier).start()
+        time.sleep(0.2)
+        """
+    run = succeeded(sweep_mpi4py(source)).source.records[0]
+    assert run.communication is None
+    assert "Threads were in MPI" in run.warnings[0]
+
+
+def test_work_that_an_own_module_does_as_it_is_imported(here):
+    modules = {
+        "tables": "import time; time.sleep(0.1)",
+        "talks": "import time, tables, __main__; time.sleep(0.15); __main__.world.Barrier()",
+        "package": "import divides",
+        "divides": "import time; from __main__ import rank; time.sleep(0.05 * (1 + rank))",
+    }
+    for name, source in modules.items():
+        (here / f"{name}.py").write_text(source)
+    study = sweep_mpi4py("import talks, package")
+    seconds, category = by_region(study), by_region(study, "category")
+    assert study.runs["seconds"].item() == pytest.approx(0.25, abs=0.03)
+    assert seconds["import talks/import"] == pytest.approx(0.1, abs=0.025)
+    assert (category["import talks"], category["import talks/import"]) == ("solve", "startup")
+    assert category["import talks/MPI"] == "communication"
+
+
 def test_mpi4py_futures(here):
     (here / "pool.py").write_text(
         "from mpi4py.futures import MPIPoolExecutor\n"

@@ -72,6 +72,13 @@ def test_a_deadlock(here, planted):
     assert "Ranks 0-1 were outside any region (MPI_Recv)" in found
 
 
+def test_a_timeout_among_brief_calls_is_no_deadlock(here):
+    found = cause(
+        sweep_mpi4py("while True: world.Alltoall(MPI.IN_PLACE, bytearray(1 << 20))", timeout=1.5)
+    )
+    assert "a timeout" in found
+
+
 def test_a_timeout_says_where_each_rank_was_and_ends_their_children(here):
     source = """
         import signal, subprocess

@@ -2,10 +2,12 @@
 
 import json
 import os
+import shutil
 import sys
+from types import SimpleNamespace
 
 import pytest
-from support import compiled, perfkit
+from support import compiled, execute, perfkit
 from sweeping import succeeded, sweep, sweep_python
 
 from perfkit import PerfkitError
@@ -63,6 +65,34 @@ def test_a_deck_on_standard_input_reaches_rank_0_of_every_run(here):
             "sweep", "--ranks", "2", "--repeat", "2", "--input", "deck", "--", "cat", stdin=deck
         )
     assert [log.read_text() for log in here.glob("runs/cat/output/*")] == ["cells 2\n"] * 2
+
+
+def test_a_pipe_reaches_every_run_and_is_part_of_the_study(here):
+    options = ("sweep", "--ranks", "1", "--repeat", "2", "--out", "study", "--", "cat")
+    perfkit(*options, input="cells é\n")
+    assert [log.read_text() for log in here.glob("study/output/*")] == ["cells é\n"] * 2
+    assert "cells" not in (here / "study" / "study.json").read_text()
+    assert "before its stdin changed" in perfkit(*options, input="other", status=2).stderr
+
+
+def test_a_shell_loop_keeps_its_list_and_a_program_that_wants_it_fails(here):
+    run = f"{sys.executable} -m perfkit run"
+    loop = (
+        f"while read word; do {run} -- $word; done; (sleep 1.5; echo late) | {run} --stdin - -- cat"
+    )
+    done = execute("sh", "-c", loop, input="true\ncat\n")
+    assert done.stderr.count("It took") == 2
+    assert "Add `--stdin -`" in done.stderr
+    assert done.stdout.split() == ["late"]
+
+
+def test_a_large_input_is_never_linked_to_a_writable_original(here, monkeypatch):
+    with (here / "restart").open("wb") as file:
+        file.truncate(1 << 40)
+    monkeypatch.setattr(shutil, "disk_usage", lambda folder: SimpleNamespace(free=1 << 30))
+    with pytest.raises(PerfkitError, match=r"only 1\.0 GiB is free.*make it read-only"):
+        sweep("sh", "-c", ": > restart", ranks=1, input="restart")
+    assert (here / "restart").stat().st_size == 1 << 40
 
 
 def test_a_launcher_inside_the_command_is_an_error(here, pypi_mpich):

@@ -63,6 +63,14 @@ def test_cancelled_jobs_are_failures_that_say_so(here, cluster, pypi_mpich):
     assert load("my study").runs["cause"].str.contains("Rank 0 was in 'nap'").any()
 
 
+def test_a_deadlock_across_nodes_ends_its_job(here, cluster, pypi_mpich):
+    compiled("planted.c", here, pypi_mpich)
+    options = ("--nodes", "2", "--ranks-per-node", "1", "--deadlock-after", "0.3")
+    done = cluster.perfkit(*SLURM, *options, "--", "./planted", "deadlock", status=1)
+    assert "Stopped in a deadlock" in done.stderr
+    assert "Ranks 0-1 were outside any region (MPI_Recv)" in done.stderr
+
+
 def test_a_failed_setup_line_and_a_refused_job(here, cluster):
     done = cluster.perfkit(
         *SLURM, "--ranks", "1", "--setup", "module load x", "--", "true", status=1

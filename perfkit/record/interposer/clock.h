@@ -22,6 +22,11 @@ static inline void acquire(atomic_flag *flag) {
 }
 static inline void release(atomic_flag *flag) { atomic_flag_clear_explicit(flag, memory_order_release); }
 
+static inline int thread_id(void) {
+  static __thread int id;
+  return id ? id : (id = syscall(SYS_gettid));
+}
+
 /* How long a thread has waited for a core since this was last asked. */
 static int64_t newly_queued(int id) {
   struct thread *thread = &folded.thread[id % THREADS];
@@ -61,9 +66,7 @@ static int64_t all_newly_queued(void) {
 
 /* The process has been off its core. Return how much of that it was blocked, and not just queued. */
 static int64_t settle_absence(void) {
-  static __thread int id;
-  if (!id) id = syscall(SYS_gettid);
-  int error = errno;
+  int id = thread_id(), error = errno;
   struct rusage usage;
   getrusage(RUSAGE_SELF, &usage);
   bool slept = usage.ru_nvcsw != folded.sleeps;

@@ -6,7 +6,7 @@ on as machine words and reads only those that have a role:
     count type    the payload; `counts` is an array of one count per rank, and `each` a count
                   that goes to every rank
     buffer        where it is MPI_IN_PLACE, the payload is `count2 type2` or `counts2 type2`
-    dest source root tag tag2 comm     as in MPI; `tag2` is that of a receive
+    dest source root tag tag2 comm op  as in MPI; `tag2` is that of a receive
     request       made by the call; `requests`, of length `length`, are started or completed
     flag index done indices status statuses newcomm     results
 """
@@ -30,10 +30,10 @@ _FILE_AT = "_ _ _ count type"
 _COLLECTIVES = {
     "Barrier": "comm",
     "Bcast": "_ count type root comm",
-    "Reduce": "_ _ count type _ root comm",
-    "Allreduce Scan Exscan": "_ _ count type _ comm",
-    "Reduce_scatter": "_ _ counts type _ comm",
-    "Reduce_scatter_block": "_ _ each type _ comm",
+    "Reduce": "_ _ count type op root comm",
+    "Allreduce Scan Exscan": "_ _ count type op comm",
+    "Reduce_scatter": "_ _ counts type op comm",
+    "Reduce_scatter_block": "_ _ each type op comm",
     "Gather": "buffer count type _ count2 type2 root comm",
     "Gatherv": "buffer count type _ _ _ _ root comm",
     "Scatter": "_ count2 type2 buffer count type root comm",
@@ -113,8 +113,9 @@ _TABLE = {
             for verb in ("read", "write")
             for names, arguments in {
                 "File_{0} File_{0}_all File_{0}_shared File_{0}_ordered": f"{_FILE} _",
-                "File_i{0} File_i{0}_all File_i{0}_shared": f"{_FILE} _",
-                "File_{0}_at File_{0}_at_all File_i{0}_at File_i{0}_at_all": f"{_FILE_AT} _",
+                "File_i{0} File_i{0}_all File_i{0}_shared": f"{_FILE} request",
+                "File_{0}_at File_{0}_at_all": f"{_FILE_AT} _",
+                "File_i{0}_at File_i{0}_at_all": f"{_FILE_AT} request",
                 "File_{0}_all_begin File_{0}_ordered_begin": _FILE,
                 "File_{0}_at_all_begin": _FILE_AT,
                 "File_{0}_all_end File_{0}_at_all_end File_{0}_ordered_end": "_ _ _",
@@ -126,8 +127,9 @@ _TABLE = {
         "Psend_init Precv_init": "_ _ _ _ _ _ _ _ _",
         "Comm_create_group": "_ _ _ newcomm",
         "Intercomm_create": "_ _ _ _ _ newcomm",
-        "Comm_spawn": "_ _ _ _ _ _ _ _",
-        "Comm_spawn_multiple": "_ _ _ _ _ _ _ _ _",
+    },
+    "SPAWN": {"Comm_spawn": "_ _ _ _ _ _ _ _", "Comm_spawn_multiple": "_ _ _ _ _ _ _ _ _"},
+    "ONE_SIDED": {
         "Put Get": "_ count type _ _ _ _ _",
         "Rput Rget Accumulate": "_ count type _ _ _ _ _ _",
         "Raccumulate": "_ count type _ _ _ _ _ _ _",
@@ -139,6 +141,7 @@ _TABLE = {
         "Win_fence Win_unlock Win_lock_all Win_flush Win_flush_local": "_ _",
         "Win_free Win_complete Win_wait Win_unlock_all Win_flush_all Win_flush_local_all": "_",
     },
+    "CONNECT": {"Comm_accept Comm_connect": "_ _ _ _ _", "Comm_join": "_ _"},
 }
 
 FUNCTIONS = [

@@ -8,6 +8,7 @@
 #include "petsc.h"
 #include "communicators.h"
 #include "operations.h"
+#include "waiting.h"
 
 /* Failed polls this close together are one stretch of waiting. A rank that shares its core comes
    back to cold caches, which slow Python and a sleep most. */
@@ -62,11 +63,11 @@ static bool note_program(void) {
 
 static int initialize(struct call *call) {
   mpi_symbol("PMPI_Init");
-  if (open_record()) strcpy(record->mpi_library, mpi_path);
+  if (open_record()) strncpy(record->mpi_library, mpi_path, sizeof record->mpi_library - 1);
   if (record && mpi_path[0] && !built_for_it && getenv("PERFKIT_MPI_GUESSED"))
     _exit(1); /* the sweep reads which MPI this is, and starts again with that one's launcher */
   inside_mpi = true, stop_clock();
-  int result = call_real(call);
+  int threads_before = newest_thread(), result = call_real(call), threads_after = newest_thread();
   if (result == MPI_SUCCESS) pass_gate();
   if (result == MPI_SUCCESS && record && built_for_it) {
     int rank, size, level;
@@ -75,6 +76,7 @@ static int initialize(struct call *call) {
     communicator(MPI_COMM_WORLD), answer_supervisor();
     if (!tell_python) main_thread = pthread_self(), threads_overlap = level == MPI_THREAD_MULTIPLE;
     record->rank = rank, record->size = size, record->first_sync = synchronise();
+    record->threads_before = threads_before, record->threads_after = threads_after;
     if (rank == 0) note_program();
     if (tell_python) tell_python(false);
     record->init_end = now();
@@ -85,9 +87,10 @@ static int initialize(struct call *call) {
 
 static int finalize_now(void) {
   inside_mpi = true, stop_clock();
+  record->call_start = record->finalize_start, record->waiter = thread_id();
   record->last_sync = synchronise();
   int result = REAL(Finalize)();
-  resume_clock();
+  end_waiting(), resume_clock();
   return result;
 }
 
@@ -163,11 +166,16 @@ static int intercept(int number, bool large, word *arguments, void *caller) {
   MPI_Status status;
   if (kind != FILE_IO) stop_clock();
   prepare(call, &status);
-  call->event.region = region_of(current_line());
-  inside_mpi = true, record->in_call = number;
+  struct line *line = current_line();
+  bool beside_main = line->python && line != &main_line && kind != FILE_IO;
+  call->event.region = region_of(line);
+  inside_mpi = true;
+  if (beside_main) threads_in_mpi(1);
   call->event.start = now(), call->event.blocked = folded.blocked;
+  begin_waiting(call);
   int result = call_real(call);
   call->event.end = now();
+  if (beside_main) threads_in_mpi(-1);
   lock();
   if (HAS(newcomm) && result == MPI_SUCCESS && *ARGUMENT(MPI_Comm *, newcomm) != MPI_COMM_NULL) {
     forget_communicator(*ARGUMENT(MPI_Comm *, newcomm));
@@ -175,7 +183,7 @@ static int intercept(int number, bool large, word *arguments, void *caller) {
   }
   account(call, result == MPI_SUCCESS, caller);
   unlock();
-  inside_mpi = false, record->in_call = -1;
+  inside_mpi = false, end_waiting();
   if (kind != FILE_IO) resume_clock();
   return result;
 }

@@ -1,12 +1,12 @@
 /* The file that a process fills. It is mapped into memory, so it outlasts a crash.
-   perfkit/sweep/collect/raw.py reads it, and must agree on every field. */
+   perfkit/record/header.py and perfkit/sweep/collect/raw.py must agree on every field. */
 
 enum {
   LIBRARIES = 64, TIMERS = 1 << 12, TOTALS = 1 << 18, LONG_CALLS = 1 << 13,
   /* Regions: 0 is the root, Python's are addresses, and timer i is FIRST_TIMER - i. */
   OTHER_THREAD = -1, FIRST_TIMER = -2,
   /* Function numbers that stand for something else. */
-  TO_PEER = -1, TIMER_SPAN = -2,
+  TO_PEER = -1, TIMER_SPAN = -2, AWAITED = -3,
 };
 enum operation { NOTHING, SEND, RECEIVE, PEEK, JOIN, DONE };
 
@@ -20,7 +20,10 @@ static struct record {
   int64_t region, in_call; /* where the program was when it was stopped */
   int64_t rank, size, init_end, finalize_start, first_sync, last_sync;
   int64_t libraries, timers, totals, long_calls, events, lost_events, lost_totals;
-  char mpi_library[4096];
+  char mpi_library[4056];
+  int64_t call_region, call_start; /* of the latest call */
+  int64_t waiter; /* the thread in it, if only other ranks can end it */
+  int64_t threads_before, threads_after; /* MPI_Init */
   int64_t exit, shared_bytes; /* of resident memory, what other processes share */
   char library[LIBRARIES][256];
   struct timer timer[TIMERS];

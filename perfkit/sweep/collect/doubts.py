@@ -7,12 +7,14 @@ from perfkit.record.interposer.functions import FUNCTIONS
 from perfkit.record.rank import first_sibling
 from perfkit.store.schema import Run
 from perfkit.sweep.collect.raw import RawRank
+from perfkit.sweep.collect.tables import RunTables
 from perfkit.sweep.launch.files import Outcome
 
 # Other work on a host is reported past both: cores kept busy on average, and CPU seconds.
 OTHER_CORES, OTHER_SECONDS = 0.25, 0.5
+OVERLAP = 0.05  # of the run time
 SHARED_CORES = "Ranks shared a core, so these times do not show how the program scales."
-SPAWNS = [number for number, function in enumerate(FUNCTIONS) if "spawn" in function.name]
+SPAWNS = [number for number, function in enumerate(FUNCTIONS) if function.kind == "SPAWN"]
 
 
 def doubts(run: Run, outcome: Outcome, ranks: Sequence[RawRank], alone: bool) -> Iterator[str]:
@@ -32,10 +34,18 @@ def doubts(run: Run, outcome: Outcome, ranks: Sequence[RawRank], alone: bool) ->
         yield "Regions were lost, because compiled code ended the process. Let Python end it."
     if run.timer == "recorded" and (run.seconds or 0) < min(0.002, (run.wall_seconds or 0) / 100):
         yield (
-            "Nearly all of the time was startup. Work done before MPI_Init or while a module is "
-            "imported is timed only if you move it, or use --time-regex."
+            "Nearly all of the time was startup. To time work that a module does as it is "
+            "imported, mark it as a `solve` region. For work before MPI_Init, use --time-regex."
         )
     yield from contention(ranks, run.threads) if alone else ()
+
+
+def overlapping_threads(recorded: RunTables) -> Iterator[str]:
+    if recorded.overlapped > OVERLAP * recorded.seconds.sum():
+        yield (
+            "Threads were in MPI while the main thread went on. That time is in the table "
+            "`threads`, and not in `communication`."
+        )
 
 
 def contention(ranks: Sequence[RawRank], threads: int, *, other_work: bool = True) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Says why a run failed, from what its ranks left."""
 
+import math
 import re
 import signal
 from collections import defaultdict
@@ -12,6 +13,7 @@ from perfkit.sweep.collect.raw import OTHER_THREAD, RawRank
 from perfkit.sweep.collect.tree import RankTree
 from perfkit.sweep.launch.files import Launch, Outcome
 
+STUCK_SECONDS = 0.2
 _ERROR_LINE = re.compile(r"^(?:error: )?((?:(?<=error: )|[\w.]*Error: |ERROR: ).*)$", re.MULTILINE)
 
 
@@ -19,15 +21,25 @@ def cause_of_failure(launch: Launch, outcome: Outcome, ranks: Sequence[RawRank])
     wanted = launch.record["ranks"]
     if outcome.problem:
         return f"{outcome.problem} {whereabouts(ranks)}".strip()
+    if outcome.deadlocked:
+        return (
+            f"Stopped in a deadlock: every rank had waited in one MPI call for "
+            f"{outcome.deadlocked:.0f} s. {whereabouts(ranks)} Check that their calls match, or "
+            "raise --deadlock-after if one call can take that long."
+        )
     if outcome.timed_out:
-        stuck = len(ranks) == wanted and all(_call(rank) for rank in ranks)
+        stuck = len(ranks) == wanted and all(map(_was_stuck, ranks))
         ending = "a deadlock, since every rank was waiting in MPI" if stuck else "a timeout"
         remedy = "Check that their calls match" if stuck else "Raise --timeout if it needs longer"
         places = whereabouts(ranks) if ranks else "No rank had started."
-        return f"Stopped after {launch.timeout:g} s: {ending}. {places} {remedy}.".replace(
-            "  ", " "
-        )
+        parts = (f"Stopped after {launch.timeout:g} s: {ending}.", places, f"{remedy}.")
+        return " ".join(filter(None, parts))
 
+    if launch.stdin_withheld and any(rank.facts.get("read_stdin") for rank in ranks):
+        return (
+            "Rank 0 read its standard input, but that is a pipe which was silent, or which a shell "
+            "script may be reading. Add `--stdin -` to pass it on, or `< /dev/null` for no input."
+        )
     if any(rank.facts["mpi_programs"] > 1 for rank in ranks):
         return (
             "A rank started several MPI processes. Take mpiexec out of the script, since perfkit "
@@ -66,9 +78,12 @@ def whereabouts(ranks: Sequence[RawRank]) -> str:
         if _ended_by_itself(rank):
             places["already finished"].append(rank.rank)
         elif rank.place:
-            branch = RankTree(rank, with_times=False).branches.get(rank.place["region"])
+            noted = rank.place["region"]
+            if noted == OTHER_THREAD and rank.place["in_call"] >= 0:  # killed with no warning
+                noted = rank.place["call_region"]
+            branch = RankTree(rank, with_times=False).branches.get(noted)
             region = f"in '{branch.path}'" if branch and branch.path else "outside any region"
-            region = "somewhere not noted" if rank.place["region"] == OTHER_THREAD else region
+            region = "somewhere not noted" if noted == OTHER_THREAD else region
             places[f"{region} ({call})" if (call := _call(rank)) else region].append(rank.rank)
     return " ".join(
         f"Rank {numbers[0]} was {place}."
@@ -97,6 +112,14 @@ def _crash(rank: RawRank, output: Path) -> str:
 def _ended_by_itself(rank: RawRank) -> bool:
     code = rank.facts.get("exit_code")
     return "stopped" not in rank.facts and code not in (None, -signal.SIGTERM)
+
+
+def _was_stuck(rank: RawRank) -> bool:
+    """Whether it had been waiting for others, and was not just passing through a call."""
+    if _ended_by_itself(rank) or not rank.place.get("waiter"):
+        return False
+    stopped: float = rank.facts.get("stopped", math.inf)
+    return stopped - rank.place["call_start"] / 1e9 > STUCK_SECONDS
 
 
 def _call(rank: RawRank) -> str | None:

@@ -1,6 +1,5 @@
 """Reads the raw files that ranks leave: the supervisor's, the recorder's and the interposer's."""
 
-import ast
 import contextlib
 import io
 import marshal
@@ -12,9 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from perfkit.record import header
+from perfkit.sweep.launch.files import read_notes
+
 # These mirror record/interposer/record.h.
 OTHER_THREAD, FIRST_TIMER = -1, -2
-TO_PEER, TIMER_SPAN = -1, -2
+TO_PEER, TIMER_SPAN, AWAITED = -1, -2, -3
 
 
 def _integers(names: str) -> list[tuple[str, str]]:
@@ -26,10 +28,7 @@ EVENT = np.dtype(
 )
 RECORD = np.dtype(
     [
-        *_integers("region in_call rank size init_end finalize_start first_sync last_sync"),
-        *_integers("libraries timers totals long_calls events lost_events lost_totals"),
-        ("mpi_library", "S4096"),
-        *_integers("exit shared_bytes"),
+        ("header", "u1", header.SIZE),
         ("library", "S256", 64),
         ("timer", [*_integers("parent calls ns start"), ("name", "S96")], 1 << 12),
         ("total", _integers("region function caller calls bytes ns"), 1 << 18),
@@ -50,8 +49,7 @@ class MpiRecord:
                 file.seek(offset)
                 return np.frombuffer(file.read(count * kind.base.itemsize), kind.base)
 
-            names = [name for name in RECORD.names or () if RECORD[name] == "i8"]
-            self.head = {name: int(part(name, 1)[0]) for name in names}
+            self.head, _ = header.read_header(file.fileno())
             self.libraries = [
                 name.decode(errors="replace") for name in part("library", self.head["libraries"])
             ]
@@ -81,12 +79,18 @@ class RegionsRecord:
 
     @property
     def marks_regions(self) -> bool:
-        return any(n.get("name") not in (None, "import", "compile") for n in self.nodes.values())
+        return any("name" in node and not is_automatic(node) for node in self.nodes.values())
 
     def spans(self) -> Any:
         """A trace's node, start and end, in rows."""
         path = self.path.with_suffix(".spans")
         return (np.fromfile(path) if path.exists() else np.empty(0)).reshape(-1, 3)
+
+
+def is_automatic(node: dict[str, Any]) -> bool:
+    """Whether the recorder made this region, and not the program."""
+    ours = node["name"] in ("import", "compile") and node["category"] == "startup"
+    return ours or "automatic" in node
 
 
 @dataclass
@@ -121,9 +125,7 @@ def read_ranks(folder: Path) -> list[RawRank]:
 
 def _read_rank(notes: Path, files: list[Path]) -> RawRank:
     """Of a rank's processes, take the one that used MPI, or marked regions, or is the program."""
-    facts: dict[str, Any] = {}
-    for line in _whole_lines(notes) if notes.exists() else ():
-        facts |= ast.literal_eval(line.decode())
+    facts = read_notes(notes) if notes.exists() else {}
     whole = (p for p in files if p.suffix == ".mpi" and p.stat().st_size >= RECORD.itemsize)
     records = {path.stem: MpiRecord(path) for path in whole}
     pythons = {path.stem: RegionsRecord(path) for path in files if path.suffix == ".regions"}
@@ -144,7 +146,3 @@ def _whole_entries(path: Path) -> Iterator[dict[str, Any]]:
     with contextlib.suppress(EOFError):
         while True:
             yield marshal.load(content)
-
-
-def _whole_lines(path: Path) -> list[bytes]:
-    return path.read_bytes().split(b"\n")[:-1]  # a killed process may leave half a line

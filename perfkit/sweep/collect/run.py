@@ -9,7 +9,7 @@ from perfkit.errors import PerfkitError
 from perfkit.store.layout import Layout
 from perfkit.store.schema import CATEGORIES, Run
 from perfkit.store.writer import StudyWriter
-from perfkit.sweep.collect.doubts import doubts
+from perfkit.sweep.collect.doubts import doubts, overlapping_threads
 from perfkit.sweep.collect.failure import cause_of_failure
 from perfkit.sweep.collect.printed import printed_seconds, require_printed
 from perfkit.sweep.collect.raw import RawRank, read_ranks
@@ -59,12 +59,7 @@ def _measure(
         if capacity := int(launch.environment.get("PERFKIT_TRACE", 0)):
             drawn = not launch.emulation or launch.emulation["timeline"]
             tables |= _trace(run, recorded, capacity, layout.trace(run.run) if drawn else None)
-        apart = zip(tables["threads"]["category"], tables["threads"]["seconds"], strict=True)
-        if sum(s for kind, s in apart if kind == "communication") > 0.05 * recorded.seconds.sum():
-            run.warnings.append(
-                "Other threads spent time in MPI. That is in the table `threads`, and not in "
-                "`communication`, which is the main thread's."
-            )
+        run.warnings += overlapping_threads(recorded)
         run.seconds = max(float(recorded.seconds.max()), 1e-9)
         for category, mean in zip(CATEGORIES, recorded.spent.mean(axis=0).tolist(), strict=True):
             setattr(run, category, None if np.isnan(mean) else mean)

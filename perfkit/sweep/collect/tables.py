@@ -50,7 +50,10 @@ class RunTables:
             self.spent[rank, CATEGORIES.index(category)] += seconds
         self.seconds = self.spent[:, :-1].sum(axis=1)
         seen = {row[2] for row in self.timings} | {"solve"}
-        seen |= {"communication"} if all(rank.mpi for rank in ranks) else set()
+        self.overlapped = sum(tree.overlapped_mpi() for tree in self.trees)
+        """Seconds in MPI of threads that ran beside their rank's main thread, over all ranks."""
+        if all(rank.mpi for rank in ranks) and not self.overlapped:
+            seen.add("communication")
         self.spent[:, [category not in seen for category in CATEGORIES]] = np.nan
 
     def columns(self) -> dict[str, dict[str, Any]]:

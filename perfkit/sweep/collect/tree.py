@@ -1,10 +1,11 @@
 """One rank's regions, with the path, category and self time of each."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from perfkit.record.interposer.functions import FUNCTIONS
-from perfkit.sweep.collect.raw import FIRST_TIMER, OTHER_THREAD, RawRank
+from perfkit.sweep.collect.raw import AWAITED, FIRST_TIMER, OTHER_THREAD, RawRank, is_automatic
 
 UNMARKED = "(unmarked)"
 SHUTDOWN = 0  # the interposer's region once Python has exited; in other programs, the root
@@ -42,6 +43,7 @@ class RankTree:
         self.threads: list[Branch] = []
         self.branches: dict[int, Branch] = {}
         self.mpi_branches: dict[tuple[int, bool], Branch] = {}
+        self.awaited = 0.0
         self.start, self.end = raw.facts["start"], raw.facts.get("end", raw.facts["start"])
         if raw.mpi:
             self.start = raw.mpi.head["init_end"] / 1e9
@@ -62,8 +64,7 @@ class RankTree:
         for number, node in raw.python.nodes.items():
             if "parent" in node:
                 name = node["name"].strip("/").encode(errors="replace").decode()
-                automatic = name in ("import", "compile") and node["category"] == "startup"
-                self.branches[number] = Branch(name, node["category"], automatic)
+                self.branches[number] = Branch(name, node["category"], is_automatic(node))
             else:
                 self.branches[number] = (
                     self._thread(node["thread"]) if node["thread"] else self.root
@@ -103,10 +104,11 @@ class RankTree:
             )
             parents[FIRST_TIMER - index] = parent
         for region, function, _, calls, _, ns in raw.mpi.totals.tolist():
-            if function >= 0:
+            if function >= 0 or function == AWAITED:
                 branch = self.mpi_branch(region, function)
                 branch.calls += calls
                 branch.seconds += ns / 1e9
+                self.awaited += ns / 1e9 * (function == AWAITED)
         return parents
 
     def _thread(self, name: str) -> Branch:
@@ -115,7 +117,7 @@ class RankTree:
 
     def mpi_branch(self, region: int, function: int) -> Branch:
         """The child of a region that holds its time in a function."""
-        is_io = FUNCTIONS[function].kind == "FILE_IO"
+        is_io = function >= 0 and FUNCTIONS[function].kind == "FILE_IO"
         if (region, is_io) not in self.mpi_branches:
             branch = Branch(*(("MPI-IO", "io") if is_io else ("MPI", "communication")), True)
             self.mpi_branches[region, is_io] = branch
@@ -132,6 +134,14 @@ class RankTree:
             for path, _, calls, seconds in _self_times(top, top.other_seconds, timed=False):
                 inside = path if path.partition("/")[0] == "startup" else f"startup/{path}"
                 yield inside, "startup", calls, seconds
+
+    def overlapped_mpi(self) -> float:
+        """The most that one thread spent in MPI while the main thread did not wait for it."""
+        spent: dict[str | None, float] = defaultdict(float)
+        for (_, is_io), branch in self.mpi_branches.items():
+            if branch.thread and not is_io:
+                spent[branch.thread] += branch.seconds
+        return max(0, max(spent.values(), default=0) - self.awaited)
 
     def thread_rows(self) -> Iterator[tuple[str, Row]]:
         for thread in self.threads:

@@ -11,14 +11,15 @@ from pathlib import Path
 
 from perfkit.errors import PerfkitError
 from perfkit.record import rank
+from perfkit.record.header import read_header
 from perfkit.record.interposer.build import interposer_for
-from perfkit.sweep.launch.files import Launch, Outcome
+from perfkit.sweep.launch.deadlock import DeadlockWatch
+from perfkit.sweep.launch.files import Launch, Outcome, read_notes
 from perfkit.sweep.launch.line import THREAD_COUNTS, launch_line, launcher_environment
 from perfkit.sweep.launch.mpi import Mpi, find_mpi
 from perfkit.sweep.launch.process import run_to_end
 from perfkit.sweep.machine import allocated_cores
 
-LIBRARY_OFFSET = 15 * 8  # of `mpi_library` in the interposer's record
 SPARE_SECONDS = 5  # ranks keep the timeout themselves; past this, the launcher itself is stuck
 
 _mpi_of: dict[str, Mpi | None] = {}  # by program, for the later runs of a sweep
@@ -60,6 +61,7 @@ def _start_ranks(
 ) -> None:
     threads = launch.record["threads"]
     environment = {**dict.fromkeys(THREAD_COUNTS, str(threads)), **launch.environment}
+    deadlock = DeadlockWatch(launch, raw)
     settings = {
         "command": launch.command,
         "folder": launch.folder,
@@ -70,6 +72,7 @@ def _start_ranks(
         "gate": launch.gate,
         "stdin": launch.stdin,
         "timeout": launch.timeout,
+        "watch": (deadlock.pause, deadlock.least),
         "preload": _interposer(launch, mpi, outcome),
     }
     raw.mkdir()
@@ -81,13 +84,13 @@ def _start_ranks(
     supervisor = [sys.executable, "-I", "-S", rank.__file__, str(raw)]
     outcome.started, start = time.time(), time.monotonic()
     outcome.exit_code = run_to_end(
-        [*line, *supervisor], launch, launcher_environment(launch), spare=SPARE_SECONDS
+        [*line, *supervisor], launch, launcher_environment(launch), SPARE_SECONDS, deadlock
     )
     outcome.wall_seconds = time.monotonic() - start
-    outcome.timed_out = outcome.exit_code is None or (
-        outcome.exit_code != 0
-        and any("'timed_out': True" in p.read_text() for p in raw.glob("*.rank"))
-    )
+    outcome.deadlocked = deadlock.seconds
+    if outcome.exit_code != 0 and not outcome.deadlocked:
+        noted = (read_notes(path).get("timed_out") for path in raw.glob("*.rank"))
+        outcome.timed_out = outcome.exit_code is None or any(noted)
 
 
 def _interposer(launch: Launch, mpi: Mpi | None, outcome: Outcome) -> str:
@@ -113,8 +116,7 @@ def _other_mpi(raw: Path, outcome: Outcome) -> Mpi | None:
     """The MPI that the program loaded, if a script hid that it was not the one guessed."""
     for path in raw.glob("*.mpi"):
         with path.open("rb") as file:
-            file.seek(LIBRARY_OFFSET)
-            if library := os.fsdecode(file.read(4096).partition(b"\0")[0]):
+            if library := read_header(file.fileno())[1]:
                 return Mpi(Path(library)) if library != outcome.mpi_library else None
     return None
 

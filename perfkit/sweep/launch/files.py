@@ -1,6 +1,7 @@
 """All that is needed to carry out one run, and how it ended. Both are files in its scratch folder,
 so that a batch job can carry it out and a later sweep can collect it."""
 
+import ast
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,7 +39,10 @@ class Launch(Stored):
     mpiexec: str | None = None
     before: str | None = None
     stdin: str | None = None
+    stdin_withheld: bool = False
+    """Whether `stdin` only stands in for a pipe, to show if the program wants it."""
     timeout: float | None = None
+    deadlock_after: float | None = None
     time_regex: str | None = None
     expect: str | None = None
     cache: str | None = None
@@ -62,6 +66,8 @@ class Outcome(Stored):
     wall_seconds: float = 0.0
     exit_code: int | None = None
     timed_out: bool = False
+    deadlocked: float | None = None
+    """How long every rank had waited in one call, if the run was stopped for that."""
     problem: str | None = None
     """Why the run failed, where that is not the program's own doing."""
     unmeasured: str | None = None
@@ -72,3 +78,11 @@ class Outcome(Stored):
     mpi_library: str | None = None
     nodes: int | None = None
     cores: int | None = None
+
+
+def read_notes(path: Path) -> dict[str, Any]:
+    """What a rank's supervisor has noted so far. A killed one may leave half a line."""
+    facts: dict[str, Any] = {}
+    for line in path.read_bytes().split(b"\n")[:-1]:
+        facts |= ast.literal_eval(line.decode())
+    return facts

@@ -11,11 +11,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from perfkit.errors import PerfkitError
 from perfkit.store.layout import Layout
 from perfkit.sweep.plan.inputs import CODE, LARGEST_DECK, deck_text, is_inside, place_of
 from perfkit.sweep.plan.parameters import Value, fill
+from perfkit.sweep.progress import say
 
-LARGEST_COPY = 1 << 32  # a larger file is linked to where it is
+NOTABLE_COPY = 1 << 30  # bytes
 
 
 def copies_folder(layout: Layout) -> Path:
@@ -57,11 +59,12 @@ class WorkingFolder:
         return word
 
     def _shared_copy(self, file: Path) -> Path:
-        if file.stat().st_size > LARGEST_COPY:
+        if not os.access(file, os.W_OK):  # so no run can harm it
             return file
         copy = self.copies / hashlib.sha256(os.fsencode(file)).hexdigest()[:16] / file.name
         if not _same(copy, file):
             copy.parent.mkdir(parents=True, exist_ok=True)
+            _require_room(file, self.copies)
             with tempfile.TemporaryDirectory(dir=self.copies) as scratch:
                 partial = Path(shutil.copy2(file, scratch))
                 if self.read_only:
@@ -82,6 +85,16 @@ def release_copies(layout: Layout, run: int) -> None:
             else:
                 link.unlink()
                 link.symlink_to(original)
+
+
+def _require_room(file: Path, folder: Path) -> None:
+    size, free = file.stat().st_size, shutil.disk_usage(folder).free
+    copying = f"{file} ({size / 2**30:,.1f} GiB) is copied, so that no run can overwrite it"
+    remedy = "To use it in place, make it read-only, or give the program its absolute path"
+    if size > free:
+        raise PerfkitError(f"{copying}, but only {free / 2**30:,.1f} GiB is free. {remedy}.")
+    if size > NOTABLE_COPY:
+        say(f"{copying}. {remedy}.")
 
 
 def _same(copy: Path, file: Path) -> bool:

@@ -60,6 +60,7 @@ def describe(task: Task, layout: Layout, run: int) -> Launch:
         before=plan.before and fill(plan.before, quoted),
         stdin=plan.stdin and fill(plan.stdin, point.values),
         timeout=plan.timeout,
+        deadlock_after=plan.deadlock_after,
         time_regex=plan.time_regex,
         expect=plan.expect,
         cache=None
@@ -87,4 +88,8 @@ def prepare(task: Task, layout: Layout, run: int) -> Launch:
         if "-m" in launch.command:  # Python looks for that module in the folder it starts in
             paths = [os.getcwd(), os.environ.get("PYTHONPATH")]
             launch.environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    if plan.piped or plan.stdin_withheld:
+        launch.stdin = str(layout.scratch(run) / "stdin")
+        launch.stdin_withheld = plan.stdin_withheld
+        Path(launch.stdin).write_bytes(plan.piped.encode("latin-1") or b"\n")
     return launch

@@ -1,25 +1,32 @@
 """Runs a launcher to its end, and sees that nothing it started outlives it or perfkit."""
 
 import contextlib
+import math
 import os
 import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Mapping
 from typing import IO
 
 from perfkit.errors import PerfkitError
 from perfkit.record.rank import end_with_parent
+from perfkit.sweep.launch.deadlock import DeadlockWatch
 from perfkit.sweep.launch.files import Launch
 
 PATIENCE_SECONDS = 5  # for a launcher to end its ranks, before it is killed
 
 
 def run_to_end(
-    command: list[str], launch: Launch, environment: Mapping[str, str], spare: float = 0
+    command: list[str],
+    launch: Launch,
+    environment: Mapping[str, str],
+    spare: float = 0,
+    deadlock: DeadlockWatch | None = None,
 ) -> int | None:
-    """The exit status, or None after a timeout. Output is added to the run's log."""
+    """The exit status, or None if it was stopped. Output is added to the run's log."""
     with open(launch.output, "ab") as log:
         try:
             process = subprocess.Popen(
@@ -45,7 +52,11 @@ def run_to_end(
         waiter = threading.Thread(target=wait, daemon=True)  # unlike wait(timeout), never polls
         try:
             waiter.start()
-            waiter.join(launch.timeout and launch.timeout + spare)
+            end = time.monotonic() + (launch.timeout or math.inf) + spare
+            while waiter.is_alive() and (left := end - time.monotonic()) > 0:
+                if deadlock and deadlock.found():
+                    break
+                waiter.join(min(left, deadlock.pause if deadlock else threading.TIMEOUT_MAX))
             return process.returncode
         finally:
             if process.returncode is None:

@@ -1,5 +1,6 @@
 """What must stay the same for runs to belong in one study: the program, its files and its timer."""
 
+import hashlib
 import os
 import shutil
 from collections.abc import Iterable, Sequence
@@ -19,18 +20,8 @@ from perfkit.sweep.plan.workloads import find_workload
 from perfkit.sweep.provenance import cpu_model
 
 SETTINGS = (
-    *(
-        "workload",
-        "command",
-        "input",
-        "stdin",
-        "before",
-        "time_regex",
-        "expect",
-        "mpiexec",
-        "trace",
-    ),
-    *("launcher", "partition", "gpus_per_node", "exclusive", "setup"),
+    *("workload", "command", "input", "stdin", "before", "time_regex", "expect", "trace"),
+    *("mpiexec", "launcher", "partition", "gpus_per_node", "exclusive", "setup"),
 )
 HARDWARE = ("-C", "--constraint", "--gres", "--gpu", "--cpu-freq", "--hint", "-p", "--partition")
 
@@ -48,6 +39,8 @@ class ChangedError(PerfkitError):
 
 def settings(plan: Plan) -> dict[str, Any]:
     chosen = {name: getattr(plan, name) for name in SETTINGS}
+    if plan.piped:
+        chosen["stdin"] = f"piped, {hashlib.sha256(plan.piped.encode()).hexdigest()}"
     chosen["sbatch"] = [option for option in plan.sbatch if option.startswith(HARDWARE)]
     chosen |= {name: os.environ.get(name) for name in ("PETSC_OPTIONS", "XLA_FLAGS")}
     chosen["processor"] = cpu_model() if plan.launcher == "local" else None
@@ -63,7 +56,7 @@ class Identity:
     """Its `stored` form is the `identity` of a sweep in the study's manifest."""
 
     def __init__(self, root: Path, points: Sequence[Point], earlier: dict[str, Any] | None) -> None:
-        self.root, self.plan = root, points[0].plan
+        self.root, self.plan, self.earlier = root, points[0].plan, earlier
         self.settings = settings(self.plan)
         others = [earlier["settings"]] if earlier else []
         for other in [*others, *map(settings, {id(p.plan): p.plan for p in points}.values())]:

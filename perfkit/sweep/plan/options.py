@@ -41,6 +41,7 @@ class Plan:
     stdin: str | None = _option(values.text)
     before: str | None = _option(values.text)
     timeout: float | None = _option(values.seconds)
+    deadlock_after: float | None = _option(values.seconds)
     time_regex: str | None = _option(values.pattern)
     expect: str | None = _option(values.pattern)
     mpiexec: str | None = _option(values.text)
@@ -63,6 +64,10 @@ class Plan:
     """True for `perfkit run`: one run, whose output is shown and which may oversubscribe."""
     checked: bool = field(default=True)
     """False where the workload's `check` would look for data that is yet to be unpacked."""
+    piped: str = field(default="", repr=False)
+    """What came through a pipe for rank 0, a character to a byte."""
+    stdin_withheld: bool = field(default=False)
+    """True where a pipe was left unread, since it may not be meant for the program."""
 
     def __post_init__(self) -> None:
         if bool(self.workload) == bool(self.command):

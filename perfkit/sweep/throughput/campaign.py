@@ -10,7 +10,7 @@ from pathlib import Path
 from perfkit.analysis.units import counting, number
 from perfkit.store.layout import Layout
 from perfkit.store.schema import Run
-from perfkit.store.writer import StudyWriter, writing
+from perfkit.store.writer import StudyWriter
 from perfkit.sweep import machine
 from perfkit.sweep.launch.job_script import greatest_cost
 from perfkit.sweep.launch.line import launch_line
@@ -54,7 +54,7 @@ class Campaign(Sweep):
         """The runs that this added."""
         if self.as_jobs:
             carry_out.script(self._trial(together=True), 0)
-        with writing(self.root) as study:
+        with self._writing() as study:
             known = len(study.runs)
             self._note_plans(study)
             verdict = None
