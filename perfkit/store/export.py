@@ -2,8 +2,10 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Mapping
+from itertools import pairwise
 
+import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
@@ -13,6 +15,7 @@ from perfkit.store.source import Source
 FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 """The start of text that a spreadsheet would run, unless an apostrophe goes before it."""
 
+_MARKDOWN = str.maketrans({character: rf"\{character}" for character in "\\`*_[]<>|&~$"})
 _LATEX = str.maketrans(
     {
         **{character: rf"\{character}" for character in "&%$#_{}"},
@@ -41,24 +44,20 @@ def to_csv(table: pd.DataFrame) -> str:
 
 
 def to_markdown(table: pd.DataFrame) -> str:
-    def escape(text: str) -> str:
-        return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", text)
-
-    heading, *rows = _cells(table, escape)
+    heading, *rows = _cells(table, _MARKDOWN)
     rule = ["---:" if right else "---" for right in _right_aligned(table)]
     return "".join(f"| {' | '.join(row)} |\n" for row in [heading, rule, *rows])
 
 
 def to_latex(table: pd.DataFrame) -> str:
     """A `tabular` that needs no package."""
-    cells = _cells(table, lambda text: text.translate(_LATEX))
-    heading, *rows = (" & ".join(row) + r" \\" for row in cells)
+    heading, *rows = (" & ".join(row) + r" \\" for row in _cells(table, _LATEX))
     alignment = "".join("r" if right else "l" for right in _right_aligned(table))
     lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\hline", heading, r"\hline", *rows]
     return "\n".join([*lines, r"\hline", r"\end{tabular}", ""])
 
 
-def _cells(table: pd.DataFrame, escape: Callable[[str], str]) -> list[list[str]]:
+def _cells(table: pd.DataFrame, escapes: Mapping[int, str]) -> list[list[str]]:
     def spell(cell: object) -> str:
         if cell is None or cell is pd.NA or cell != cell:
             return "–"
@@ -67,7 +66,7 @@ def _cells(table: pd.DataFrame, escape: Callable[[str], str]) -> list[list[str]]
         return _one_line(str(cell))
 
     rows = [tuple(table.columns), *table.itertuples(index=False, name=None)]
-    return [[escape(spell(cell)) for cell in row] for row in rows]
+    return [[spell(cell).translate(escapes) for cell in row] for row in rows]
 
 
 def _right_aligned(table: pd.DataFrame) -> list[bool]:
@@ -79,6 +78,8 @@ def _right_aligned(table: pd.DataFrame) -> list[bool]:
 
 
 def _one_line(text: str) -> str:
+    if text.isprintable():
+        return text
     return "".join(character if character.isprintable() else " " for character in text)
 
 
@@ -100,8 +101,7 @@ def to_extrap(source: Source) -> str:
         points = points[["p"]]
     several = runs["series"].nunique() > 1 and len(points.columns) == 1
     roots = runs["series"].map(_one_line) if several else pd.Series("total", runs.index)
-    where = pd.Series(list(points.itertuples(index=False, name=None)), runs.index)
-    order = sorted(set(where))
+    order, where = np.unique(points.to_numpy(float), axis=0, return_inverse=True)
 
     regions = source.table("regions", runs.index).query("category != 'startup'")
     regions = regions.assign(seconds=regions["total_max"].fillna(regions["total_mean"]))
@@ -111,24 +111,28 @@ def to_extrap(source: Source) -> str:
     lines += [f"PARAMETER {name}" for name in points]
     lines += [f"POINTS ( {' '.join(f'{value:.15g}' for value in point)} )" for point in order]
     lines += ["METRIC time"]
-    for root, members in runs.groupby(roots, sort=False):
-        if len(set(where[members.index])) < len(order):
+    paths = ["", *(f"->{_one_line(path).replace('/', '->')}" for path in seconds.columns)]
+    times = np.column_stack([runs["seconds"], seconds.to_numpy(float)])
+    for root, members in roots.groupby(roots, sort=False).indices.items():
+        members = members[np.argsort(where[members], kind="stable")]
+        repeats = np.bincount(where[members], minlength=len(order))
+        if not repeats.all():
             raise PerfkitError(
                 f"Extra-P needs every series at the same points, and {root!r} lacks some. "
                 "Export one at a time, with --where series=NAME."
             )
-        inside = seconds.loc[members.index].dropna(axis=1, how="all").fillna(0)
-        paths = {f"{root}->{_one_line(p).replace('/', '->')}": inside[p] for p in inside.columns}
-        for path, values in {root: members["seconds"], **paths}.items():
-            repeats = values.groupby(where).agg(list)
-            lines += [f"REGION {path}"]
-            lines += [f"DATA {' '.join(map(repr, repeats[point]))}" for point in order]
+        spans, own = list(pairwise([0, *repeats.cumsum().tolist()])), times[members]
+        for column in np.flatnonzero(~np.isnan(own).all(axis=0)):
+            values = [repr(value if value == value else 0.0) for value in own[:, column].tolist()]
+            lines += [f"REGION {root}{paths[column]}"]
+            lines += [f"DATA {' '.join(values[start:end])}" for start, end in spans]
     return "\n".join([*lines, ""])
 
 
 def _coordinates(runs: pd.DataFrame) -> pd.DataFrame:
     """The scale, as `p`, and each numeric parameter that differs between series."""
-    given = pd.DataFrame(map(json.loads, runs["parameters"]), runs.index)
+    codes, distinct = pd.factorize(runs["parameters"])
+    given = pd.DataFrame(map(json.loads, distinct)).iloc[codes].set_index(runs.index)
     given = given.assign(threads=runs["threads"]).select_dtypes("number").dropna(axis=1)
     fixed = given.groupby(runs["series"]).nunique().max() == 1
     given = given.loc[:, fixed & (given.nunique() > 1)].iloc[:, :3]  # Extra-P takes four in all

@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from perfkit.store.layout import Layout, damaged, read_tail
-from perfkit.store.schema import TABLES
 from perfkit.store.source import Source
+
+THREADED_ROWS = 10_000  # in a smaller file, threads cost more than they save
 
 
 class StudyFolder(Source):
@@ -23,17 +24,20 @@ class StudyFolder(Source):
     def has(self, name: str, run: int) -> bool:
         return self.layout.table(name, run).exists()
 
-    def _read(self, name: str, runs: list[int], columns: list[str]) -> pd.DataFrame:
-        parts = [TABLES[name].empty_table().select(columns)]
+    def _read(self, name: str, runs: list[int], columns: list[str]) -> pd.DataFrame | None:
+        if not self.layout.table(name, 0).parent.exists():
+            return None
+        parts = []
         for path in (self.layout.table(name, run) for run in runs):
             try:
-                parts.append(pq.ParquetFile(path).read(columns))
+                with pq.ParquetFile(path, pre_buffer=False) as file:
+                    large = file.metadata.num_rows > THREADED_ROWS
+                    parts.append(file.read(columns, use_threads=large))
             except FileNotFoundError:
                 continue  # a run has no file for a table in which it has no rows
             except (pa.ArrowException, OSError) as error:
                 raise damaged(path, error) from error
-        rows: pd.DataFrame = pa.concat_tables(parts).to_pandas()
-        return rows
+        return pa.concat_tables(parts).to_pandas() if parts else None
 
     def results(self, run: int) -> list[dict[str, Any]]:
         return self.layout.read_results(run)

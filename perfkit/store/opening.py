@@ -1,10 +1,10 @@
 """Opens a SOURCE: a study folder, or timings that a user already has."""
 
 import json
+import os
 from pathlib import Path
 
 from perfkit.errors import PerfkitError
-from perfkit.store.folder import StudyFolder
 from perfkit.store.interpret.options import Reading
 from perfkit.store.interpret.runs import to_source
 from perfkit.store.interpret.table import Table, listed, select
@@ -16,8 +16,10 @@ from perfkit.store.source import Source
 
 
 def open_source(path: Path, reading: Reading | None = None) -> Source:
-    reading = reading or Reading()
+    path, reading = Path(os.path.expanduser(path)), reading or Reading()
     if Layout(path).manifest.is_file():
+        from perfkit.store.folder import StudyFolder  # Parquet's import is slow
+
         return _chosen_runs(StudyFolder(path), reading)
     if not path.exists():
         raise PerfkitError(f"{path} does not exist. Give a study folder or a file of timings.")
@@ -38,14 +40,14 @@ def open_source(path: Path, reading: Reading | None = None) -> Source:
     )
 
 
-def _chosen_runs(study: StudyFolder, reading: Reading) -> StudyFolder:
+def _chosen_runs(study: Source, reading: Reading) -> Source:
     """A study says how it is to be read, so only `where` applies to it."""
-    if reading.where and study.records:
+    if reading.where and len(study.runs):
         rows = [json.loads(run.parameters) | vars(run) for run in study.records]
-        kept = select(Table.of_rows(rows).cells, reading.where).index
-        study.records = [study.records[line - 1] for line in kept]
+        kept = select(Table.of_rows(rows).cells, reading.where)
+        study = study.only(kept["run"].astype(int))
     asked = "weak" if reading.weak else "strong"
-    if reading.weak is not None and any(run.kind != asked for run in study.records):
+    if reading.weak is not None and (study.runs["kind"] != asked).any():
         raise PerfkitError(
             f"{study.name} has runs that were not swept as {asked} scaling. Leave out --{asked}, "
             f"or choose runs with --where kind={asked}."

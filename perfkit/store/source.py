@@ -1,36 +1,58 @@
 """What analysis reads: runs and their tables, from a study folder or a foreign file."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from functools import cached_property
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from copy import copy
+from dataclasses import fields
+from functools import cache
+from typing import Any, Self
 
 import pandas as pd
 
 from perfkit.errors import unknown
 from perfkit.store.schema import CATEGORIES, TABLES, Run
 
+_TYPES = {
+    **dict.fromkeys(["run", "ranks"], "int64"),
+    **dict.fromkeys(["cores", "seconds", "wall_seconds", "started", *CATEGORIES], "float64"),
+}
 
-@dataclass
+
 class Source:
     """Runs and tables held in memory. `StudyFolder` reads the same from disk, on demand."""
 
-    name: str
-    records: Sequence[Run]
-    tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
-    unit: str = "ranks"
-    """What the `ranks` column counts. A user's own table may count nodes, cores or GPUs."""
-    sweeps: Sequence[dict[str, Any]] = ()
-    """The `plan` and `provenance` of each sweep that added runs."""
-    notes: Sequence[str] = ()
-    """How a foreign file was read, for the user to check."""
+    def __init__(
+        self,
+        name: str,
+        runs: Sequence[Run] | pd.DataFrame,
+        tables: Mapping[str, pd.DataFrame] | None = None,
+        unit: str = "ranks",
+        sweeps: Sequence[dict[str, Any]] = (),
+        notes: Sequence[str] = (),
+    ) -> None:
+        if not isinstance(runs, pd.DataFrame):
+            runs = pd.DataFrame(list(map(vars, runs)), columns=[f.name for f in fields(Run)])
+        self.name = name
+        self.runs = runs.astype(_TYPES)
+        """One row per run, whatever its status, with the fields of `Run`."""
+        self.tables = dict(tables or {})
+        self.unit = unit
+        """What the `ranks` column counts. A user's own table may count nodes, cores or GPUs."""
+        self.sweeps = sweeps
+        """The `plan` and `provenance` of each sweep that added runs."""
+        self.notes = notes
+        """How a foreign file was read, for the user to check."""
 
-    @cached_property
-    def runs(self) -> pd.DataFrame:
-        """One row per run, whatever its status."""
-        runs = pd.DataFrame([vars(r) for r in self.records], columns=[f.name for f in fields(Run)])
-        times = dict.fromkeys(["seconds", "wall_seconds", "started", *CATEGORIES], "float64")
-        return runs.astype({"run": "int64", "ranks": "int64", "cores": "float64", **times})
+    @property
+    def records(self) -> list[Run]:
+        rows = self.runs.astype(object).where(self.runs.notna(), None)
+        return [Run(*row) for row in rows.itertuples(index=False)]
+
+    def only(self, runs: Collection[int]) -> Self:
+        """The same source with just these runs."""
+        part = copy(self)
+        part.runs = self.runs[self.runs["run"].isin(runs)].reset_index(drop=True)
+        part.tables = dict(self.tables)
+        return part
 
     def table(
         self, name: str, runs: Iterable[int] | None = None, columns: Sequence[str] | None = None
@@ -39,15 +61,18 @@ class Source:
         if name not in TABLES:
             raise unknown("table", name, TABLES)
         if runs is None:
-            runs = (record.run for record in self.records if record.status == "ok")
-        return self._read(name, list(runs), list(columns or TABLES[name].names))
+            runs = self.runs["run"][self.runs["status"] == "ok"]
+        wanted = tuple(columns or TABLES[name].names)
+        rows = self._read(name, list(runs), list(wanted))
+        return _empty(name, wanted).copy() if rows is None else rows
 
     def has(self, name: str, run: int) -> bool:
         """Whether a run has rows in a table."""
         return name in self.tables and bool((self.tables[name]["run"] == run).any())
 
-    def _read(self, name: str, runs: list[int], columns: list[str]) -> pd.DataFrame:
-        rows = self.tables[name] if name in self.tables else TABLES[name].empty_table().to_pandas()
+    def _read(self, name: str, runs: list[int], columns: list[str]) -> pd.DataFrame | None:
+        if (rows := self.tables.get(name)) is None:
+            return None
         return rows[rows["run"].isin(runs)].reindex(columns=columns).reset_index(drop=True)
 
     def results(self, run: int) -> list[dict[str, Any]]:
@@ -56,3 +81,9 @@ class Source:
 
     def last_output(self, run: int, lines: int = 20) -> str:
         return ""
+
+
+@cache
+def _empty(name: str, columns: tuple[str, ...]) -> pd.DataFrame:
+    rows: pd.DataFrame = TABLES[name].empty_table().select(columns).to_pandas()
+    return rows

@@ -9,7 +9,9 @@ import pandas as pd
 from perfkit.errors import PerfkitError
 from perfkit.store.interpret.names import SECONDS_IN, vocabulary
 
-BLANK = vocabulary("na n/a #n/a nan null none - -- – — ? . tbd") | {""}
+ERRORS = vocabulary("#n/a #div/0! #value! #ref! #name? #num! #null!")
+"""What a spreadsheet's formulas give when they fail."""
+BLANK = vocabulary("na n/a nan null none - -- – — ? . tbd") | ERRORS | {""}
 _DIGITS = r"(?:\d{1,3}(?:[ '’_\xa0\u202f]\d{3})+(?:[.,]\d+)?|[.,]?\d[\d.,]*(?<!,))(?:e[-+]?\d+)?"
 _AMOUNT = re.compile(rf"({_DIGITS})\s*([a-zµμ]*)\.?\s*")
 _CLOCK = re.compile(r"(?:(\d+)(?:-| days?,? ))?(\d+):([0-5]?\d)(?::([0-5]?\d))?([.,]\d+)?")
@@ -43,7 +45,7 @@ def count_of(cell: str) -> int | None:
 
 
 def bad_cell(column: "pd.Series[str]", cell: str, problem: str) -> PerfkitError:
-    place = f"{column.index.name} {column.index[column == cell][0]}"
+    place = f"{column.index.name} {column.index[column == cell][0]:.0f}"
     return PerfkitError(f"{place}: {cell[:60]!r} under {column.name!r} {problem}")
 
 

@@ -9,7 +9,7 @@ from perfkit.errors import PerfkitError
 from perfkit.store.interpret import names
 from perfkit.store.interpret.cells import BLANK, bad_cell, count_of, durations, is_numeric
 from perfkit.store.interpret.options import Reading
-from perfkit.store.interpret.table import Table, find, listed, named
+from perfkit.store.interpret.table import Table, find, heads_blocks, listed, named
 
 FAILURES = re.compile(
     r"fail|error|timeout|timed.?out|oom|out.of.memory|crash|killed|cancel|abort|dnf|diverged|"
@@ -49,13 +49,6 @@ def scale_column(table: Table, reading: Reading) -> tuple[str, str]:
     )
 
 
-def counts(column: "pd.Series[str]") -> "pd.Series[int]":
-    values = {cell: count_of(cell) for cell in column.unique()}
-    for cell in (cell for cell in values if values[cell] is None):
-        raise bad_cell(column, cell, "is not a whole number above 0. Correct or remove the row.")
-    return column.map(values).astype(int)
-
-
 @dataclass
 class Measures:
     """The times to read: columns, or in a long table the rows of each metric."""
@@ -90,6 +83,25 @@ def measures(table: Table, reading: Reading, scale: str) -> Measures:
     return Measures({name: cells[name] for name in chosen}, chosen == repeats, others, chosen)
 
 
+def counts(table: Table, scale: str, times: Measures) -> "pd.Series[int]":
+    """Each line's scale. A line that has no time needs none, and then has 0."""
+    column = table.cells[scale]
+    values = {cell: count_of(cell) for cell in column.unique()}
+    if all(values.values()):
+        return column.map(values).astype(int)
+    chosen = pd.concat(times.chosen.values(), axis=1).fillna("")
+    timed = column.loc[chosen.index[~chosen.map(str.lower).isin(BLANK).all(axis=1)]]
+    if heads_blocks(timed):
+        timed = timed.mask(timed == "").ffill()
+        table.notes.append(f"Read an empty cell under {scale!r} as the one above it.")
+    for cell in (cell for cell in timed.unique() if values[cell] is None):
+        if names.scale_unit(cell):
+            remedy = "Give the tables the same headings, or a file each."
+            raise bad_cell(timed, cell, f"starts a table with other headings. {remedy}")
+        raise bad_cell(timed, cell, "is not a whole number above 0. Correct or remove the row.")
+    return timed.combine_first(column).map(values).astype(float).fillna(0).astype(int)
+
+
 def _repeats(offered: list[str]) -> list[str]:
     """Columns such as run1, run2, run3."""
     numbers = {}
@@ -108,6 +120,7 @@ def _times(offered: dict[str, "pd.Series[str]"], table: Table) -> list[str]:
     numeric = [name for name in offered if any(map(_is_amount, offered[name].iloc[:1000]))]
     timed = {name: words for name in numeric if (words := names.timed(name)) is not None}
     whole = [name for name in timed if not timed[name]]
+    whole = [name for name in whole if not names.clock_format(name)] or whole
     averages = [name for name in whole if names.AVERAGE & {*names.words(name)}]
     if re.search(r"\btim(?:e|es|ing|ings)\b|seconds", table.title, re.IGNORECASE):
         bare = [name for name in numeric if names.key(name) in names.AVERAGE][:1]
@@ -129,7 +142,8 @@ def _times(offered: dict[str, "pd.Series[str]"], table: Table) -> list[str]:
         )
     raise PerfkitError(
         f"none of {listed(numeric or offered)} is known to be an elapsed time. Name a time with "
-        "--time-column, or a figure of merit (higher is better) with --rate-column."
+        "--time-column, several times for a series each, or a figure of merit (higher is better) "
+        "with --rate-column."
     )
 
 
@@ -153,11 +167,15 @@ def time_unit(name: str, table: Table, reading: Reading) -> str:
         raise PerfkitError(f"{name!r} may be in minutes, or a minimum. Give --time-unit min or s.")
     if other := re.search(r"[(\[]\s*(\w*cycles?|ticks?|jiffies|%)\s*[)\]]", name.lower()):
         raise PerfkitError(f"{name!r} is in {other[1]}, not a time. Name one with --time-column.")
-    stated = re.findall(r"(?:\bin |\bunits?\W+|[(\[])([a-zµμ]{2,}|s)\b", table.title.lower())
+    titles = "\n".join([table.title, *table.sections]).lower()
+    stated = re.findall(r"(?:\bin |\bunits?\W+|[(\[])([a-zµμ]{2,}|s)\b", titles)
     units = {names.SECONDS_IN[unit]: unit for unit in stated if unit in names.SECONDS_IN}
     units.pop(names.SECONDS_IN["day"], None)
     if len(units) > 1:
-        raise PerfkitError(f"its title mentions {listed(units.values())}. Give --time-unit.")
+        raise PerfkitError(
+            f"its titles mention {listed(units.values())}. Give --time-unit, and choose rows with "
+            "--where if they differ."
+        )
     return next(iter(units.values()), "s")
 
 
@@ -165,11 +183,13 @@ def seconds(
     column: "pd.Series[str]", unit: str, table: Table, reading: Reading
 ) -> "pd.Series[float]":
     """NaN where the cell is blank, or says that the run failed."""
-    failed = [cell for cell in column.unique() if cell[:1].isalpha() and FAILURES.match(cell)]
+    failed = [cell for cell in column.tolist() if cell[:1].isalpha() and FAILURES.match(cell)]
     if failed:
         column = column.mask(column.isin(failed), "")
-    if (units := unit_column(table.cells)) and not reading.time_unit:
-        own = table.cells[units][column.index].str.lower()
+    if hours_for_minutes(column):
+        column = column.str.removesuffix(":00")
+    if table.unit_column and not reading.time_unit:
+        own = table.cells[table.unit_column][column.index].str.lower()
         if strange := [u for u in own.unique() if u not in names.SECONDS_IN and u not in BLANK]:
             raise bad_cell(own, strange[0], "is not a unit of time. Leave it out with --where.")
         parts = [
@@ -178,6 +198,14 @@ def seconds(
         ]
         return pd.concat(parts).reindex(column.index)
     return durations(column, unit, reading.decimal, table.semicolons)
+
+
+def hours_for_minutes(column: "pd.Series[str]") -> bool:
+    """Whether the heading says m:ss, and a spreadsheet has made 20:10:00 of every 20:10 typed."""
+    if names.clock_format(str(column.name)) != "m:ss":
+        return False
+    clocks = [cell for cell in column.unique() if ":" in cell]
+    return bool(clocks) and all(re.fullmatch(r"\d+:\d\d:00", cell) for cell in clocks)
 
 
 def unit_column(cells: pd.DataFrame) -> str | None:

@@ -51,7 +51,7 @@ def take_facts(rest: pd.DataFrame, scale: str) -> pd.DataFrame:
         unit = names.scale_unit(name)
         if unit in ("nodes", "cores", "threads") and unit != scale and unit not in facts:
             counts = {cell: count_of(cell) for cell in rest[name].unique()}
-            facts[unit] = pd.Series([counts[cell] for cell in rest[name]], rest.index, object)
+            facts[unit] = pd.to_numeric(rest[name].map(counts))
     return facts
 
 

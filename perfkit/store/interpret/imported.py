@@ -1,18 +1,19 @@
 """Imported runs, with the `timings` and `regions` tables that their profiles give."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
 from perfkit.store.interpret.profile import Profile
-from perfkit.store.schema import POINT_COLUMNS, TABLES, Run
+from perfkit.store.schema import CATEGORIES, POINT_COLUMNS, TABLES
 from perfkit.store.source import Source
 
 WHOLE = "total"
 """The one region in `timings` of a run that is known only by its time."""
-_TIMES = ("self_mean", "self_max", "total_mean", "total_max")
+_TIMES = ["self_mean", "self_max", "total_mean", "total_max"]
 
 
 class ImportedSource(Source):
@@ -21,44 +22,60 @@ class ImportedSource(Source):
     def __init__(
         self,
         name: str,
-        records: Sequence[Run],
+        runs: pd.DataFrame,
         profiles: Mapping[int, tuple[Profile, float]],
         unit: str,
         notes: Sequence[str],
     ) -> None:
-        super().__init__(name, records, unit=unit, notes=notes)
-        self._profiles = profiles
+        spent: dict[str, dict[int, float]] = {category: {} for category in CATEGORIES}
         for run, (profile, factor) in profiles.items():
             for region in profile.values():
                 if region.category and region.self_mean is not None:
-                    before = getattr(records[run], region.category) or 0
-                    setattr(records[run], region.category, before + region.self_mean * factor)
+                    by_run = spent[region.category]
+                    by_run[run] = by_run.get(run, 0) + region.self_mean * factor
+        means = {category: pd.Series(by_run, dtype=float) for category, by_run in spent.items()}
+        super().__init__(name, runs.assign(**means), unit=unit, notes=notes)
+        self._profiles = profiles
 
     def has(self, name: str, run: int) -> bool:
         return name == "timings" or (name == "regions" and run in self._profiles)
 
-    def _read(self, name: str, runs: list[int], columns: list[str]) -> pd.DataFrame:
-        if name not in self.tables and name in ("timings", "regions"):
-            rows = list(self._timings() if name == "timings" else self._regions())
-            table = pa.Table.from_pylist(rows, TABLES[name]).to_pandas()
-            self.tables = {**self.tables, name: table}
-        return super()._read(name, runs, columns)
+    def _read(self, name: str, runs: list[int], columns: list[str]) -> pd.DataFrame | None:
+        if name not in ("timings", "regions"):
+            return None
+        rows = self._timings(runs) if name == "timings" else self._regions(runs)
+        typed = pa.Table.from_pandas(rows.reindex(columns=TABLES[name].names), TABLES[name])
+        table: pd.DataFrame = typed.select(columns).to_pandas(ignore_metadata=True)
+        return table
 
-    def _regions(self) -> Iterator[dict[str, Any]]:
-        for run, (profile, factor) in self._profiles.items():
-            for path, region in profile.items():
-                row = {**vars(region), "run": run, "region": path}
-                yield row | {time: row[time] * factor for time in _TIMES if row[time]}
+    def _profiled(self, runs: list[int]) -> Iterator[tuple[int, Profile, float]]:
+        return ((run, *self._profiles[run]) for run in runs if run in self._profiles)
 
-    def _timings(self) -> Iterator[dict[str, Any]]:
-        for record in self.records:
-            point = {name: getattr(record, name) for name in ["run", *POINT_COLUMNS]}
-            profile, factor = self._profiles.get(record.run, ({}, 1))
-            timed = {path: r for path, r in profile.items() if r.self_mean is not None}
-            if not timed:
-                yield point | {"region": WHOLE, "seconds": record.seconds}
-            for path, region in timed.items():
-                row = point | {"region": path, "category": region.category}
-                shares: Mapping[Any, Any] = region.by_rank or {None: region.self_mean}
-                for rank, seconds in shares.items():
-                    yield row | {"rank": rank, "seconds": seconds * factor}
+    def _regions(self, runs: list[int]) -> pd.DataFrame:
+        fields = TABLES["regions"].names[2:]
+        values = attrgetter(*fields)
+        found = [
+            (factor, run, path, *values(region))
+            for run, profile, factor in self._profiled(runs)
+            for path, region in profile.items()
+        ]
+        rows = pd.DataFrame(found, columns=["factor", "run", "region", *fields])
+        rows[_TIMES] = rows[_TIMES].astype(float).mul(rows["factor"].astype(float), axis=0)
+        return rows
+
+    def _timings(self, runs: list[int]) -> pd.DataFrame:
+        found: list[tuple[Any, ...]] = [
+            (run, rank, path, region.category, seconds * factor)
+            for run, profile, factor in self._profiled(runs)
+            for path, region in profile.items()
+            if region.self_mean is not None
+            for rank, seconds in region.by_rank.items() or [(None, region.self_mean)]
+        ]
+        parts = pd.DataFrame(found, columns=["run", "rank", "region", "category", "own"])
+        points = self.runs.loc[self.runs["run"].isin(runs), ["run", *POINT_COLUMNS, "seconds"]]
+        rows = points.merge(parts.astype({"run": int, "own": float}), on="run", how="left")
+        whole = rows["region"].isna()
+        return rows.assign(
+            region=rows["region"].mask(whole, WHOLE),
+            seconds=rows["own"].mask(whole, rows["seconds"]),
+        )

@@ -28,9 +28,10 @@ def kinds(
         table.notes.append(f"Read as {asked} scaling.")
         return asked
 
-    if all(map(_mentioned, labels.unique())):
-        table.notes.append("Read as strong or weak scaling, as the name of each series says.")
-        return labels.map(_mentioned)
+    named = {label: _mentioned(label) for label in labels.unique()}
+    if all(named.values()) or ("weak" in named.values() and not _mentioned(table.title)):
+        table.notes.append("Read as weak scaling where a series' name says so, and else as strong.")
+        return labels.map({label: said or "strong" for label, said in named.items()})
 
     kind, because = "strong", "by default"
     if said := _mentioned(table.title):

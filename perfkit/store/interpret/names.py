@@ -66,6 +66,8 @@ LABELS = vocabulary(
 OUTCOMES = vocabulary("iterations iteration iters its memory mem rss maxrss residual error")
 """Columns that a run may have been given, or may have reported."""
 
+_CLOCK = re.compile(r"(?:\bd+-)?\[?\b(h+\]?:m+(:s+)?|m(?:m|in)?:s(?:s|ec)?)\b", re.IGNORECASE)
+
 
 @lru_cache(maxsize=4096)
 def words(name: str) -> tuple[str, ...]:
@@ -75,6 +77,7 @@ def words(name: str) -> tuple[str, ...]:
     return tuple(found)
 
 
+@lru_cache(maxsize=4096)
 def key(name: str) -> str:
     """A name without its case, spaces and punctuation."""
     return "".join(words(name))
@@ -89,7 +92,8 @@ def scale_unit(name: str) -> str | None:
 
 def _quantity(name: str) -> tuple[list[str], list[str]]:
     """The words before and after "per". In `time/ms`, the stroke only brings in a unit."""
-    before, _, after = (part.split() for part in f" {' '.join(words(name))} ".partition(" per "))
+    spaced = " ".join(words(_CLOCK.sub(" ", name)))
+    before, _, after = (part.split() for part in f" {spaced} ".partition(" per "))
     if len(after) == 1 and after[0] in SECONDS_IN and any(map(_is_time_word, before)):
         return before + after, []
     return before, after
@@ -99,8 +103,17 @@ def _is_time_word(word: str) -> bool:
     return word in _TIME or word.endswith("time")
 
 
+def clock_format(name: str) -> str | None:
+    """As in "Wall time (hh:mm)"."""
+    if not (found := _CLOCK.search(name)):
+        return None
+    return "h:mm:ss" if found[2] else "h:mm" if found[1][0] in "hH" else "m:ss"
+
+
 def time_unit(name: str) -> str | None:
     """The unit that a heading gives. Outside brackets, `min` may as well be a minimum."""
+    if clock := clock_format(name):
+        return "h" if clock == "h:mm" else "s"
     bracketed = re.search(r"(?:[(\[/]|\bin )\s*([^\W\d]+)\.?\s*(?:[)\]/]|$)", name.lower())
     if bracketed and bracketed[1] in SECONDS_IN and not is_rate(name):
         return bracketed[1]

@@ -1,7 +1,10 @@
 """What a user can say about a file that does not say it itself."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+from perfkit.errors import unknown
 
 
 @dataclass
@@ -19,6 +22,13 @@ class Reading:
     decimal: str | None = None
     sheet: str | None = None
     assume_ranks: int | None = None
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> Self:
+        known = [option.name for option in fields(cls)]
+        for name in options.keys() - known:
+            raise unknown("option", name, known)
+        return cls(**options)
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

@@ -50,10 +50,10 @@ def read_parts(
         f"Read {listed(parts)} as parts of the run."
         + ("" if disjoint else " They add up to more than it, so they give no breakdown.")
     )
-    profiles = {}
+    profiles, paths = {}, {name: path_of(name) for name in parts}
     for row, (line, total, other) in enumerate(zip(totals.index, totals, left, strict=True)):
         profile = {
-            path_of(name): Region(category, self_mean=seconds[row], total_mean=seconds[row])
+            paths[name]: Region(category, self_mean=seconds[row], total_mean=seconds[row])
             if disjoint
             else Region(total_mean=seconds[row])
             for name, (category, seconds) in parts.items()

@@ -1,8 +1,8 @@
 """From a reader's table to runs, with notes on every choice that was made on the way."""
 
 from collections.abc import Mapping
-from dataclasses import MISSING, fields, replace
-from itertools import pairwise, repeat, takewhile
+from dataclasses import replace
+from itertools import pairwise
 
 import pandas as pd
 
@@ -28,17 +28,17 @@ def to_source(name: str, table: Table, reading: Reading) -> ImportedSource:
     table = replace(table, cells=cells, title=f"{name}\n{table.title}")
     scale, unit = columns.scale_column(table, reading)
     measures = columns.measures(table, reading, scale)
-    used = [scale, *measures.columns, columns.unit_column(table.cells)]
+    table.unit_column = columns.unit_column(table.cells)
+    used = [scale, *measures.columns, table.unit_column]
     rest = table.cells.drop(columns=[column for column in used if column])
     facts = take_facts(rest, unit)
 
+    counts = columns.counts(table, scale, measures)
     frames, spelt = [], []
     profiles: Mapping[int, Profile] = {}
     factors: dict[int, float] = {}
     for measure, values in measures.chosen.items():
-        runs = facts.loc[values.index].assign(
-            ranks=columns.counts(table.cells[scale][values.index])
-        )
+        runs = facts.loc[values.index].assign(ranks=counts[values.index])
         runs["series"] = "" if measures.repeats or len(measures.chosen) == 1 else measure
         for origin in {"emulated", "predicted"} & {*names.words(measure)}:
             runs["origin"] = origin
@@ -77,7 +77,7 @@ def to_source(name: str, table: Table, reading: Reading) -> ImportedSource:
     _note_scatter(runs, unit, table)
     regions = {
         run: (profiles[line], factors[line])
-        for run, line in enumerate(runs.pop("line"))
+        for run, line in enumerate(runs.pop("line").tolist())
         if line in factors and profiles[line]
     }
     return ImportedSource(name, _records(runs, unit), regions, unit, table.notes)
@@ -91,16 +91,18 @@ def _is_per_unit(name: str) -> bool:
 
 def _spelling(values: "pd.Series[str]", unit: str, table: Table) -> str:
     sample = next((cell for cell in values if cell[:1].isdigit()), "")
+    if columns.hours_for_minutes(values):
+        return "m:ss, which a spreadsheet has taken for h:mm"
     if ":" in sample:
         return "h:mm:ss" if sample.count(":") > 1 else "h:mm" if unit[0] == "h" else "m:ss"
-    own = sample[-1:].isalpha() or columns.unit_column(table.cells)
+    own = sample[-1:].isalpha() or table.unit_column
     return (
         "in the units given" if own else f"in {'seconds' if names.SECONDS_IN[unit] == 1 else unit}"
     )
 
 
 def _usable(runs: pd.DataFrame, table: Table, ragged: bool) -> pd.DataFrame:
-    failed, word = runs["cause"] != "", table.cells.index.name
+    failed, word = (runs["cause"] != "") & (runs["ranks"] > 0), table.cells.index.name
     runs["seconds"] = runs["seconds"].where((runs["seconds"] > 0) & ~failed)
     empty = runs["seconds"].isna() & ~failed
     if runs["seconds"].isna().all():
@@ -129,18 +131,20 @@ def _note_scatter(runs: pd.DataFrame, unit: str, table: Table) -> None:
         )
 
 
-def _records(runs: pd.DataFrame, unit: str) -> list[Run]:
+def _records(runs: pd.DataFrame, unit: str) -> pd.DataFrame:
+    """With every field of `Run`."""
     if unit == "nodes":
         runs["nodes"] = runs["ranks"]
     if unit in ("nodes", "cores", "GPUs"):  # cost is then counted in the unit of scale
         runs["cores"] = runs["ranks"]
-    runs["threads"] = [count or 1 for count in runs["threads"]] if "threads" in runs else 1
-    runs["repeat"] = runs.groupby(["series", "ranks", "origin"]).cumcount()
-    runs["status"] = ["failed" if cause else "ok" for cause in runs["cause"]]
-    runs["cause"] = runs["cause"].where(runs["cause"] != "")
-    given = {"timer": "imported", "run": runs.index, "nodes": runs.get("nodes")}
-    runs = runs.assign(**given).astype(object)
-    runs = runs.where(runs.notna(), None)
-    plain = takewhile(lambda field: field.default_factory is MISSING, fields(Run))
-    values = (runs[f.name].tolist() if f.name in runs else repeat(f.default) for f in plain)
-    return list(map(Run, *values))
+    failed = runs["cause"] != ""
+    runs = runs.assign(
+        run=runs.index,
+        threads=runs["threads"].fillna(1).astype(int) if "threads" in runs else 1,
+        repeat=runs.groupby(["series", "ranks", "origin"]).cumcount(),
+        status=failed.map({True: "failed", False: "ok"}),
+        cause=runs["cause"].where(failed),
+        warnings=[[]] * len(runs),
+    )
+    plain = vars(Run(0, "", 0, nodes=None, timer="imported"))
+    return pd.DataFrame({name: runs.get(name, value) for name, value in plain.items()})

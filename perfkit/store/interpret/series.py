@@ -12,7 +12,10 @@ from perfkit.store.interpret import names
 from perfkit.store.interpret.cells import BLANK, is_numeric, value_of
 from perfkit.store.interpret.kinds import kinds
 from perfkit.store.interpret.options import Reading
-from perfkit.store.interpret.table import Table, find, listed, named
+from perfkit.store.interpret.table import Table, find, heads_blocks, listed, named
+
+_NO_VALUE = BLANK - {"none"}  # as a preconditioner, "none" is a choice
+_DATE = re.compile(r"\d[-/:.]\d+[-/:.]\d\d")
 
 
 def separate(runs: pd.DataFrame, rest: pd.DataFrame, table: Table, reading: Reading) -> None:
@@ -75,8 +78,7 @@ def _labels_repeats(name: str) -> bool:
 
 
 def _extend(runs: pd.DataFrame, label: "pd.Series[str]") -> None:
-    pairs = zip(runs["series"].tolist(), label.tolist(), strict=True)
-    runs["series"] = [f"{a} {b}".strip() for a, b in pairs]
+    runs["series"] = (runs["series"] + " " + label.astype(str)).str.strip()
 
 
 def _label(name: str, values: pd.Series) -> "pd.Series[str]":
@@ -84,10 +86,9 @@ def _label(name: str, values: pd.Series) -> "pd.Series[str]":
 
 
 def _values(column: "pd.Series[str]") -> pd.Series:
-    values = {
-        cell: "" if cell.lower() in BLANK - {"none"} else value_of(cell) for cell in column.unique()
-    }
-    return pd.Series([values[cell] for cell in column], column.index, object, column.name)
+    codes, cells = pd.factorize(column)
+    values = ["" if cell.lower() in _NO_VALUE else value_of(cell) for cell in cells]
+    return pd.Series(np.array(values, object)[codes], column.index, object, column.name)
 
 
 def _numeric(values: pd.Series) -> bool:
@@ -97,7 +98,8 @@ def _numeric(values: pd.Series) -> bool:
 def _tidy(column: "pd.Series[str]", ranks: "pd.Series[int]") -> "pd.Series[str]":
     """Labels as they were meant: one written only atop its block, or now and then as CG for cg."""
     written = column[column != ""]
-    if column.iloc[0] and 1 < len(written) < len(column) and written.is_unique:
+    sparse = column.iloc[0] and 1 < len(written) < len(column)
+    if sparse and (written.is_unique or heads_blocks(column)):
         column = column.mask(column == "").ffill()
     usual: dict[str, str] = {}
     for label in column.value_counts().index:
@@ -112,7 +114,7 @@ def _telling(
 ) -> pd.Series | None:
     """The column's values, if they part runs that would otherwise pass for one series."""
     scale = names.scale_unit(name)
-    if not setting and _labels_repeats(name):
+    if not setting and (_labels_repeats(name) or (not scale and _DATE.search(cells.iloc[0]))):
         return None
     distinct, text = cells.nunique(), not all(map(_is_number, cells.iloc[:20]))
     if distinct == 1 or (not (setting or scale or text) and distinct > len(cells) / 2):
@@ -133,7 +135,7 @@ def _telling(
         weak_size = (runs["kind"] == "weak").any() and _numeric(values)
         return values if len(spans) and lasting and not weak_size else None
     if not clashes:
-        return None
+        return values if name == "section" and len(spans) and (spans > 1).all() else None
     if scale:
         if names.key(name) in ("rank", "task", "process") and 0 in values.unique():
             raise PerfkitError(
@@ -141,8 +143,6 @@ def _telling(
                 f"Give one row per run, or take one rank's times with --where {name}=0."
             )
         return _per_rank(values, runs["ranks"]) if _numeric(values) else None
-    if re.search(r"\d[-/:.]\d+[-/:.]\d\d", str(values.iloc[0])):  # a date
-        return None
     if (spans > 1).mean() < 0.7:
         scatter = (point["seconds"].max() / point["seconds"].min())[point["value"].nunique() > 1]
         return values if text and scatter.median() > 1.5 else None
@@ -172,7 +172,9 @@ def _per_rank(values: pd.Series, ranks: "pd.Series[int]") -> pd.Series:
 
 
 def _add_parameters(runs: pd.DataFrame, values: dict[str, pd.Series]) -> None:
-    rows = list(zip(runs["parameters"].tolist(), *values.values(), strict=True))
+    rows = list(
+        zip(runs["parameters"].tolist(), *map(pd.Series.tolist, values.values()), strict=True)
+    )
     spelt = {}
     for row in set(rows):
         given = {name: value for name, value in zip(values, row[1:], strict=True) if value != ""}

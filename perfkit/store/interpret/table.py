@@ -24,6 +24,10 @@ class Table:
     notes: list[str] = field(default_factory=list)
     semicolons: bool = False
     """Such a file comes from a country where a point may mark thousands."""
+    sections: Sequence[str] = ()
+    """The titles of its blocks of rows."""
+    unit_column: str | None = None
+    """The column that gives each row's unit of time."""
 
     @classmethod
     def of_rows(
@@ -73,6 +77,14 @@ def select(cells: pd.DataFrame, where: Mapping[str, object]) -> pd.DataFrame:
             kept += [value] if value in present else alike
         cells = cells[column.isin(kept)]
     return cells
+
+
+def heads_blocks(column: "pd.Series[str]") -> bool:
+    """Whether each value is written once, atop its rows, as merged cells are saved."""
+    written = column != ""
+    values, blocks = column[written], (written & ~written.shift(-1, fill_value=True)).sum()
+    changing = not (values == values.shift()).any()
+    return bool(blocks > max(1, len(values) / 2) and changing and written.iloc[0])
 
 
 def listed(names: Iterable[object], most: int = 12) -> str:

@@ -8,10 +8,11 @@ from contextlib import suppress
 from itertools import islice
 
 from perfkit.errors import PerfkitError
-from perfkit.store.interpret.cells import is_numeric
+from perfkit.store.interpret.cells import ERRORS, is_numeric
 from perfkit.store.interpret.options import Reading
 from perfkit.store.interpret.table import Table
-from perfkit.store.readers.grid import HEAD, Row, find_header, to_table
+from perfkit.store.readers.grid import to_table
+from perfkit.store.readers.header import HEAD, Row, find_header
 
 _ALIGNED = {
     # A unit stays with its number or its heading.
@@ -20,7 +21,7 @@ _ALIGNED = {
     ),
     "  ": re.compile(r'"([^"]*)"|(\S+(?: \S+)*)'),
 }
-_RULE = re.compile(r"[-=:+|_*,;\s]*")
+_NOT_A_RULE = re.compile(r"[^-=:+|_*,;\s]")
 
 
 def read(text: str, reading: Reading) -> Table:
@@ -50,7 +51,7 @@ def _score(text: str, separator: str, reading: Reading) -> tuple[bool, int]:
 
 def _rows(text: str, separator: str) -> Iterator[Row]:
     rows = (_aligned if separator in _ALIGNED else _quoted)(text, separator)
-    return (row for row in rows if not _RULE.fullmatch("".join(row.cells)))
+    return (row for row in rows if _NOT_A_RULE.search("".join(row.cells)))
 
 
 def _aligned(text: str, separator: str) -> Iterator[Row]:
@@ -67,7 +68,7 @@ def _quoted(text: str, separator: str) -> Iterator[Row]:
     number = 1
     try:
         for cells in reader:
-            comment = lines[number - 1].lstrip().startswith("#")
+            comment = lines[number - 1].lstrip()[:1] == "#" and cells[0].lower() not in ERRORS
             if comment:
                 cells[0] = cells[0].strip().lstrip("#")
             if (
@@ -75,7 +76,7 @@ def _quoted(text: str, separator: str) -> Iterator[Row]:
                 and "".join(lines[number - 1 : reader.line_num]).count('"') % 2
             ):
                 raise csv.Error("a quote is never closed")
-            yield Row(number, list(map(str.strip, cells)), comment)
+            yield Row(number, [cell.strip() for cell in cells], comment)
             number = reader.line_num + 1
     except csv.Error as error:
         raise PerfkitError(f"line {number}: {error}. Check the quotes on that line.") from None

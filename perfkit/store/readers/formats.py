@@ -10,23 +10,26 @@ from perfkit.errors import PerfkitError
 from perfkit.store.interpret.options import Reading
 from perfkit.store.interpret.profile import Profile
 from perfkit.store.interpret.table import Table
-from perfkit.store.readers import caliper, delimited, extrap, hyperfine, petsc, workbook
+from perfkit.store.readers import caliper, delimited, extrap, hyperfine, petsc
 
 MAX_BYTES = 200 * 2**20
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _NOT_BLANK = re.compile(r"\S")
 
 
 def read_file(path: Path, reading: Reading) -> Table:
     if path.stat().st_size > MAX_BYTES:
         raise PerfkitError(f"it is over {MAX_BYTES // 2**20} MiB. Give a row per run, no more.")
-    if path.suffix.lower() in (".xlsx", ".xlsm"):
+    if path.suffix.lower() in WORKBOOKS:
+        from perfkit.store.readers import workbook
+
         return workbook.read(path, reading)
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         text = "\0"
     if "\0" in text:
-        raise PerfkitError("it is neither UTF-8 text nor xlsx. Save it as CSV (UTF-8).")
+        raise PerfkitError("it is neither UTF-8 text nor a workbook. Save it as CSV (UTF-8).")
     if profiled := _profiled_runs(text, reading):
         return _of_runs(profiled)
     if path.suffix.lower() in (".json", ".jsonl") or re.match(r"\s*(?:\[\s*)?\{", text):
@@ -62,7 +65,8 @@ def _of_runs(runs: list[tuple[dict[str, object], Profile]]) -> Table:
 
 def _read_json(text: str) -> Table:
     try:
-        documents = _documents(text)
+        if not (documents := _documents(text)):
+            raise ValueError("it is empty")
         first = documents[0]
         if "results" in first:
             return hyperfine.read({"results": [r for d in documents for r in d["results"]]})

@@ -1,63 +1,69 @@
-"""Excel workbooks (xlsx)."""
+"""Excel and OpenDocument workbooks."""
 
 import datetime
-import warnings
+import re
 import zipfile
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
-from typing import Any
+
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum
 
 from perfkit.errors import PerfkitError
 from perfkit.store.interpret.options import Reading
 from perfkit.store.interpret.table import Table, find, listed
-from perfkit.store.readers.grid import Row, find_header, to_table
+from perfkit.store.readers.grid import to_table
+from perfkit.store.readers.header import HEAD, Row, find_header
 
-MAX_UNPACKED = 200 * 2**20
+MAX_UNPACKED, MAX_CELLS = 200 * 2**20, 20_000_000
 
 
 def read(path: Path, reading: Reading) -> Table:
-    sheets = _sheets(path)
-    if reading.sheet:
-        names = [find(reading.sheet, sheets, "sheet")]
-    else:
-        names = [name for name in sheets if find_header(sheets[name], reading.ranks_column)[1]]
-        names = names or [name for name in sheets if sheets[name]] or list(sheets)[:1]
-    if len(names) != 1:
+    try:
+        sheets = _sheets(path, reading.sheet)
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise PerfkitError(f"it cannot be read as a workbook ({error}). Save it as CSV.") from error
+    heads = {name: list(islice(_rows(sheet), HEAD)) for name, sheet in sheets.items()}
+    names = [name for name in heads if find_header(heads[name], reading.ranks_column)[1]]
+    names = names or [name for name in heads if heads[name]]
+    if len(names) > 1:
         raise PerfkitError(f"it has tables on the sheets {listed(names)}. Choose one with --sheet.")
-    table = to_table(sheets[names[0]], reading.ranks_column)
+    table = to_table([row for name in names for row in _rows(sheets[name])], reading.ranks_column)
     table.title += f"\n{names[0]}"
     if len(sheets) > 1:
         table.notes.append(f"Read the sheet {names[0]!r}.")
     return table
 
 
-def _sheets(path: Path) -> dict[str, list[Row]]:
-    import openpyxl
-
-    try:
-        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            if sum(part.file_size for part in zipfile.ZipFile(file).infolist()) > MAX_UNPACKED:
-                raise ValueError(f"it unpacks to over {MAX_UNPACKED // 2**20} MiB")
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            return {sheet.title: _rows(sheet) for sheet in book.worksheets}
-    except (zipfile.BadZipFile, KeyError, ValueError, TypeError, SyntaxError, OSError) as error:
-        raise PerfkitError(f"it cannot be read as xlsx ({error}). Save it as CSV.") from error
+def _sheets(path: Path, asked: str | None) -> dict[str, CalamineSheet]:
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED:
+                raise PerfkitError(f"it unpacks to over {MAX_UNPACKED >> 20} MiB. Save it as CSV.")
+    with CalamineWorkbook.from_path(path) as book:
+        names = [s.name for s in book.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
+        names = [find(asked, names, "sheet")] if asked else names
+        return {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
 
 
-def _rows(sheet: Any) -> list[Row]:
-    sheet.reset_dimensions()  # some programs record them wrongly
-    rows = []
-    for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
+def _rows(sheet: CalamineSheet) -> Iterator[Row]:
+    if sheet.height * sheet.width > MAX_CELLS:
+        raise PerfkitError(
+            f"the sheet {sheet.name!r} spans over {MAX_CELLS:,} cells. Delete any stray cell far "
+            "from its table, or choose another with --sheet."
+        )
+    for number, values in enumerate(sheet.iter_rows() if sheet.height else (), 1):
         cells = list(map(_text, values))
         while cells and not cells[-1]:
             cells.pop()
         if cells:
-            rows.append(Row(number, cells))
-    return rows
+            yield Row(number, cells)
 
 
 def _text(value: object) -> str:
-    if isinstance(value, datetime.time):
-        value = datetime.datetime.combine(datetime.date.min, value) - datetime.datetime.min
-    if isinstance(value, datetime.timedelta):
-        return f"{value.total_seconds():f} s"
-    return "" if value is None else str(value).strip()
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    if isinstance(value, datetime.timedelta) and value.days > 0:
+        rest = str(value - datetime.timedelta(value.days))
+        return re.sub(r"^\d+", lambda hours: str(int(hours[0]) + 24 * value.days), rest)
+    return str(value).strip()

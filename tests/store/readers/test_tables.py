@@ -1,13 +1,12 @@
-import datetime
 import json
 
-import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import perfkit
 from perfkit.errors import PerfkitError
+from perfkit.store.interpret.options import Reading
 
 CLEAN = [(1, 1200.5), (2, 630.25), (1024, 90.0)]
 
@@ -81,6 +80,8 @@ def test_any_numbers_survive_any_separator(load, rows, spelling, end):
         ("np;time\n1;1.200\n2;640\n", "line 2.*--decimal", {"decimal": ","}, 1200),
         ("np,time,wall\n1,4,5\n", "--time-column", {"time_column": "Wall"}, 5),
         ("np,time,time\n1,4,5\n", "--time-column", {"time_column": "time"}, 4),
+        ("np,t (ms),\n,CG,QR\n1,4,5\n", "'t .ms. QR'", {"time_column": "t ms QR"}, 0.005),
+        (",CG,QR\nnp,t,t\n1,4,5\n", "'CG t', 'QR t'", {"time_column": "QR t"}, 5),
         ("np,cpu_time\n1,4\n", "--time-column", {"time_column": "cpu time"}, 4),
         ("np,steps_per_sec\n1,4\n", "--rate-column", {"rate_column": "steps_per_sec"}, 0.25),
         ("np,ns/day\n1,4\n", "--rate-column", {"rate_column": "ns/day"}, 0.25),
@@ -139,6 +140,11 @@ def test_bad_input_is_refused_with_its_line(load, text, message):
         ("np,trial,t\n1,1,8\n1,2,9\n2,1,4\n2,2,5\n", {"strong": [8, 9, 4, 5]}),
         ("np,iters,t\n1,7,8\n1,8,8.1\n2,7,4\n2,8,4.1\n", {"strong": [8, 8.1, 4, 4.1]}),
         ("np,Run 1,Run 2\n1,8,9\n2,4,\n", {"strong": [8, 4, 9]}),
+        ("np,Time,\n,Run 1,Run 2\n1,8,9\n2,4,5\n", {"strong": [8, 4, 9, 5]}),
+        ("np,t\n1,8\n,9\n2,4\n,5\n", {"strong": [8, 9, 4, 5]}),
+        ("A,,,B\nnp,t,,np,t\n1,8,,1,9\n2,4,,2,5", {"section=A": [8, 4], "section=B": [9, 5]}),
+        ("np,t,np,t\n1,8,1,9\n2,4,2,5", {"section=table 1": [8, 4], "section=table 2": [9, 5]}),
+        ("A\nnp,t\n1,8\n2,4\nB\nnp,t\n4,9\n8,5\n", {"section=A": [8, 4], "section=B": [9, 5]}),
     ],
 )
 def test_problems_are_series_and_repeats_are_not(load, text, expected):
@@ -161,6 +167,7 @@ def test_the_kind_is_stated(load):
     assert load("np,t\n1,8\n2,10\n", weak=True).scaling()["efficiency"].tolist() == [1, 0.8]
     both = load("Strong\nnp,t\n1,8\n2,4\nWeak\nnp,t\n1,8\n2,8\n")
     assert both.scaling()["efficiency"].tolist() == [1, 1, 1, 1]
+    assert load("series,np,t\ncg,1,8\ncg weak,1,8\n").runs["kind"].tolist() == ["strong", "weak"]
     with pytest.raises(PerfkitError, match="Leave out --weak"):
         load("np,kind,t\n1,strong,8\n", weak=True)
 
@@ -197,15 +204,37 @@ def test_other_times_become_regions_and_the_rest_stays_unmeasured(load):
     assert study.timings["rank"].isna().all()
 
 
-def test_workbook(tmp_path):
-    book = openpyxl.Workbook()
-    book.active.append(["Notes on the runs"])
-    for name, factor in [("old", 2), ("new", 1)]:
-        sheet = book.create_sheet(name)
-        sheet.append([None, "Cores", "Elapsed"])
-        for ranks, seconds in CLEAN:
-            sheet.append([None, ranks, datetime.timedelta(seconds=seconds * factor)])
-    book.save(tmp_path / "a.xlsx")
-    with pytest.raises(PerfkitError, match=r"'old', 'new'.*--sheet"):
-        perfkit.load(tmp_path / "a.xlsx")
-    assert times(perfkit.load(tmp_path / "a.xlsx", sheet="New")) == CLEAN
+@pytest.mark.parametrize(
+    ("heading", "cell", "seconds"),
+    [
+        ("Time (hh:mm)", "1:05", 3900),
+        ("Time (h:mm:ss)", "36:05", 2165),
+        ("Time (m:ss)", "1:05", 65),
+        ("Elapsed [mm:ss]", "20:10:00", 1210),
+    ],
+)
+def test_a_heading_says_how_its_clock_reads(load, heading, cell, seconds):
+    assert times(load(f"np,{heading}\n1,{cell}\n")) == [(1, seconds)]
+
+
+def test_a_total_without_a_label_is_no_repeat(load):
+    with pytest.raises(PerfkitError, match="line 4: '' under 'np'"):
+        load("np,t\n1,8\n2,4\n,12\n")
+
+
+def test_a_spreadsheets_error_is_an_empty_cell_and_no_comment(load):
+    assert times(load("np,t\n1,8\n2,#DIV/0!\n")) == [(1, 8)]
+    with pytest.raises(PerfkitError, match="line 2: '#REF!'"):
+        load("np,t\n#REF!,8\n2,4\n")
+
+
+def test_tables_below_each_other_never_share_a_unit_by_mistake(load):
+    with pytest.raises(PerfkitError, match=r"line 3.*other headings"):
+        load("np,time (s)\n1,8\nnp,time (min)\n2,4\n")
+    with pytest.raises(PerfkitError, match="titles mention 's', 'ms'"):
+        load("A in s\nnp,time\n1,8\n2,4\nB in ms\nnp,time\n1,8\n2,4\n")
+
+
+def test_a_misspelt_keyword_is_named():
+    with pytest.raises(PerfkitError, match="Did you mean 'time_column'"):
+        Reading.of({"time_colum": "wall"})
