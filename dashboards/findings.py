@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from perfkit.analysis.breakdown.passes import pass_split
-from perfkit.analysis.diagnosis.evidence import Diagnosis
+from perfkit.analysis.diagnosis.verdict import Diagnosis
 from perfkit.analysis.prediction.forecast import Fit
 from perfkit.analysis.scaling.points import POINT, in_order
 from perfkit.analysis.scaling.ranges import predicted_points, with_ranges

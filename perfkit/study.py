@@ -10,14 +10,19 @@ import pandas as pd
 
 from perfkit.analysis.breakdown.efficiency import pop_metrics
 from perfkit.analysis.breakdown.regions import region_points, region_runs, solver_split
-from perfkit.analysis.diagnosis.evidence import Diagnosis, diagnose
+from perfkit.analysis.diagnosis.evidence import gather
+from perfkit.analysis.diagnosis.verdict import Diagnosis, diagnose
 from perfkit.analysis.prediction.forecast import Fit
 from perfkit.analysis.scaling.points import POINT, scaling
+from perfkit.analysis.scaling.tables import spelt_points
 from perfkit.analysis.throughput.score import score
+from perfkit.analysis.units import counting
 from perfkit.store.interpret.options import Reading
 from perfkit.store.opening import open_source
 from perfkit.store.readers.mlperf import LogFolder
 from perfkit.store.source import Source
+
+SHOWN_POINTS = 40
 
 
 class Study:
@@ -25,10 +30,19 @@ class Study:
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self._efficiencies: dict[int | None, pd.DataFrame] = {}  # by baseline
+        self._points: dict[int | None, pd.DataFrame] = {}  # by baseline, like the next
+        self._efficiencies: dict[int | None, pd.DataFrame] = {}
 
     def __repr__(self) -> str:
-        return f"<Study {self.source.name!r}: {len(self.runs)} runs>"
+        failed = (self.runs["status"] == "failed").sum()
+        runs = counting(len(self.runs), "runs") + (f", {failed:,} failed" if failed else "")
+        lines = [f"<Study {self.source.name!r}: {runs}>", *self.source.notes]
+        if len(points := self._scaling(None)):
+            shown = pd.DataFrame(spelt_points(points.head(SHOWN_POINTS), self.source.unit))
+            lines.append(shown.to_string(index=False))
+        if len(points) > SHOWN_POINTS:
+            lines.append(f"scaling() has all {len(points):,} points.")
+        return "\n".join(lines)
 
     @property
     def runs(self) -> pd.DataFrame:
@@ -42,14 +56,19 @@ class Study:
 
     def table(self, name: str) -> pd.DataFrame:
         """Any table of the study format, such as `steps`, `counters` or `mpi`."""
-        return self.source.table(name)
+        of_uncounted_runs = name in ("lines", "instances")
+        return self.source.table(name, self.runs["run"] if of_uncounted_runs else None)
 
     def scaling(self, *, baseline: int | None = None, region: str | None = None) -> pd.DataFrame:
         """One row per point: time, interval, speedup, efficiency, cost and breakdown."""
         if region is not None:
             return scaling(region_runs(self.runs, self.run_regions, region), baseline)
-        points = scaling(self.runs, baseline)
-        return points.merge(solver_split(self.regions), on=POINT, how="left")
+        return self._scaling(baseline).merge(solver_split(self.regions), on=POINT, how="left")
+
+    def _scaling(self, baseline: int | None) -> pd.DataFrame:
+        if baseline not in self._points:
+            self._points[baseline] = scaling(self.runs, baseline)
+        return self._points[baseline]
 
     @cached_property
     def run_regions(self) -> pd.DataFrame:
@@ -65,8 +84,7 @@ class Study:
         """POP's metrics for each point whose communication was measured."""
         if baseline not in self._efficiencies:
             ranks = self.source.table("ranks", columns=["run", "seconds", "communication"])
-            points = scaling(self.runs, baseline)
-            self._efficiencies[baseline] = pop_metrics(self.runs, ranks, points)
+            self._efficiencies[baseline] = pop_metrics(self.runs, ranks, self._scaling(baseline))
         return self._efficiencies[baseline].copy()
 
     def what_if(self, *machines: str, ranks_per_node: int | None = None) -> pd.DataFrame:
@@ -79,9 +97,10 @@ class Study:
 
     def diagnose(self, *, baseline: int | None = None) -> list[Diagnosis]:
         """For each series, at its largest point: the losses, and a verdict in plain sentences."""
-        points = scaling(self.runs, baseline)
-        points = points.merge(self.efficiencies(baseline=baseline), on=POINT, how="left")
-        return diagnose(self.source, points, self.regions)
+        metrics = self.efficiencies(baseline=baseline)
+        points = self._scaling(baseline).merge(metrics, on=POINT, how="left")
+        gathered = gather(self.source, points, self.regions)
+        return [diagnose(evidence, self.source.unit) for evidence in gathered]
 
 
 def load(path: str | PathLike[str], **options: Any) -> Study:

@@ -26,7 +26,7 @@ def interval(low: float, high: float) -> str:
 
 
 def percent(fraction: float) -> str:
-    return MISSING if math.isnan(fraction) else f"{fraction:.0%}"
+    return f"{fraction:.0%}" if math.isfinite(fraction) else MISSING
 
 
 def counting(count: int, unit: str) -> str:
@@ -35,7 +35,12 @@ def counting(count: int, unit: str) -> str:
     return f"{count:,} {singular if count == 1 else unit}"
 
 
-def short_path(region: str, width: int = 40) -> str:
+def scale(count: int, unit: str, origin: str) -> str:
+    """As in "2 ranks" and "64 ranks (emulated)"."""
+    return counting(count, unit) + ("" if origin == "measured" else f" ({origin})")
+
+
+def short_path(region: str, width: int = 56) -> str:
     """A path longer than `width` loses whole names from its middle: step/forward/…/KSPSolve/MPI."""
     names = region.split("/")
     for first in range(3, len(names) - (names[-1] == "MPI")):

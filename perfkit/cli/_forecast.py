@@ -1,93 +1,88 @@
-"""A fit as text or as JSON."""
+"""A fit as text, as CSV or for JSON."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
-
-import click
 
 from perfkit.analysis.models.model import Model
 from perfkit.analysis.models.parts import Part
 from perfkit.analysis.prediction.advice import Advice
 from perfkit.analysis.prediction.forecast import Fit
-from perfkit.analysis.units import counting, number, percent
-from perfkit.cli._output import print_json, print_paragraph, print_table, printable
+from perfkit.analysis.scaling.tables import in_own_units
+from perfkit.analysis.units import cost_unit, counting, interval, number, percent
+from perfkit.cli._output import heading, paragraph, records, table
 from perfkit.store.source import Source
 
 SHOWN_REGIONS = 8
 
 
-def print_forecast(
+def forecast_lines(
     fit: Fit, source: Source, ranks: Sequence[int], advice: Mapping[str, list[Advice]]
-) -> None:
-    for note in source.notes:
-        print_paragraph(note)
-    parts: dict[str, dict[Part, Model]] = {}
+) -> Iterator[str]:
+    yield from map(paragraph, source.notes)
+    predictions, parts = defaultdict(list), defaultdict[str, dict[Part, Model]](dict)
+    for row in records(fit.predict(ranks)):
+        predictions[row["series"]].append(row)
     for part, model in fit.parts.items():
-        parts.setdefault(part.series, {})[part] = model
+        parts[part.series][part] = model
 
     for series, sentence in fit.sentences.items():
-        click.secho(f"\n{printable(series)}", bold=True)
-        print_paragraph(sentence)
-        if series in fit.models:
-            counts = _counts(fit.models[series], ranks)
-            _print_predictions(fit.models[series], counts, source.unit)
+        yield heading(series)
+        yield paragraph(sentence)
+        if rows := predictions[series]:
+            yield _predictions(rows, source.unit)
             if series in parts:
-                _print_parts(parts[series], max(counts), source.unit)
-        if series in advice:
-            click.echo()
-            for answer in advice[series]:
-                print_paragraph(answer.sentence)
+                yield from _parts(parts[series], max(row["ranks"] for row in rows), source.unit)
+            yield ""
+            yield from (paragraph(answer.sentence) for answer in advice[series])
 
 
-def _counts(model: Model, ranks: Sequence[int]) -> Sequence[int]:
-    return ranks or [int(model.ranks[-1]) * factor for factor in (2, 4)]
-
-
-def _print_predictions(model: Model, counts: Sequence[int], unit: str) -> None:
-    predictions = [model.predict(count) for count in counts]
+def _predictions(rows: Sequence[dict[str, Any]], unit: str) -> str:
     columns = {
-        unit: [f"{count:,}" for count in counts],
-        "origin": ["predicted"] * len(counts),
-        "seconds": [number(p.seconds) for p in predictions],
-        "90% interval": [f"{number(p.low)} to {number(p.high)}" for p in predictions],
-        "efficiency": [percent(model.efficiency(count)) for count in counts],
+        unit: [f"{row['ranks']:,}" for row in rows],
+        "origin": [row["origin"] for row in rows],
+        "seconds": [number(row["seconds"]) for row in rows],
+        "90% interval": [interval(row["low"], row["high"]) for row in rows],
+        "efficiency": [percent(row["efficiency"]) for row in rows],
+        cost_unit(unit): [number(row["core_hours"]) for row in rows],
     }
-    print_table(columns, left=["origin"])
+    return table(columns, left=["origin"])
 
 
-def _print_parts(parts: Mapping[Part, Model], ranks: int, unit: str) -> None:
+def _parts(parts: Mapping[Part, Model], ranks: int, unit: str) -> Iterator[str]:
     times = {part: model.predict(ranks) for part, model in parts.items()}
     regions = sorted((p for p in parts if p.scope == "region"), key=lambda p: -times[p].seconds)
     shown = [*(p for p in parts if p.scope == "category"), *regions[:SHOWN_REGIONS]]
-    more = f"; --json has all {len(regions)} regions" if len(regions) > SHOWN_REGIONS else ""
-    click.echo(f"\nParts, each predicted by itself on {counting(ranks, unit)}{more}")
+    more = f"; --json has all {len(regions):,} regions" if len(regions) > SHOWN_REGIONS else ""
+    yield "\n" + paragraph(f"Parts, each predicted by itself on {counting(ranks, unit)}{more}")
     columns = {
-        "seconds": [number(times[p].seconds) for p in shown],
-        "90% interval": [f"{number(times[p].low)} to {number(times[p].high)}" for p in shown],
         "part": [f"{p.scope} {p.name}" for p in shown],
+        "seconds": [number(times[p].seconds) for p in shown],
+        "90% interval": [interval(times[p].low, times[p].high) for p in shown],
         "formula": [parts[p].formula for p in shown],
     }
-    print_table(columns, left=["part", "formula"])
+    yield table(columns, left=["part", "formula"])
+
+
+def forecast_csv(fit: Fit, source: Source, ranks: Sequence[int]) -> str:
+    from perfkit.store.export import to_csv
+
+    return to_csv(in_own_units(fit.predict(ranks), source.unit))
 
 
 def forecast_json(
     fit: Fit, source: Source, ranks: Sequence[int], advice: Mapping[str, list[Advice]]
-) -> None:
-    models = [
-        {"series": series, "scope": "total", **_described(model, _counts(model, ranks))}
-        for series, model in fit.models.items()
-    ]
-    for total in models:
-        if total["series"] in advice:
-            total["advice"] = [
-                {"topic": topic, "sentence": sentence, **figures}
-                for topic, sentence, figures in advice[total["series"]]
-            ]
+) -> dict[str, Any]:
+    models = []
+    for series, model in fit.models.items():
+        total = {"series": series, "scope": "total"} | _described(model, ranks or model.next_counts)
+        answers = [{"topic": t, "sentence": s, **figures} for t, s, figures in advice[series]]
+        models.append(total | {"advice": answers})
     for (series, scope, name), model in fit.parts.items():
         labels = {"series": f"{series}: {scope} {name}", "scope": scope, "of": series, "name": name}
-        models.append(labels | _described(model, _counts(fit.models[series], ranks)))
+        models.append(labels | _described(model, ranks or fit.models[series].next_counts))
     unfitted = [{"series": series, "reason": reason} for series, reason in fit.unfitted.items()]
-    print_json({"unit": source.unit, "models": models, "unfitted": unfitted, "notes": source.notes})
+    return {"unit": source.unit, "models": models, "unfitted": unfitted, "notes": source.notes}
 
 
 def _described(model: Model, counts: Sequence[int]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Option values that `fit` and `compare` share."""
+"""Option values that several commands take."""
 
 import click
 
@@ -15,3 +15,15 @@ def share(_: click.Context, __: click.Parameter, given: str | None) -> float | N
     if not 0 <= value < (1e6 if percent else 1):
         raise click.BadParameter(f"{given!r} is not a share. Write a percentage, as in 70%.")
     return value / 100 if percent else value
+
+
+def duration(_: click.Context, __: click.Parameter, given: str | None) -> float | None:
+    """Seconds, written as a sweep takes them."""
+    if given is None:
+        return None
+    from perfkit.sweep.plan.values import seconds
+
+    try:
+        return seconds(given)
+    except ValueError:
+        raise click.BadParameter(f"{given!r} is not {seconds.__doc__}.") from None

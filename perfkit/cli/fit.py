@@ -1,18 +1,17 @@
-import gc
 from pathlib import Path
 from typing import Any
 
 import click
 
+from perfkit.cli._garbage import pause_collection
+from perfkit.cli._output import print_json, print_lines, print_paragraph
 from perfkit.cli._source import reading_options
-from perfkit.cli._values import share
+from perfkit.cli._values import duration, share
 from perfkit.errors import PerfkitError
 
-COUNT: Any = click.IntRange(1, 2**31 - 1)
+COUNT: Any = click.IntRange(min=1)
 NUMBER: Any = click.FLOAT
 FAR = 32  # times the largest count; often a count in the wrong unit
-ADVISED_SERIES = 20
-"""With more series than this, advice is given only when an option asks for it."""
 
 
 def _counts(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> list[int]:
@@ -27,17 +26,6 @@ def _size(context: click.Context, option: click.Parameter, given: str | None) ->
     if not equals:
         raise click.BadParameter(f"{given!r} has no value. Write NAME=VALUE, as in n=4000.")
     return {name.strip(): [NUMBER(v, option, context) for v in values.split(",")]}
-
-
-def _duration(_: click.Context, __: click.Parameter, given: str | None) -> float | None:
-    if given is None:
-        return None
-    from perfkit.sweep.plan.values import seconds
-
-    try:
-        return seconds(given)
-    except ValueError:
-        raise click.BadParameter(f"{given!r} is not {seconds.__doc__}.") from None
 
 
 @click.command()
@@ -66,17 +54,19 @@ def _duration(_: click.Context, __: click.Parameter, given: str | None) -> float
 @click.option("--machine", type=COUNT, metavar="N", help="Size the instances for this machine.")
 @click.option("--smallest", type=COUNT, metavar="N", help="The smallest instance that fits.")
 @click.option(
-    "--deadline", metavar="TIME", callback=_duration, help="For an instance: seconds or h:mm:ss."
+    "--deadline", metavar="TIME", callback=duration, help="For an instance: seconds or h:mm:ss."
 )
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option("--json", "form", flag_value="json", help="Print JSON.")
+@click.option("--csv", "form", flag_value="csv", help="Print the predictions as CSV.")
 @reading_options
-def command(source: Path, ranks: list[int], size: Any, as_json: bool, **options: Any) -> None:
-    """Fit scaling laws, predict other rank counts, and advise."""
-    # Searching for garbage, while importing and again at exit, would take a fifth of the time.
-    gc.disable()
-    click.get_current_context().call_on_close(gc.freeze)
-    click.get_current_context().call_on_close(gc.enable)
-    from perfkit.cli._forecast import forecast_json, print_forecast
+def command(source: Path, ranks: list[int], size: Any, form: str | None, **options: Any) -> None:
+    """Fit scaling laws, predict other rank counts, and advise.
+
+    SOURCE is a study folder, or a file of timings. Counts are in its own unit, such as nodes.
+    """
+    pause_collection()
+    from perfkit.analysis.prediction.forecast import rank_counts
+    from perfkit.cli._forecast import forecast_csv, forecast_json, forecast_lines
     from perfkit.study import fit, load
 
     names = ("efficiency", "runs", "machine", "smallest", "deadline")
@@ -87,13 +77,27 @@ def command(source: Path, ranks: list[int], size: Any, as_json: bool, **options:
         reasons = [f"{name}: {why}" for name, why in list(result.unfitted.items())[:3]]
         raise PerfkitError("\n".join(reasons) or f"{source} has no runs. Run its sweep.")
 
-    largest = int(study.runs["ranks"].max())
-    if ranks and max(ranks) > FAR * largest:
-        click.echo(
+    ranks = rank_counts(ranks)
+    largest = int(min(model.ranks[-1] for model in result.models.values()))
+    if max(ranks, default=0) > FAR * largest:
+        print_paragraph(
             f"warning: {max(ranks):,} {study.source.unit} is {max(ranks) // largest:,} times the "
-            "most that were run. Intervals have been checked on real series up to 5 times.",
+            f"{largest:,} that a series ends at. Intervals have been checked up to 5 times.",
             err=True,
         )
-    advised = result.models if asked or len(result.models) <= ADVISED_SERIES else {}
-    advice = {series: result.advice(series, ranks=tuple(ranks), **asked) for series in advised}
-    (forecast_json if as_json else print_forecast)(result, study.source, ranks, advice)
+    if form == "csv":
+        if asked:
+            raise PerfkitError(
+                f"--csv has no place for advice. Leave out --{min(asked)}, or use --json."
+            )
+        for note in study.source.notes:
+            print_paragraph(note, err=True)
+        for series, reason in result.unfitted.items():
+            print_paragraph(f"{series}: {reason}", err=True)
+        click.echo(forecast_csv(result, study.source, ranks), nl=False)
+        return
+    advice = {series: result.advice(series, ranks=ranks, **asked) for series in result.models}
+    if form == "json":
+        print_json(forecast_json(result, study.source, ranks, advice))
+    else:
+        print_lines(forecast_lines(result, study.source, ranks, advice))

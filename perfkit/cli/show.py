@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from perfkit.cli._output import print_json
+from perfkit.cli._garbage import pause_collection
+from perfkit.cli._output import print_json, print_paragraph, records
 from perfkit.cli._source import reading_options
 from perfkit.errors import PerfkitError
 
@@ -25,8 +26,12 @@ if TYPE_CHECKING:
 def command(
     source: Path, region: str | None, baseline: int | None, form: str | None, **reading: Any
 ) -> None:
-    """Print the scaling table, the breakdown and the verdict."""
-    from perfkit.store import export
+    """Print the scaling table, the breakdown and the verdict.
+
+    SOURCE is a study folder, or a file of timings.
+    """
+    pause_collection()
+    from perfkit.cli._summary import print_summary, print_warnings
     from perfkit.study import load
 
     study = load(source, **reading)
@@ -36,25 +41,31 @@ def command(
         raise PerfkitError(f"{source} has no finished run to show. Run its sweep again.{last}")
     if form == "json":
         print_json(_as_json(study, baseline, region))
-    elif form == "extrap":
-        click.echo(export.to_extrap(study.source), nl=False)
     elif form:
-        import pandas as pd
-
-        from perfkit.analysis.scaling.tables import in_own_units, spelt_points
-
-        points, unit = study.scaling(baseline=baseline, region=region), study.source.unit
-        table = in_own_units(points, unit) if form == "csv" else spelt_points(points, unit)
-        click.echo(getattr(export, f"to_{form}")(pd.DataFrame(table)), nl=False)
+        click.echo(_exported(study, form, baseline, region), nl=False)
+        for note in study.source.notes:
+            print_paragraph(note, err=True)
+        print_warnings(study)
     else:
-        from perfkit.cli._summary import print_summary
-
         print_summary(study, baseline=baseline, region=region)
 
 
-def _as_json(study: "Study", baseline: int | None, region: str | None) -> dict[str, Any]:
-    from dataclasses import asdict
+def _exported(study: "Study", form: str, baseline: int | None, region: str | None) -> str:
+    import pandas as pd
 
+    from perfkit.analysis.scaling.tables import in_own_units, spelt_points
+    from perfkit.store import export
+
+    if form == "extrap":
+        return export.to_extrap(study.source)
+    points, unit = study.scaling(baseline=baseline, region=region), study.source.unit
+    if form == "csv":
+        return export.to_csv(in_own_units(points, unit))
+    writer = export.to_latex if form == "latex" else export.to_markdown
+    return writer(pd.DataFrame(spelt_points(points, unit)))
+
+
+def _as_json(study: "Study", baseline: int | None, region: str | None) -> dict[str, Any]:
     from perfkit.analysis.breakdown.efficiency import METRICS
     from perfkit.analysis.scaling.doubts import doubts
     from perfkit.analysis.scaling.points import POINT
@@ -67,17 +78,22 @@ def _as_json(study: "Study", baseline: int | None, region: str | None) -> dict[s
     if region is None:
         metrics = study.efficiencies(baseline=baseline)[[*POINT, *METRICS]]
         table = table.merge(metrics, on=POINT, how="left")
-    points = table.rename(columns={"core_hours": cost_column(study.source.unit)}).to_dict("records")
+    points = records(table.rename(columns={"core_hours": cost_column(study.source.unit)}))
+    parameters = {text: json.loads(text) for text in table["parameters"].unique()}
     for point in points:
-        point["parameters"] = json.loads(point["parameters"])
+        point["parameters"] = parameters[point["parameters"]]
         point["breakdown"] = {category: point.pop(category) for category in CATEGORIES}
     failed = study.runs[study.runs["status"] == "failed"]
     return {
         "unit": study.source.unit,
         "points": points,
-        "diagnoses": [] if region else [asdict(d) for d in study.diagnose(baseline=baseline)],
+        "diagnoses": [
+            vars(found)
+            | {name: list(map(vars, getattr(found, name))) for name in ("losses", "functions")}
+            for found in ([] if region else study.diagnose(baseline=baseline))
+        ],
         "throughput": [as_json(trial) for trial in trials(study.source)],
-        "failed": failed[["run", "series", "ranks", "cause"]].to_dict("records"),
+        "failed": records(failed[["run", "series", "ranks", "cause"]]),
         "warnings": doubts(study.runs, study.source.unit),
         "notes": list(study.source.notes),
     }

@@ -48,6 +48,14 @@ def test_a_table_keeps_its_unit_and_fits_over_size(tmp_path):
     assert "Weak scaling over ranks and size: T(p, n) = 0.1·n + 1·p, in seconds on p nodes" in text
 
 
+def test_csv_reads_back_as_predicted_points(study, tmp_path):
+    (tmp_path / "more.csv").write_text(invoke("fit", study, "--predict", "64,128", "--csv"))
+    points = json.loads(invoke("show", tmp_path / "more.csv", "--json"))["points"]
+    assert [(p["ranks"], p["origin"]) for p in points] == [(64, "predicted"), (128, "predicted")]
+    assert [p["seconds"] for p in points] == pytest.approx([2.625, 2.3125])
+    assert "--runs" in invoke("fit", study, "--csv", "--runs", 5, status=2)
+
+
 def test_too_few_points_end_with_the_run_that_would_help(tmp_path):
     (tmp_path / "t.csv").write_text("ranks,seconds\n1,10\n2,6\n")
     assert "A run on 4 ranks would help most" in invoke("fit", tmp_path / "t.csv", status=2)
@@ -69,7 +77,10 @@ def test_compare_exits_by_the_totals_and_names_the_region(study, tmp_path):
     assert "Regression: 4 of 4 points" in text and "step/solver" in text and "+25.0%" in text
     assert "No regression" in invoke("compare", study, slower, "--threshold", "30%")
 
-    moved = changed("moved", lambda p: {("step/solver", "solve"): 30 / p, ("io", "io"): 10 / p})
+    waiting = {("step/startup wait", "startup"): 3}
+    moved = changed(
+        "moved", lambda p: {("step/solver", "solve"): 30 / p, ("io", "io"): 10 / p} | waiting
+    )
     result = json.loads(invoke("compare", study, moved, "--json"))
     verdicts = {row["region"]: row["verdict"] for row in result["regions"] if row["ranks"] == 8}
     assert (verdicts["io"], verdicts["step/solver"], verdicts["startup"]) == (
@@ -77,4 +88,4 @@ def test_compare_exits_by_the_totals_and_names_the_region(study, tmp_path):
         "faster",
         "same",
     )
-    assert result["regression"] is False
+    assert result["regression"] is False and "step/startup wait" not in verdicts

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from perfkit.analysis.scaling.points import POINT, counted
-from perfkit.errors import unknown
+from perfkit.errors import PerfkitError, unknown
 from perfkit.store.schema import CATEGORIES
 
 SOLVER = r"(?:^|/)(?:solver|KSPSolve|PCSetUp)(?:/|$)"
@@ -31,6 +31,8 @@ def region_runs(runs: pd.DataFrame, regions: pd.DataFrame, path: str) -> pd.Data
     shares = inside.groupby(["run", "category"])["self_mean"].sum().unstack()
     runs = counted(runs)
     runs = runs[runs["run"].isin(seconds.index[seconds > 0])]
+    if runs.empty:
+        raise PerfkitError(f"Region {path!r} took no time in any run. Choose another.")
     shares = shares.reindex(index=runs["run"], columns=list(CATEGORIES)).fillna(0)
     measured = {c: np.where(runs[c].notna(), shares[c], np.nan) for c in CATEGORIES}
     return runs.assign(seconds=runs["run"].map(seconds), **measured)

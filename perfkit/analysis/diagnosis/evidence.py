@@ -1,67 +1,100 @@
-"""Gathers the evidence on each series' largest point, and judges it."""
+"""Gathers what is known of each series' largest point: its regions, MPI calls and waits."""
 
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from perfkit.analysis.diagnosis.losses import Evidence, Loss, losses
-from perfkit.analysis.diagnosis.verdict import verdict
-from perfkit.analysis.scaling.points import POINT, counted
+from perfkit.analysis.diagnosis.calls import Call, communicating
+from perfkit.analysis.scaling.points import POINT, counted, largest_points
 from perfkit.store.source import Source
 
-_BOOKKEEPING = ("MPI_Init", "MPI_Finalize", "MPI_File")  # never part of `communication`
+RANKS_AT_ONCE = 4096
+"""Runs are read together up to this many ranks, so that memory does not grow with their number."""
+
+
+class Region(NamedTuple):
+    path: str
+    category: str
+    mean: float
+    """Self seconds, like `slowest`."""
+    slowest: float
+    slowest_rank: float
+
+
+class Wait(NamedTuple):
+    """From a trace. `seconds` is a mean over ranks."""
+
+    region: str
+    function: str
+    late_rank: int
+    late_region: str
+    seconds: float
 
 
 @dataclass(frozen=True)
-class Diagnosis:
-    series: str
-    ranks: int
-    origin: str
-    losses: list[Loss]
-    verdict: list[str]
+class Evidence:
+    """Amounts are means over the point's runs. A program known only by its time has none."""
 
-
-def diagnose(source: Source, points: pd.DataFrame, regions: pd.DataFrame) -> list[Diagnosis]:
-    """`points` is `scaling` joined with `pop_metrics`, and `regions` is `region_points`."""
-    regions_at: dict[Any, Any] = regions.groupby(POINT, sort=False).indices
-    runs = counted(source.runs)
-    runs_at: dict[Any, Any] = runs.groupby(POINT, sort=False).indices
-    points = points.drop_duplicates(["series", "ranks"])  # a measured point comes first
-    bases = points[points["ranks"] == points["baseline"]].set_index("series")["origin"]
-
-    diagnoses = []
     point: Any
-    for point in points.drop_duplicates("series", keep="last").itertuples():
-        here = (point.series, point.ranks, point.origin)
-        base = (point.series, point.baseline, bases[point.series])
-        found = []
-        if len(regions_at.get(here, ())) > 1 and base in regions_at:
-            numbers = list(runs["run"].iloc[runs_at[here]])
-            mpi = _rank_mean(source, "mpi", numbers, ["region", "function"], point.ranks)
-            waiting = ["region", "function", "late_rank", "late_region"]
-            evidence = Evidence(
-                point,
-                regions.iloc[regions_at[here]],
-                regions.iloc[regions_at[base]],
-                mpi[~mpi["function"].str.startswith(_BOOKKEEPING)],
-                _rank_mean(source, "waits", numbers, waiting, point.ranks),
-            )
-            found = losses(evidence)
-        diagnoses.append(Diagnosis(*here, found, verdict(point, found, source.unit)))
-    return diagnoses
+    """Its row of `scaling`, joined with its row of `pop_metrics`."""
+    regions: Sequence[Region] = ()
+    baseline_regions: Sequence[Region] = ()
+    calls: Sequence[Call] = ()
+    """Ranked, and without startup."""
+    waits: Sequence[Wait] = ()
 
 
-def _rank_mean(
-    source: Source, table: str, runs: list[int], keys: list[str], ranks: int
+def gather(source: Source, points: pd.DataFrame, region_points: pd.DataFrame) -> Iterator[Evidence]:
+    """`points` is `scaling` joined with `pop_metrics`."""
+    largest = largest_points(points)
+    bases = points[points["ranks"] == points["baseline"]].drop_duplicates("series")
+    columns = ["region", "category", "self_mean", "self_max", "slowest_rank"]
+    timed = region_points.dropna(subset="self_mean")
+    regions, before = (
+        _by_series(timed.merge(chosen[POINT]), columns, Region) for chosen in (largest, bases)
+    )
+    runs = counted(source.runs).merge(largest[POINT])
+    runs = runs[runs["series"].isin(list(regions))]
+    calls = _by_series(_rank_means(source, "mpi", runs, Call, 3), Call._fields, Call)
+    waits = _by_series(_rank_means(source, "waits", runs, Wait, 4), Wait._fields, Wait)
+
+    point: Any
+    for point in largest.astype(object).itertuples():
+        name = point.series
+        if len(regions[name]) < 2 or not before[name]:
+            yield Evidence(point)
+            continue
+        seconds_in = {
+            region.path.rpartition("/")[0]: region.mean
+            for region in regions[name]
+            if region.category == "communication" and region.path.rpartition("/")[2] == "MPI"
+        }
+        own_calls = communicating(calls[name], seconds_in)
+        yield Evidence(point, regions[name], before[name], own_calls, waits[name])
+
+
+def _by_series(table: pd.DataFrame, columns: Sequence[str], kind: Any) -> dict[str, list[Any]]:
+    rows = defaultdict(list)
+    for series, *cells in table.reindex(columns=["series", *columns]).to_numpy(object).tolist():
+        rows[series].append(kind(*cells))
+    return rows
+
+
+def _rank_means(
+    source: Source, table: str, runs: pd.DataFrame, kind: Any, keys: int
 ) -> pd.DataFrame:
-    """A table's amounts per rank, averaged over the runs that have it, read a run at a time."""
-    sums = [
-        source.table(table, [run])
-        .drop(columns=["run", "rank"])
-        .groupby(keys)
-        .sum(numeric_only=True)
-        for run in runs
-    ]
-    present = max(1, sum(not part.empty for part in sums))
-    return (pd.concat(sums).groupby(keys).sum() / (present * ranks)).reset_index()
+    """Per rank and series, over the runs that have the table. `kind` starts with `keys` labels."""
+    labels, runs = list(kind._fields[:keys]), runs.set_index("run")
+    runs = runs[[source.has(table, run) for run in runs.index]] if len(runs) else runs
+    if runs.empty:
+        return pd.DataFrame()
+    batches = runs.groupby(runs["ranks"].cumsum() // RANKS_AT_ONCE).groups.values()
+    parts = (source.table(table, batch, ["run", *kind._fields]) for batch in batches)
+    sums = pd.concat(part.groupby(["run", *labels], dropna=False).sum() for part in parts)
+    own = runs.loc[sums.index.get_level_values("run")]
+    shares = own["ranks"] * own["series"].map(runs["series"].value_counts())
+    means = sums.div(shares.to_numpy(float), axis=0).assign(series=own["series"].to_numpy())
+    return means.groupby(["series", *labels], dropna=False).sum().reset_index()

@@ -1,16 +1,20 @@
 """Where a point loses time, against perfect scaling from its baseline."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from math import isnan
 
-import pandas as pd
-
+from perfkit.analysis.diagnosis.calls import as_typed, less, ranked
+from perfkit.analysis.diagnosis.evidence import Evidence, Region
 from perfkit.analysis.trace.matching import POLLS
-from perfkit.analysis.units import number, short_path
+from perfkit.analysis.units import amount, number, short_path
 
+UNMARKED = "(unmarked)"
 # What counts as many small messages: a rank's calls, their mean size and their mean time.
 MANY_CALLS, SMALL_BYTES, BRIEF_SECONDS = 1000, 1024, 100e-6
+MOST = 0.8
+"""A place with less of a loss than this is only the largest of several."""
 RECEIVING = (
     "MPI_Recv",
     "MPI_Mrecv",
@@ -31,149 +35,160 @@ class Loss:
     detail: str
     rank: int | None = None
     """The rank that others wait for."""
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """What is known of one point. Tables hold means over its runs."""
-
-    point: Any
-    """Its row of `scaling`, joined with its row of `pop_metrics` where it has one."""
-    regions: pd.DataFrame
-    baseline_regions: pd.DataFrame
-    mpi: pd.DataFrame
-    """Calls, bytes and seconds by region and function, as a mean over ranks."""
-    waits: pd.DataFrame
-    """Seconds by region, function, late rank and late region, as a mean over ranks."""
+    spread: bool = False
+    """Whether `region` and `detail` speak only of the largest of its parts."""
 
 
 def losses(evidence: Evidence) -> list[Loss]:
     """Largest first."""
-    regions = evidence.regions.set_index("region")
-    is_mpi = regions.index.str.contains(r"(?:^|/)MPI$")
-    work = regions[(regions["category"] != "startup") & ~is_mpi]
+    if not evidence.regions:
+        return []
+    work = [
+        region
+        for region in evidence.regions
+        if region.category != "startup" and region.path.rpartition("/")[2] != "MPI"
+    ]
     uneven = list(_uneven_work(evidence, work))
     found = [
         *uneven,
         *_communication(evidence, sum(loss.seconds for loss in uneven)),
-        *_unscaled_work(evidence, work[work["category"] != "overhead"]),
+        *_unscaled_work(evidence, [region for region in work if region.category != "overhead"]),
         *_overhead(evidence, work),
     ]
     return sorted((loss for loss in found if loss.seconds > 0), key=lambda loss: -loss.seconds)
 
 
-def _uneven_work(evidence: Evidence, work: pd.DataFrame) -> Iterator[Loss]:
+def place(region: str) -> str:
+    """As it follows a word. A trace tells unmarked code by its calls: (between A and B)."""
+    if region in ("", UNMARKED):
+        return ""
+    if region.startswith(("(between MPI_", "(inside MPI_")):
+        return f" {region[1:-1]}"
+    return f" in '{short_path(region)}'"
+
+
+def _uneven_work(evidence: Evidence, work: Sequence[Region]) -> Iterator[Loss]:
     point = evidence.point
-    if point.ranks < 2 or pd.isna(point.useful_mean):
+    if point.ranks < 2 or isnan(point.useful_mean):
         return
-    excess = work["self_max"] - work["self_mean"]
-    idle = point.elapsed - point.useful_mean
-    if excess.sum() > 1.1 * idle:
+    uneven = sorted((r for r in work if r.slowest > r.mean), key=lambda r: r.mean - r.slowest)
+    excess, scale = sum(region.slowest - region.mean for region in uneven), 1
+    if uneven and excess > 1.1 * (point.elapsed - point.useful_mean):
         # Ranks are slow in different regions at the same time, so only the net excess costs.
-        excess *= (point.useful_max - point.useful_mean) / excess.sum()
-    call, of_others = _longest_call(evidence), _of_others(work, point.ranks)
-    for path, seconds in excess.nlargest(10).items():
-        region: Any = work.loc[str(path)]
-        rank = int(region.slowest_rank)
-        others = of_others[str(path)]
-        detail = (
-            f"rank {rank} spends {number(region.self_max)} s there, "
-            f"the others {number(round(others, 4))} s"
-        )
-        kind = "serial section" if others < 0.05 * region.self_max else "load imbalance"
-        if call is not None and call.seconds > seconds / 2:
-            detail += f", and they wait in {call.function}{_within(call.region)}"
-            kind = "late sender" if call.function.startswith(RECEIVING) else kind
-        yield Loss(kind, str(path), seconds, detail, rank)
+        scale = (point.useful_max - point.useful_mean) / excess
+    for region in uneven[:10]:
+        seconds, rank = scale * (region.slowest - region.mean), int(region.slowest_rank)
+        others = _of_others(region, point.ranks)
+        kind = "serial section" if others < 0.05 * region.slowest else "load imbalance"
+        detail = f"rank {rank} {_spends(region.slowest, region)}"
+        if region.path == UNMARKED:
+            detail += _between_calls(evidence, rank)
+        detail += f", the others {number(round(others, 4))} s"
+        for call in evidence.calls[:1]:
+            if call.seconds > seconds / 2:
+                late = call.function.startswith(RECEIVING)
+                kind = "late sender" if late and kind == "load imbalance" else kind
+                whom = " for this late sender" if late and kind == "serial section" else ""
+                function = as_typed(call.function, evidence.calls)
+                detail += f", and they wait{whom} in {function}{place(call.region)}"
+        yield Loss(kind, region.path, seconds, detail, rank)
+
+
+def _between_calls(evidence: Evidence, rank: int) -> str:
+    """Where in its unmarked code a rank was, for the most part, while others waited for it."""
+    seconds: dict[str, float] = defaultdict(float)
+    for wait in evidence.waits:
+        if wait.late_rank == rank and wait.late_region.startswith("(between MPI_"):
+            seconds[wait.late_region] += wait.seconds
+    return f", mostly{place(max(seconds, key=seconds.__getitem__))}" if seconds else ""
 
 
 def _communication(evidence: Evidence, uneven: float) -> Iterator[Loss]:
     """MPI time that uneven work does not explain."""
-    point, call = evidence.point, _longest_call(evidence)
-    if call is None or pd.isna(point.useful_mean):
+    point = evidence.point
+    if not evidence.calls or isnan(point.useful_mean):
         if point.communication > 0 and not uneven:  # as from another tool's profile
-            regions = evidence.regions[evidence.regions["category"] == "communication"]
-            longest = next(iter(regions.nlargest(1, "self_mean")["region"]), "")
+            own = [(r.mean, r.path) for r in evidence.regions if r.category == "communication"]
+            most, path = max(own, default=(point.communication, ""))
             detail = f"each rank spends {number(point.communication)} s in MPI, waiting included"
-            yield Loss("communication", longest, point.communication, detail)
+            spread = most < MOST * point.communication
+            yield Loss("communication", path, point.communication, detail, spread=spread)
         return
     seconds = min(point.elapsed - point.useful_mean - uneven, point.communication)
     if seconds <= 0:
         return
-    size, each = call.bytes / call.calls, call.seconds / call.calls
-    traffic = f"{number(call.calls)} calls of {call.function} per rank"
-    traffic += f", of {number(size)} bytes each," if size else ""
-    traffic += f" take {number(call.seconds)} s"
-    traffic += ", and other calls the rest" if call.seconds < 0.8 * seconds else ""
-    carrying = evidence.mpi[(evidence.mpi["region"] == call.region) & (evidence.mpi["bytes"] > 0)]
-    small = carrying["bytes"].sum() <= SMALL_BYTES * carrying["calls"].sum()
-    polls = call.function in POLLS
-    if call.calls >= MANY_CALLS and small and each < BRIEF_SECONDS and not polls:
-        yield Loss("many small messages", call.region, seconds, traffic)
+    call = evidence.calls[0]
+    if uneven / 2 < call.seconds < 2 * uneven:  # so that call is mostly a wait for slow ranks
+        call = ranked([*less([call], uneven), *evidence.calls[1:]])[0]
+    whole = next(c.seconds for c in evidence.calls if c[:3] == call[:3])
+    traffic = f"{amount(call.calls)} call{'s' * (call.calls != 1)} of "
+    traffic += f"{as_typed(call.function, evidence.calls)} per rank"
+    traffic += f", of {amount(call.bytes / call.calls)} bytes each," if call.bytes else ""
+    traffic += f" take{'s' * (call.calls == 1)} {number(call.seconds)} s"
+    traffic += " more than uneven work explains" if call.seconds < whole else ""
+    spread = call.seconds < MOST * seconds
+    carrying = [c for c in evidence.calls if c.region == call.region and c.bytes > 0]
+    small = sum(c.bytes for c in carrying) <= SMALL_BYTES * sum(c.calls for c in carrying)
+    brief = whole < BRIEF_SECONDS * call.calls and call.function not in POLLS
+    if call.calls >= MANY_CALLS and small and brief:
+        yield Loss("many small messages", call.region, seconds, traffic, spread=spread)
         return
-    waiting = min(seconds, max(0.0, evidence.waits["seconds"].sum() - uneven))
+    waiting = min(seconds, max(0.0, sum(wait.seconds for wait in evidence.waits) - uneven))
     if waiting:
-        wait: Any = evidence.waits.nlargest(1, "seconds").iloc[0]
+        wait = max(evidence.waits, key=lambda wait: wait.seconds)
         kind = "late sender" if wait.function.startswith(RECEIVING) else "waiting in turn"
         detail = (
-            f"ranks wait in {wait.function}{_within(wait.region)}, "
+            f"ranks wait in {as_typed(wait.function, evidence.calls)}{place(wait.region)}, "
             f"longest for rank {wait.late_rank}"
         )
-        yield Loss(kind, wait.late_region, waiting, detail, int(wait.late_rank))
-    yield Loss("communication", call.region, seconds - waiting, traffic)
+        yield Loss(kind, wait.late_region, waiting, detail, wait.late_rank)
+    spread = call.seconds < MOST * (seconds - waiting)
+    yield Loss("communication", call.region, seconds - waiting, traffic, spread=spread)
 
 
-def _unscaled_work(evidence: Evidence, work: pd.DataFrame) -> Iterator[Loss]:
+def _unscaled_work(evidence: Evidence, work: Sequence[Region]) -> Iterator[Loss]:
     point = evidence.point
     if point.ranks <= point.baseline:
         return
-    before = evidence.baseline_regions.set_index("region")["self_mean"].reindex(work.index)
-    before = before.fillna(0)
-    ideal = before * (point.baseline / point.ranks if point.kind == "strong" else 1)
-    now = work["self_mean"]
-    excess = now - ideal
-    flat = (now > 0.9 * before) & (now < 1.1 * before) & (point.kind == "strong")
-    for kind, losing in ("serial section", excess[flat]), ("poorly scaling work", excess[~flat]):
-        if losing.sum() > 0:
-            path = str(losing.idxmax())
+    before = defaultdict(float, {region.path: region.mean for region in evidence.baseline_regions})
+    shrink = point.baseline / point.ranks if point.kind == "strong" else 1
+    excesses = defaultdict(list)
+    for region in work:
+        flat = 0.9 * before[region.path] < region.mean < 1.1 * before[region.path]
+        kind = "serial section" if flat and point.kind == "strong" else "poorly scaling work"
+        excesses[kind].append((region.mean - shrink * before[region.path], region))
+    for kind, parts in excesses.items():
+        total, (most, region) = sum(excess for excess, _ in parts), max(parts)
+        if total > 0:
             detail = (
-                f"each rank spends {number(now[path])} s there, "
-                f"where perfect scaling would take {number(ideal[path])} s"
+                f"each rank {_spends(region.mean, region)}, "
+                f"where perfect scaling would take {number(region.mean - most)} s"
             )
-            if losing[path] < 0.8 * losing.sum():
-                yield Loss(kind, path, losing.sum(), f"{detail}, and other regions lose the rest")
-            else:
-                yield Loss(kind, path, losing[path], detail)
+            # Another tool's timers may overlap, and then add up to more than the run.
+            spread = most < MOST * total and total < point.seconds
+            yield Loss(kind, region.path, total if spread else most, detail, spread=spread)
 
 
-def _overhead(evidence: Evidence, work: pd.DataFrame) -> Iterator[Loss]:
+def _overhead(evidence: Evidence, work: Sequence[Region]) -> Iterator[Loss]:
     """What all ranks spend on it. One rank's excess is uneven work."""
-    spent = _of_others(work, evidence.point.ranks)[work["category"] == "overhead"]
-    if len(spent):
-        solving = work["self_mean"][work["category"] == "solve"].sum()
-        detail = (
-            f"each rank spends {number(spent.sum())} s around {number(solving)} s of numerical work"
-        )
-        yield Loss("overhead", str(spent.idxmax()), spent.sum(), detail)
+    spent = [
+        (_of_others(r, evidence.point.ranks), r.path) for r in work if r.category == "overhead"
+    ]
+    if spent:
+        total, (most, path) = sum(seconds for seconds, _ in spent), max(spent)
+        solving = sum(region.mean for region in work if region.category == "solve")
+        detail = f"each rank spends {number(total)} s around {number(solving)} s of numerical work"
+        yield Loss("overhead", path, total, detail, spread=most < MOST * total)
 
 
-def _of_others(work: pd.DataFrame, ranks: int) -> "pd.Series[float]":
-    """Each region's mean self time on all ranks but its slowest."""
-    if ranks == 1:
-        return work["self_mean"]
-    others = (work["self_mean"] * ranks - work["self_max"]) / (ranks - 1)
-    return others.clip(lower=0).fillna(work["self_mean"])
+def _of_others(region: Region, ranks: int) -> float:
+    """Its mean self time on all ranks but its slowest."""
+    if ranks == 1 or isnan(region.slowest):
+        return region.mean
+    return max(0, (region.mean * ranks - region.slowest) / (ranks - 1))
 
 
-def _longest_call(evidence: Evidence) -> Any:
-    """The function that takes longest in the region with the most MPI time outside startup."""
-    regions = evidence.regions[evidence.regions["category"] == "communication"]
-    for path in regions.sort_values("self_mean", ascending=False)["region"]:
-        calls = evidence.mpi[evidence.mpi["region"] == path.rpartition("/")[0]]
-        if len(calls):
-            return calls.nlargest(1, "seconds").iloc[0]
-    return None
-
-
-def _within(region: str) -> str:
-    return f" in '{short_path(region)}'" if region else ""
+def _spends(seconds: float, region: Region) -> str:
+    return (
+        f"spends {number(seconds)} s {'in unmarked code' if region.path == UNMARKED else 'there'}"
+    )

@@ -1,42 +1,64 @@
 """A series' scaling and its largest losses, in plain sentences."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from math import isnan
 from typing import Any
 
-import pandas as pd
-
-from perfkit.analysis.diagnosis.losses import Loss
-from perfkit.analysis.units import counting, number, percent, short_path
+from perfkit.analysis.diagnosis.calls import Function, costliest_functions
+from perfkit.analysis.diagnosis.evidence import Evidence
+from perfkit.analysis.diagnosis.losses import UNMARKED, Loss, losses, place
+from perfkit.analysis.units import counting, number, percent, scale
 
 NEGLIGIBLE = 0.02  # of the run time
 
 
-def verdict(point: Any, losses: Sequence[Loss], unit: str) -> list[str]:
-    """`point` is the series' largest, as a row of `scaling`."""
-    lines = [_headline(point, unit)]
-    notable = [loss for loss in losses if loss.seconds > NEGLIGIBLE * point.seconds]
+@dataclass(frozen=True)
+class Diagnosis:
+    """Of a series' largest point."""
+
+    series: str
+    ranks: int
+    origin: str
+    losses: list[Loss]
+    functions: list[Function]
+    """The MPI functions that take longest."""
+    verdict: list[str]
+
+    def __repr__(self) -> str:
+        return f"<Diagnosis of {self.series!r}: {' '.join(self.verdict)}>"
+
+
+def diagnose(evidence: Evidence, unit: str) -> Diagnosis:
+    point, found = evidence.point, losses(evidence)
+    verdict = [_headline(point, unit), *_largest_losses(point, found)]
+    functions = costliest_functions(evidence.calls)
+    return Diagnosis(point.series, point.ranks, point.origin, found, functions, verdict)
+
+
+def _largest_losses(point: Any, found: Sequence[Loss]) -> list[str]:
+    lines = []
+    notable = [loss for loss in found if loss.seconds > NEGLIGIBLE * point.seconds > 0][:2]
     for lead, loss in zip(("Largest loss", "Next"), notable, strict=False):
-        place = (
-            f" in '{short_path(loss.region)}'"
-            if loss.region and loss.region != "(unmarked)"
-            else ""
-        )
-        share = min(1.0, loss.seconds / point.seconds)
+        where = " in several places, above all" * loss.spread + place(loss.region)
         lines.append(
-            f"{lead}: {loss.kind}{place}: {loss.detail}. "
-            f"Removing it would save {number(loss.seconds)} s ({percent(share)})."
+            f"{lead}: {loss.kind}{where}: {loss.detail}. "
+            f"Removing it{' all' * loss.spread} would save {number(loss.seconds)} s "
+            f"({percent(min(1.0, loss.seconds / point.seconds))})."
         )
-    if point.timer != "imported" and pd.isna(point.communication):
+    unplaced = any(loss.region == UNMARKED and loss.rank is not None for loss in notable)
+    if unplaced and isnan(point.serialisation):  # which only a trace gives
+        lines.append("Add --trace to see between which MPI calls that rank works.")
+    if point.timer != "imported" and isnan(point.communication):
         lines.append("Communication was not measured, so any time in MPI counts as work.")
-    elif pd.notna(point.useful_mean) and not notable:
+    elif not isnan(point.useful_mean) and not notable:
         lines.append(f"No single loss is above {percent(NEGLIGIBLE)} of the run time.")
     return lines
 
 
 def _headline(point: Any, unit: str) -> str:
-    origin = "" if point.origin == "measured" else f" ({point.origin})"
-    taken = f"On {counting(point.ranks, unit)}{origin} it takes {number(point.seconds)} s"
-    if point.ranks == point.baseline:
+    taken = f"On {scale(point.ranks, unit, point.origin)} it takes {number(point.seconds)} s"
+    if point.ranks == point.baseline or isnan(point.efficiency):
         return f"{taken}."
     baseline, efficiency = counting(point.baseline, unit), percent(point.efficiency)
     if point.kind == "weak":

@@ -24,7 +24,9 @@ class Curve:
     """Whether the terms sum to 1/T, as in Gustafson's law."""
 
     def at(self, ranks: float) -> float:
-        seconds = sum(c * shape.at(ranks) for shape, c in self.terms.items())
+        seconds = 0.0
+        for shape, coefficient in self.terms.items():
+            seconds += coefficient * shape.at(ranks)
         if self.step and ranks > self.step.after:
             return seconds * self.step.factor + self.step.added
         return 1 / seconds if self.reciprocal else seconds

@@ -112,11 +112,13 @@ def _steps(batch: Batch) -> Floats:
 def _candidates() -> list[tuple[Indices, Floats]]:
     """Sets of columns with their rarities, in groups that have equally many parameters."""
     laws: dict[tuple[int, ...], float] = {}
+    seen = set()
 
     def add(*shapes: Shape, step: tuple[int, ...] = (), rarity: float = 0) -> None:
         unique = dict.fromkeys(shapes)
         law = (*map(SHAPES.index, unique), *step)
-        if not any(set(law) == set(other) for other in laws):
+        if frozenset(law) not in seen:
+            seen.add(frozenset(law))
             laws[law] = rarity + sum(RARITY[s] for s in unique) + _TERM_RARITY * len(law)
 
     bases = [(CONSTANT,), (SHARED,), (CONSTANT, SHARED)]

@@ -4,6 +4,7 @@ import math
 from bisect import bisect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,24 +50,37 @@ class Model:
         return str(self.curve) + ("" if self.is_law else f" for p ≥ {self.ranks[-1]:.0f}")
 
     def at(self, ranks: float) -> float:
-        if ranks >= self.ranks[-1] or (self.is_law and self.curve.at(ranks) > 0):
+        if ranks >= self.ranks[-1]:
             return self.curve.at(ranks)
-        logs = [[math.log(value) for value in values] for values in (self.ranks, self.seconds)]
+        if self.is_law and (seconds := self.curve.at(ranks)) > 0:
+            return seconds
+        k = bisect(self.ranks, ranks, 1, len(self.ranks) - 1)
+        logs = [list(map(math.log, values[k - 1 : k + 1])) for values in (self.ranks, self.seconds)]
         height = _on_line(math.log(ranks), *logs)
         if ranks < self.ranks[0]:  # two close points can have any slope
             most = 2 * math.log(self.ranks[0] / ranks)
             height = max(logs[1][0] - most, min(height, logs[1][0] + most))
         return math.exp(height)
 
+    @property
+    def next_counts(self) -> list[int]:
+        """What to predict if nothing is asked for."""
+        return [int(self.ranks[-1]) * factor for factor in (2, 4)]
+
+    @cached_property
+    def _baseline_seconds(self) -> float:
+        return self.at(self.ranks[0])
+
     def efficiency(self, ranks: float) -> float:
         """Against the smallest measured count."""
-        speedup = self.at(self.ranks[0]) / self.at(ranks)
+        speedup = self._baseline_seconds / self.at(ranks)
         return speedup if self.weak else speedup * self.ranks[0] / ranks
 
     def predict(self, ranks: float) -> Prediction:
         seconds = self.at(ranks)
         distance = math.log2(max(ranks / self.ranks[-1], self.ranks[0] / ranks, 1))
-        below, above = (_on_line(distance, DOUBLINGS, side) for side in (self.below, self.above))
+        below = _on_line(distance, DOUBLINGS, self.below)
+        above = _on_line(distance, DOUBLINGS, self.above)
         return Prediction(seconds, seconds * math.exp(-below), seconds * math.exp(above))
 
 

@@ -13,6 +13,8 @@ from perfkit.analysis.models.terms import Floats
 # How far an emulated time may be from a real one. Ranks on one core evict each other's data, so
 # it grows with their number, until all data comes from memory. See docs/benchmarks.md.
 ERROR_PER_RANK_ON_A_CORE, EMULATION_ERRORS = 1 / 32, (0.1, 0.5)
+MOST_AT_ONCE = 256
+"""Series in a batch. With more, its arrays would outgrow the processor's cache."""
 
 
 @dataclass
@@ -70,16 +72,19 @@ def batches(points: pd.DataFrame, fewest: int) -> Iterator[tuple[list[Any], Batc
     """The names and data of the series that have at least `fewest` points."""
     series, names = pd.factorize(points["series"])
     counts = np.bincount(series)
+    columns = {name: points[name].to_numpy() for name in points.columns[1:]}
+    starts = np.cumsum(counts) - counts
     for count in sorted(set(counts[counts >= fewest].tolist())):
-        chosen = counts[series] == count
-        rows = {c: points[c].to_numpy()[chosen].reshape(-1, count) for c in points.columns[1:]}
-        variance = rows["squares"].sum(axis=1) / np.maximum((rows["runs"] - 1).sum(axis=1), 1)
-        batch = Batch(
-            ranks=rows["ranks"].astype(float),
-            seconds=rows["seconds"],
-            noise=np.sqrt(variance * (1 / rows["runs"]).mean(axis=1)),
-            weak=rows["weak"][:, 0],
-            one_node=rows["one_node"],
-            emulation_error=rows["emulation_error"].max(axis=1),
-        )
-        yield names[counts == count].tolist(), batch
+        alike = np.flatnonzero(counts == count)
+        for chosen in np.split(alike, range(MOST_AT_ONCE, len(alike), MOST_AT_ONCE)):
+            rows = {c: v[starts[chosen, None] + np.arange(count)] for c, v in columns.items()}
+            variance = rows["squares"].sum(axis=1) / np.maximum((rows["runs"] - 1).sum(axis=1), 1)
+            batch = Batch(
+                ranks=rows["ranks"].astype(float),
+                seconds=rows["seconds"],
+                noise=np.sqrt(variance * (1 / rows["runs"]).mean(axis=1)),
+                weak=rows["weak"][:, 0],
+                one_node=rows["one_node"],
+                emulation_error=rows["emulation_error"].max(axis=1),
+            )
+            yield names[chosen].tolist(), batch

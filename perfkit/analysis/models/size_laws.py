@@ -53,7 +53,8 @@ def fit_size_law(ranks: Floats, sizes: Floats, seconds: Floats) -> SizeLaw:
     found, kept = [], np.empty((1, 0), np.intp)
     for length in range(1, min(_MOST_TERMS, count - 2) + 1):
         added = np.tile(np.arange(len(terms)), len(kept))
-        sets = np.unique(np.sort(np.column_stack([kept.repeat(len(terms), 0), added])), axis=0)
+        sets = np.sort(np.column_stack([kept.repeat(len(terms), 0), added]))
+        sets = sets[np.unique(sets @ len(terms) ** np.arange(length)[::-1], return_index=True)[1]]
         coefficients, inverse, squares = (array[..., 0] for array in solve(normal, sets))
         variance = squares / (count - length) + 1e-12
         cost = (count - length) / 2 * np.log(variance) + rarity[sets].sum(axis=1)

@@ -19,7 +19,8 @@ class Shape(NamedTuple):
     logs: int = 0
 
     def at(self, x: float) -> float:
-        return math.pow(x, self.power) * math.log2(x) ** self.logs
+        power, logs = self
+        return math.pow(x, power) * math.log2(x) ** logs if logs else math.pow(x, power)
 
     def over(self, x: Floats) -> Floats:
         return np.asarray(x**self.power * np.log2(x) ** self.logs)

@@ -1,5 +1,6 @@
 """One plain sentence for a series: its model, or why it has none."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,7 +16,7 @@ def model_sentence(model: Model, unit: str) -> str:
         return f"{kind} scaling over ranks and size: {model.formula}, in seconds on p {unit}."
     if not model.is_law:
         return (
-            f"{kind} scaling shows no law clearly enough ({points}; {_classic_law(model)}), "
+            f"{kind} scaling {_against_classic_law(model, points)}, "
             f"so predictions continue the latest trend: {model.formula}, in seconds on p {unit}."
         )
     serial = model.curve.serial_fraction
@@ -26,7 +27,7 @@ def model_sentence(model: Model, unit: str) -> str:
     )
 
 
-def _classic_law(model: Model) -> str:
+def _against_classic_law(model: Model, points: str) -> str:
     """How well Amdahl's law, or for a weak series Gustafson's, describes the points."""
     ranks, seconds = np.array(model.ranks), np.array(model.seconds)
     amounts = 1 / seconds if model.weak else seconds
@@ -34,16 +35,20 @@ def _classic_law(model: Model) -> str:
     both = np.linalg.lstsq(columns, np.ones(len(ranks)))[0]
     name = "Gustafson's law" if model.weak else "Amdahl's law"
     if both.min() < 0:
-        return f"{name} does not fit"
+        return f"shows no law clearly enough ({points}; {name} does not fit)"
     miss = np.abs((columns @ both) ** (-1 if model.weak else 1) - 1).max()
     serial = both[int(model.weak)] / both.sum()
-    return f"{name}, with a serial fraction of {100 * serial:.2g}%, is up to {miss:.0%} off"
+    law = f"{name}, with a serial fraction of {100 * serial:.2g}%"
+    if miss < 0.03:
+        within = f"within {math.ceil(100 * miss) or 1}% of {law}"
+        return f"is {within}, but that may be chance ({points})"
+    return f"shows no law clearly enough ({points}; {law}, is up to {miss:.0%} off)"
 
 
 def too_few_sentence(ranks: Sequence[int], unit: str) -> str:
     """Why a series measured at only these counts has no model, and which runs would help most."""
     if not ranks:
-        return f"No law can be fitted, since no run finished. It takes {FEWEST_POINTS} points."
+        return "No law can be fitted, since no run finished with a time above zero."
     *wanted, last = (ranks[-1] * 2 ** (k + 1) for k in range(FEWEST_POINTS - len(ranks)))
     runs = f"Runs on {wanted[0]:,} and" if wanted else "A run on"
     have = "".join(f"{count:,} and " for count in ranks[:-1]) + counting(ranks[-1], unit)

@@ -3,13 +3,16 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from perfkit.analysis.models.model import Model, Prediction
+from perfkit.analysis.prediction.costs import Allocation
 from perfkit.analysis.scaling.tables import cost_column
 from perfkit.analysis.units import cost_unit, counting, number, percent, short_path
 from perfkit.errors import PerfkitError
 
+MOST_RANKS = 2**31 - 1
 HORIZON = 64
 """Advice looks no further than this many times the largest measured count, unless asked to."""
 LEAST_SHARE = 0.002
@@ -34,6 +37,11 @@ class Questions:
     def __post_init__(self) -> None:
         if not 0 < self.efficiency <= 1:
             raise PerfkitError(f"An efficiency of {self.efficiency:g} is not above 0 and up to 1.")
+        for name in ("runs", "machine", "smallest", "deadline"):
+            if (value := getattr(self, name)) is not None and not 0 < value <= MOST_RANKS:
+                raise PerfkitError(
+                    f"{name} cannot be {value!r}. Give a number above 0 and up to {MOST_RANKS:,}."
+                )
         if self.machine is None and (self.smallest or self.deadline):
             raise PerfkitError("A smallest size and a deadline need a machine. Give --machine N.")
         if self.machine and self.smallest and self.smallest > self.machine:
@@ -48,6 +56,9 @@ class Advice(NamedTuple):
     sentence: str
     figures: dict[str, Any]
 
+    def __repr__(self) -> str:
+        return f"<Advice {self.topic!r}: {self.sentence}>"
+
 
 @dataclass(frozen=True)
 class Adviser:
@@ -57,23 +68,21 @@ class Adviser:
     unit: str
     regions: Mapping[str, Model]
     """Of each region's own time."""
-    startup: float
-    """The seconds by which a job outlasts its timed part, at the largest point."""
-    cores_per_rank: float
-    nodes: float
-    """At the largest point; NaN if unknown."""
+    allocation: Allocation
 
     def advise(self, asked: Questions) -> Iterator[Advice]:
         horizon = max([int(HORIZON * self.model.ranks[-1]), *asked.ranks])
         efficient = self.efficient(asked.efficiency, horizon)
         yield efficient
+        advised = efficient.figures["ranks"]
         if not self.model.weak:
-            yield self.fastest(horizon)
+            yield (fastest := self.fastest(horizon))
+            advised = min(advised, fastest.figures["ranks"] or advised)
         if asked.runs:
-            for ranks in asked.ranks or [efficient.figures["ranks"]]:
+            for ranks in asked.ranks or [advised]:
                 yield self.campaign(asked.runs, ranks)
         yield from self.dominant(max(asked.ranks, default=int(16 * self.model.ranks[-1])))
-        if self.nodes == 1:
+        if self.allocation.one_node:
             sentence = (
                 "Every point ran on one node, so predictions know nothing of the network. "
                 "A run on two nodes would help most."
@@ -85,10 +94,10 @@ class Adviser:
             return self.model.efficiency(ranks) >= least - 1e-9
 
         counts = self._counts(horizon)
-        ranks = max(filter(keeps, counts))
+        ranks = next(filter(keeps, reversed(counts)))
         kept = f"{percent(least)} efficiency against {counting(counts[0], self.unit)}"
         if ranks == horizon:
-            ranks = max(filter(keeps, self._counts(int(self.model.ranks[-1]))))
+            ranks = next(filter(keeps, reversed(self._counts(int(self.model.ranks[-1])))))
             sentence = (
                 f"No end to {kept} is in sight; the largest count that is known to keep it is "
                 f"{self.at(ranks)}."
@@ -96,6 +105,8 @@ class Adviser:
             return Advice("efficient", sentence, self.figures(ranks, limited=False))
         ranks = _last(keeps, ranks, counts[counts.index(ranks) + 1])
         sentence = f"The largest count that keeps {kept} is {self.at(ranks)}."
+        if ranks == counts[0]:
+            sentence = f"No larger count keeps {kept}."
         return Advice("efficient", sentence, self.figures(ranks, limited=True))
 
     def fastest(self, horizon: int) -> Advice:
@@ -115,12 +126,12 @@ class Adviser:
         return Advice("fastest", sentence, self.figures(ranks))
 
     def campaign(self, runs: int, ranks: int) -> Advice:
-        cores = runs * ranks * self.cores_per_rank
-        cost, low, high = (cores * seconds / 3600 for seconds in self.wall(ranks))
+        times = self.model.predict(ranks)
+        cost, low, high = (runs * self.allocation.core_hours(ranks, seconds) for seconds in times)
         sentence = (
             f"{counting(runs, 'runs')} on {counting(ranks, self.unit)} would cost {number(cost)} "
             f"{cost_unit(self.unit)} ({number(low)} to {number(high)})"
-            + (", startup included." if self.startup else ".")
+            + (", startup included." if self.allocation.startup else ".")
         )
         figures = {
             "runs": runs,
@@ -134,22 +145,23 @@ class Adviser:
     def dominant(self, ranks: int) -> Iterator[Advice]:
         """The region that will take the most time, if another does now and there is no doubt."""
         largest = int(self.model.ranks[-1])
+        if ranks <= largest or not self.regions:
+            return
         now, then = (
             {name: model.at(count) for name, model in self.regions.items()}
             for count in (largest, ranks)
         )
-        if ranks <= largest or not now:
-            return
+        whole = sum(now.values())
         # The steepest of many tiny regions is mostly noise, so choose by the intervals' low ends.
-        seen = [name for name in now if now[name] >= LEAST_SHARE * sum(now.values())]
+        seen = [name for name in now if now[name] >= LEAST_SHARE * whole]
         least = {name: self.regions[name].predict(ranks).low for name in seen}
         leader = max(now, key=now.__getitem__)
         region = max(least, key=least.__getitem__, default=leader)
         if region != leader and least[region] > then[leader]:
             then = {name: then[name] for name in seen}
-            shares = now[region] / sum(now.values()), then[region] / sum(then.values())
+            shares = now[region] / whole, then[region] / sum(then.values())
             sentence = (
-                f"Region {short_path(region)} takes {percent(shares[0])} of the time on "
+                f"Region '{short_path(region)}' takes {percent(shares[0])} of the time on "
                 f"{counting(largest, self.unit)}, but is predicted to be the largest on {ranks:,}, "
                 f"with {percent(shares[1])}."
             )
@@ -157,7 +169,8 @@ class Adviser:
             yield Advice("dominant", sentence, figures)
 
     def wall(self, ranks: int) -> Prediction:
-        return Prediction(*(seconds + self.startup for seconds in self.model.predict(ranks)))
+        startup, (seconds, low, high) = self.allocation.startup, self.model.predict(ranks)
+        return Prediction(seconds + startup, low + startup, high + startup)
 
     def at(self, ranks: int) -> str:
         seconds, low, high = map(number, self.model.predict(ranks))
@@ -168,10 +181,15 @@ class Adviser:
         return {"ranks": ranks, **time, "efficiency": self.model.efficiency(ranks), **more}
 
     def _counts(self, last: int) -> list[int]:
-        """The measured counts, and four to each doubling up to `last`."""
-        first = self.model.ranks[0]
-        ladder = (first * 2 ** (k / 4) for k in range(int(4 * math.log2(last / first))))
-        return sorted({*map(round, ladder), *map(round, self.model.ranks), last})
+        return _ladder(tuple(self.model.ranks), last)
+
+
+@lru_cache(maxsize=16)  # series mostly share their counts
+def _ladder(measured: tuple[float, ...], last: int) -> list[int]:
+    """The measured counts, and four to each doubling up to `last`."""
+    first = measured[0]
+    rungs = (first * 2 ** (k / 4) for k in range(int(4 * math.log2(last / first))))
+    return sorted({*map(round, rungs), *map(round, measured), last})
 
 
 def _last(holds: Callable[[int], bool], good: int, bad: int) -> int:

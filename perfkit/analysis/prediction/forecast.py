@@ -11,13 +11,17 @@ from perfkit.analysis.models.parts import Part, category_models, region_models
 from perfkit.analysis.models.points import points_to_fit
 from perfkit.analysis.models.sizes import Sizes, size_models
 from perfkit.analysis.models.wording import model_sentence, too_few_sentence
-from perfkit.analysis.prediction.advice import Advice, Adviser, Questions
+from perfkit.analysis.prediction.advice import MOST_RANKS, Advice, Adviser, Questions
+from perfkit.analysis.prediction.costs import Allocation, allocations
 from perfkit.analysis.prediction.instance_size import instance_size
 from perfkit.analysis.scaling.points import counted
 from perfkit.errors import PerfkitError, unknown
 from perfkit.store.source import Source
 
-MOST_RANKS = 2**31 - 1
+SHOWN_SERIES = 20
+_PREDICTED = ["ranks", *Prediction._fields, "origin"]
+Counts = int | Iterable[int] | None
+"""By default, 2 and 4 times a series' largest."""
 
 
 class Fit:
@@ -25,7 +29,7 @@ class Fit:
 
     def __init__(self, source: Source, size: Mapping[str, Sizes] | None = None) -> None:
         self._source = source
-        self._runs = counted(source.runs)
+        self._runs = counted(source.runs[source.runs["origin"] != "predicted"])
         self._points = points_to_fit(self._runs)
         self.models: dict[str, Model] = fit_models(self._points)
         self._names: list[str] = source.runs["series"].unique().tolist()
@@ -38,10 +42,13 @@ class Fit:
             self._names = list(sized)
 
     def __repr__(self) -> str:
-        return "\n".join(f"{series}: {sentence}" for series, sentence in self.sentences.items())
+        lines = [f"{series}: {self.sentences[series]}" for series in self._names[:SHOWN_SERIES]]
+        more = [f"sentences has all {len(self._names):,} series."] * (len(lines) < len(self._names))
+        return "\n".join([*lines, *more])
 
     @property
     def formulas(self) -> dict[str, str]:
+        """For each series that has a model."""
         return {series: model.formula for series, model in self.models.items()}
 
     @cached_property
@@ -69,32 +76,50 @@ class Fit:
             return {}
         return category_models(self._runs) | region_models(self._runs, self._regions)
 
-    def predict(self, ranks: int | Iterable[int]) -> pd.DataFrame:
-        """Each series' time at these counts, with a 90% interval."""
-        counts = rank_counts(ranks)
-        rows = [(name, p, *model.predict(p)) for name, model in self.models.items() for p in counts]
-        return _predictions(rows, ["series", "ranks"])
+    def predict(self, ranks: Counts = None, *, series: str | None = None) -> pd.DataFrame:
+        """Each series' time with a 90% interval, its efficiency, and the cost of one run."""
+        asked, rows = rank_counts(ranks), []
+        for name, model in self._chosen(series).items():
+            allocation, kind = self._allocation(name), "weak" if model.weak else "strong"
+            for count in asked or model.next_counts:
+                time = model.predict(count)
+                cost = allocation.core_hours(count, time.seconds)
+                rows.append((name, count, *time, "predicted", kind, model.efficiency(count), cost))
+        return _table(rows, ["series", *_PREDICTED, "kind", "efficiency", "core_hours"])
 
-    def predict_parts(self, ranks: int | Iterable[int]) -> pd.DataFrame:
-        """The same for each category and region."""
-        counts = rank_counts(ranks)
-        rows = [(*part, p, *model.predict(p)) for part, model in self.parts.items() for p in counts]
-        return _predictions(rows, [*Part._fields, "ranks"])
+    def predict_parts(self, ranks: Counts = None) -> pd.DataFrame:
+        """The time of each category and region."""
+        asked = rank_counts(ranks)
+        rows = [
+            (*part, count, *model.predict(count), "predicted")
+            for part, model in self.parts.items()
+            for count in asked or self.models.get(part.series, model).next_counts
+        ]
+        return _table(rows, [*Part._fields, *_PREDICTED])
 
-    def advice(self, series: str, **questions: Any) -> list[Advice]:
-        """Answers to `Questions`, each with a `sentence` and its `figures`."""
-        if series in self.unfitted:
+    def advice(self, series: str, *, ranks: Counts = None, **questions: Any) -> list[Advice]:
+        """Answers, each with a `sentence` and its `figures`. See `Questions` for what to ask."""
+        asked = Questions(ranks=tuple(rank_counts(ranks)), **questions)
+        if not self._chosen(series):
             return []
-        if series not in self.models:
-            raise unknown("series", series, self.models)
-        asked = Questions(**questions)
-        costs = self._costs[self._nearest.get(series, series)]
         regions = {} if self._nearest else self._own_times.get(series, {})
-        adviser = Adviser(self.models[series], self._source.unit, regions, *costs)
+        adviser = Adviser(self.models[series], self._source.unit, regions, self._allocation(series))
         advice = list(adviser.advise(asked))
         if asked.machine:
             advice.append(instance_size(adviser, asked.machine, asked.smallest, asked.deadline))
         return advice
+
+    def _chosen(self, series: str | None) -> dict[str, Model]:
+        if series is None:
+            return self.models
+        if series in self.models:
+            return {series: self.models[series]}
+        if series in self.unfitted:
+            return {}
+        raise unknown("series", series, self._names)
+
+    def _allocation(self, series: str) -> Allocation:
+        return self._allocations[self._nearest.get(series, series)]
 
     @cached_property
     def _regions(self) -> pd.DataFrame:
@@ -108,21 +133,14 @@ class Fit:
         return models
 
     @cached_property
-    def _costs(self) -> dict[Any, Any]:
-        """The untimed seconds, cores per rank and nodes, at each series' largest point."""
-        runs = self._runs
-        runs = runs[runs["ranks"] == runs.groupby("series")["ranks"].transform("max")]
-        untimed = (runs["wall_seconds"] - runs["seconds"]).where(runs["origin"] == "measured")
-        costs = runs[["series"]].assign(
-            startup=untimed.fillna(runs["startup"]).fillna(0).clip(lower=0),
-            cores=(runs["cores"] / runs["ranks"]).fillna(runs["threads"]),
-            nodes=runs["nodes"].astype(float).where(runs["origin"] == "measured"),
-        )
-        return {name: rest for name, *rest in costs.groupby("series").median().itertuples()}
+    def _allocations(self) -> dict[str, Allocation]:
+        return allocations(self._runs)
 
 
-def rank_counts(ranks: int | Iterable[int]) -> list[int]:
-    counts = list(ranks) if isinstance(ranks, Iterable) else [ranks]
+def rank_counts(ranks: Counts) -> list[int]:
+    if ranks is None:
+        return []
+    counts = list(ranks) if isinstance(ranks, Iterable) and not isinstance(ranks, str) else [ranks]
     for count in counts:
         if isinstance(count, str) or not 1 <= count <= MOST_RANKS or count != int(count):
             raise PerfkitError(
@@ -131,6 +149,7 @@ def rank_counts(ranks: int | Iterable[int]) -> list[int]:
     return [int(count) for count in counts]
 
 
-def _predictions(rows: list[Any], keys: list[str]) -> pd.DataFrame:
-    table = pd.DataFrame(rows, columns=[*keys, *Prediction._fields]).assign(origin="predicted")
-    return table.astype({"ranks": "int64", **dict.fromkeys(Prediction._fields, "float64")})
+def _table(rows: list[Any], columns: list[str]) -> pd.DataFrame:
+    table = pd.DataFrame(rows, columns=columns)
+    numbers = {"ranks": "int64", **dict.fromkeys(Prediction._fields, "float64")}
+    return table if rows else table.astype(numbers)

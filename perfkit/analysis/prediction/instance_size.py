@@ -1,6 +1,6 @@
 """The size of instance that gets the most runs out of a machine."""
 
-from collections.abc import Iterable
+from functools import lru_cache
 
 from perfkit.analysis.prediction.advice import Advice, Adviser
 from perfkit.analysis.units import counting, number
@@ -19,21 +19,24 @@ def instance_size(
             "Give --smallest if the problem fits in fewer."
         )
 
-    walls = {size: adviser.wall(size) for size in _sizes(model.ranks, smallest, machine)}
-    rates = {size: 3600 * (machine // size) / wall.seconds for size, wall in walls.items()}
-    in_time = [size for size in walls if deadline is None or walls[size].seconds <= deadline]
+    startup, sizes = adviser.allocation.startup, _sizes(tuple(model.ranks), smallest, machine)
+    walls = {size: model.at(size) + startup for size in sizes}
+    rates = {size: 3600 * (machine // size) / wall for size, wall in walls.items()}
+    in_time = [size for size in sizes if deadline is None or walls[size] <= deadline]
     if not in_time:
-        size = min(walls, key=lambda size: walls[size].seconds)
+        size = min(sizes, key=walls.__getitem__)
         return _none(
             f"No instance size meets the deadline: the fastest, {counting(size, unit)}, "
-            f"is predicted to take {number(walls[size].seconds)} s."
+            f"is predicted to take {number(walls[size])} s."
         )
 
     def best(sizes: list[int]) -> int:
-        return max(sizes, key=lambda size: (float(f"{rates[size]:.9g}"), size))
+        """Of sizes that differ only by rounding, the largest, which finishes first."""
+        enough = (1 - 1e-9) * max(map(rates.__getitem__, sizes))
+        return max(size for size in sizes if rates[size] >= enough)
 
     size = best(in_time)
-    seconds, low, high = walls[size]
+    seconds, low, high = wall = adviser.wall(size)
     sentence = (
         f"On a machine of {counting(machine, unit)}, the best throughput is from "
         f"{counting(machine // size, 'instances')} of {counting(size, unit)}: a predicted "
@@ -41,17 +44,18 @@ def instance_size(
         f"({number(low)} to {number(high)})."
     )
     if deadline is not None and high > deadline:
-        safe = [size for size in in_time if walls[size].high <= deadline]
+        safe = [size for size in in_time if adviser.wall(size).high <= deadline]
         sentence += " That may miss the deadline; " + (
             f"{counting(best(safe), unit)} would meet it with the whole interval."
             if safe
             else "so may any other size."
         )
     figures = {"ranks": size, "instances": machine // size, "runs_per_hour": rates[size]}
-    return Advice("instance_size", sentence, figures | walls[size]._asdict())
+    return Advice("instance_size", sentence, figures | wall._asdict())
 
 
-def _sizes(measured: Iterable[float], smallest: int, machine: int) -> list[int]:
+@lru_cache(maxsize=16)  # series mostly share their counts
+def _sizes(measured: tuple[float, ...], smallest: int, machine: int) -> list[int]:
     """Sizes that one would run: those measured, their doublings, and the machine's divisors."""
     doubled = {int(p) << k for p in (smallest, *measured) for k in range(machine.bit_length())}
     divisors = {d for d in range(1, int(machine**0.5) + 1) if machine % d == 0}

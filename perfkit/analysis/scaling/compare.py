@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import stdtr, stdtrit
 
 from perfkit.analysis.scaling.points import CONFIDENCE, POINT, counted
-from perfkit.analysis.units import counting, percent
+from perfkit.analysis.units import percent, scale
 from perfkit.errors import PerfkitError
 from perfkit.store.source import Source
 
@@ -84,7 +84,7 @@ def _without(rows: pd.DataFrame, points: pd.DataFrame) -> pd.DataFrame:
 
 def _labels(rows: pd.DataFrame, unit: str) -> list[str]:
     return [
-        f"{series!r} on {counting(ranks, unit)}" + ("" if origin == "measured" else f" ({origin})")
+        f"{series!r} on {scale(ranks, unit, origin)}"
         for series, ranks, origin in rows[POINT].itertuples(index=False)
     ]
 
@@ -101,7 +101,9 @@ def _require_alike(shared: pd.DataFrame) -> None:
 
 
 def _region_runs(source: Source, runs: pd.DataFrame) -> pd.DataFrame:
-    regions = source.table("regions")
+    regions = source.table("regions", runs["run"])
+    # A wait for another rank's startup only mirrors that startup, which has its own rows.
+    regions = regions[~regions["region"].str.contains("(?:^|/)startup wait$")]
     seconds = regions["total_max"].fillna(regions["total_mean"])
     return regions[["run", "region"]].assign(seconds=seconds).merge(runs[["run", *POINT]])
 

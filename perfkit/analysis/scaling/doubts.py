@@ -12,7 +12,7 @@ DEVIATIONS, LEAST_FACTOR = 5, 1.25
 
 def outliers(runs: pd.DataFrame) -> pd.DataFrame:
     """Runs far from the others of their point, with its `median`. They still count."""
-    runs = counted(runs)
+    runs = counted(runs[runs["seconds"] > 0])
     points = [runs[column] for column in POINT]
     median = runs["seconds"].groupby(points).transform("median")
     distance = pd.Series(np.log(runs["seconds"] / median)).abs()

@@ -22,7 +22,7 @@ def scaling(runs: pd.DataFrame, baseline: int | None = None) -> pd.DataFrame:
     """One row per point. `baseline` is a rank count; by default each series' smallest."""
     runs = counted(runs)
     runs = runs.assign(
-        log_seconds=np.log(runs["seconds"]),
+        log_seconds=np.log(runs["seconds"].where(runs["seconds"] > 0)),
         core_hours=runs["cores"].fillna(runs["ranks"] * runs["threads"])
         * runs["wall_seconds"].fillna(runs["seconds"])
         / 3600,
@@ -51,6 +51,11 @@ def in_order(points: pd.DataFrame) -> pd.DataFrame:
     return points.iloc[np.lexsort(keys)].reset_index(drop=True)
 
 
+def largest_points(points: pd.DataFrame) -> pd.DataFrame:
+    """Of points in order, each series' largest: the measured one, if there is a choice."""
+    return points.drop_duplicates(["series", "ranks"]).drop_duplicates("series", keep="last")
+
+
 def with_speedup(points: pd.DataFrame, baseline: int | None = None) -> pd.DataFrame:
     """Add `baseline`, `speedup` and `efficiency`. A weak series' speedup is the scaled speedup."""
     candidates = points if baseline is None else points[points["ranks"] == baseline]
@@ -63,5 +68,6 @@ def with_speedup(points: pd.DataFrame, baseline: int | None = None) -> pd.DataFr
         )
     base = bases[["ranks", "seconds"]].iloc[at].set_index(points.index)
     growth = points["ranks"] / base["ranks"]
-    speedup = base["seconds"] / points["seconds"] * growth.where(points["kind"] == "weak", 1)
+    ratio = (base["seconds"] / points["seconds"]).replace([0, np.inf], np.nan)  # a time of zero
+    speedup = ratio * growth.where(points["kind"] == "weak", 1)
     return points.assign(baseline=base["ranks"], speedup=speedup, efficiency=speedup / growth)

@@ -66,7 +66,7 @@ def test_a_rough_slowdown_goes_on():
 
 
 def test_noisy_amdahl_is_predicted_closely_and_covered():
-    studies = (runs_of(amdahl, 2 ** np.arange(7), 3, 0.03, n, series=f"{n}") for n in range(200))
+    studies = (runs_of(amdahl, 2 ** np.arange(7), 3, 0.03, n, series=f"{n}") for n in range(300))
     table = perfkit.fit(study_of(*studies)).predict(256)
     assert (table["seconds"] / amdahl(256) - 1).abs().median() < 0.03
     assert ((table["low"] < amdahl(256)) & (amdahl(256) < table["high"])).mean() > 0.9
@@ -88,6 +88,13 @@ def test_measured_points_hide_emulated_ones_which_widen_the_interval():
     assert seconds == pytest.approx(real.at(32)) == pytest.approx(amdahl(32))
     assert real.predict(32).high < 1.03 * seconds < 1.1 * seconds < high
     assert "some emulated" in mixed.sentences["strong"]
+
+
+def test_predictions_are_never_fitted():
+    earlier = runs_of(lambda p: 999, (32, 64), origin="predicted")
+    table = perfkit.fit(study_of(runs_of(amdahl), earlier)).predict()
+    assert list(table["ranks"]) == [32, 64]
+    assert list(table["seconds"]) == pytest.approx([amdahl(32), amdahl(64)])
 
 
 def test_too_few_points_are_named_with_the_run_that_would_help():

@@ -94,8 +94,35 @@ def test_a_deadline_that_is_missed_or_close_is_said_to_be():
 
 
 @pytest.mark.parametrize(
-    "questions", [{"efficiency": 70}, {"deadline": 9}, {"machine": 8, "smallest": 9}]
+    "questions",
+    [
+        {"efficiency": 70},
+        {"deadline": 9},
+        {"machine": 8, "smallest": 9},
+        {"runs": -1},
+        {"ranks": 0},
+    ],
 )
 def test_impossible_questions_are_refused(questions):
     with pytest.raises(perfkit.PerfkitError):
         advice(amdahl, **questions)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "cores", "charged"),
+    [
+        (1, 128, {32: 128, 128: 128, 200: 256}),  # one whole node, however few ranks
+        (lambda p: -(-p // 4), lambda p: 8 * -(-p // 4), {32: 64, 33: 72}),  # half-filled nodes
+        (1, lambda p: 2 * p, {32: 64, 33: 66}),  # a shared node, with two threads to a core
+    ],
+)
+def test_costs_follow_how_the_runs_were_allocated(nodes, cores, charged):
+    table = perfkit.fit(study_of(runs_of(amdahl, nodes=nodes, cores=cores))).predict(charged)
+    expected = [count * amdahl(ranks) / 3600 for ranks, count in charged.items()]
+    assert list(table["core_hours"]) == pytest.approx(expected)
+
+
+def test_a_campaign_is_not_planned_past_the_fastest_count():
+    answers = advice(lambda p: amdahl(p) + 0.5 * p, efficiency=0.1, runs=1)
+    assert answers["efficient"].figures["ranks"] > answers["fastest"].figures["ranks"] == 14
+    assert answers["campaign"].figures["ranks"] == 14

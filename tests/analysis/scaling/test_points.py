@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from full_study import write_everything
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
@@ -58,6 +59,12 @@ def test_amdahl_against_a_baseline_that_is_not_one_rank(tmp_path):
         study.scaling(baseline=1)
     with pytest.raises(perfkit.PerfkitError, match="Did you mean 'step/solver'"):
         study.scaling(region="step/solvr")
+
+
+def test_a_study_shows_its_points_and_has_tables_of_runs_that_do_not_count(tmp_path):
+    study = perfkit.load(write_everything(tmp_path))
+    assert "1 failed" in repr(study) and "emulated" in repr(study)
+    assert list(study.table("lines")["line"]) == [7, 12]
 
 
 def test_weak_efficiency_is_the_ratio_of_times():

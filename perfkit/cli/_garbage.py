@@ -1,0 +1,12 @@
+"""Keeps Python's garbage collector out of a short command's way."""
+
+import gc
+
+import click
+
+
+def pause_collection() -> None:
+    """Its searches, during imports, among many runs and again at exit, take a fifth of the time."""
+    gc.disable()
+    click.get_current_context().call_on_close(gc.freeze)
+    click.get_current_context().call_on_close(gc.enable)
