@@ -1,6 +1,7 @@
 """perfkit as pip installs it, away from the checkout."""
 
 import json
+import shlex
 import shutil
 import sys
 import zipfile
@@ -8,6 +9,8 @@ from pathlib import Path
 
 import pytest
 from support import PROJECT, compiled, execute
+
+SWEEP = ["sweep", "--ranks", "1,2", "--repeat", "1"]
 
 
 @pytest.fixture(scope="module")
@@ -37,47 +40,34 @@ def test_the_wheel_is_whole_and_sweeps_poisson(here, repository):
     execute("uv", "pip", "install", "--python", "venv", "--no-deps", wheel)
     (site,) = here.glob("venv/lib/*/site-packages")
     (site / "borrowed.pth").write_text(str(Path(pytest.__file__).parent.parent))
-    sweep = [
-        "sweep",
-        "poisson",
-        "--ranks",
-        "1,2",
-        "--repeat",
-        "1",
-        "--set",
-        "grid=40",
-        "--set",
-        "steps=2",
-    ]
-    execute("venv/bin/perfkit", *sweep)
-    points = json.loads(execute("venv/bin/perfkit", "show", "runs/poisson", "--json").stdout)[
-        "points"
-    ]
+    execute("venv/bin/perfkit", *SWEEP, "poisson", "--set", "grid=40", "--set", "steps=2")
+    shown = execute("venv/bin/perfkit", "show", "runs/poisson", "--json")
+    points = json.loads(shown.stdout)["points"]
     assert points[1]["breakdown"]["communication"] > 0
     assert str(PROJECT / "perfkit") not in (here / "runs/poisson/study.json").read_text()
 
 
-def test_the_base_install_from_a_git_url_sweeps_and_reports(here, repository, pypi_mpich):
+def test_the_base_install_from_a_git_url_sweeps_reports_and_grows(here, repository, pypi_mpich):
     execute("uv", "venv", "--python", sys.executable, "venv")
     execute("uv", "pip", "install", "--python", "venv", f"git+file://{repository}")
     installed = execute("uv", "pip", "list", "--python", "venv").stdout
     assert "jax" not in installed and "petsc" not in installed
     program = compiled("planted.c", here, pypi_mpich)
-    execute(
-        "venv/bin/perfkit",
-        "sweep",
-        "--ranks",
-        "1,2",
-        "--repeat",
-        "1",
-        "--",
-        program,
-        "imbalance",
-        0.1,
-    )
+    execute("venv/bin/perfkit", *SWEEP, "--", program, "imbalance", 0.1)
     execute("venv/bin/perfkit", "report", "runs/planted", "-o", "report.html")
     assert "load imbalance" in (here / "report.html").read_text()
-    assert (
-        "pip install '.[poisson]'"
-        in execute("venv/bin/perfkit", "sweep", "poisson", status=2).stderr
-    )
+
+    def advice(*command):
+        refusal = execute(*command, status=None).stderr
+        return shlex.split(refusal[refusal.rindex("pip install") :])
+
+    origin = f"git+file://{repository}@{execute('git', 'rev-parse', '@', cwd=repository).stdout}"
+    for extra, command in {
+        "poisson": ["venv/bin/perfkit", "sweep", "poisson"],
+        "cosmoflow": ["venv/bin/perfkit", "run", "cosmoflow"],
+        "dashboard": ["venv/bin/perfkit", "dashboard"],
+        "adjoint": ["venv/bin/python", "-c", "from perfkit import adjoint"],
+    }.items():
+        assert advice(*command) == ["pip", "install", f"perfkit[{extra}] @ {origin.strip()}"]
+    execute("uv", *advice("venv/bin/perfkit", "dashboard"), "--python", "venv")
+    execute("venv/bin/python", "-c", "import perfkit.dashboards.live.server")

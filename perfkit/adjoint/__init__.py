@@ -4,6 +4,7 @@ The convention: each rank's arrays are variables of their own, and `jax.grad` di
 sum over the ranks of what each rank's function returns.
 """
 
+from perfkit.adjoint import _requirements  # noqa: F401
 from perfkit.adjoint._abort import abort_on_uncaught_exception
 from perfkit.adjoint._collectives import allgather, allreduce, bcast, gather, reduce, scatter
 from perfkit.adjoint._halo import halo_exchange

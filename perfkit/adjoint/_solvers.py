@@ -22,6 +22,11 @@ _prefixes = (f"perfkit{n}_" for n in counter())
 
 
 def solver(assembled: Assembled, method: str, rtol: float, max_iterations: int) -> "Solver":
+    if not PETSc.Sys.hasExternalPackage("hypre"):
+        raise PerfkitError(
+            "This PETSc was built without Hypre, as PyPI's is by default. Install conda-forge's "
+            "petsc4py, or build PETSc with --download-hypre."
+        )
     kind = ReusingSolver if method == "cg" else Solver
     return kind(assembled, method, rtol, max_iterations)
 

@@ -37,19 +37,22 @@ def command(
             f"{folder} is not a folder. Give one that holds studies or timing files."
         )
     if not all(map(find_spec, ("dash", "waitress"))):
+        from perfkit.extras import how_to_add
+
         raise PerfkitError(
-            "The dashboard needs Dash and waitress. Run pip install '.[dashboard]' in a clone. "
-            "`perfkit report` works without them."
+            "The dashboard needs Dash and waitress, which `perfkit report` does not. "
+            + how_to_add("dashboard")
         )
     from perfkit.dashboards.live.library import Library
-    from perfkit.dashboards.live.server import create_server
+    from perfkit.dashboards.live.server import Server
 
-    server = create_server(Library(folder, **reading), port, prefix, allow_host)
-    port = server.effective_port
-    click.echo(f"http://127.0.0.1:{port}{server.adj.url_prefix}/")
+    server = Server(Library(folder, **reading), port, prefix, allow_host)
+    click.echo(server.url)
     click.echo(
         f"Showing {folder}; Ctrl-C stops. From another machine, first run: "
-        f"ssh -L {port}:127.0.0.1:{port} THIS_HOST",
+        f"ssh -L {server.port}:127.0.0.1:{server.port} THIS_HOST\n"
+        f"Only you can open it. Another user, or a proxy that another runs, needs "
+        f"{server.shared_url}",
         err=True,
     )
     with suppress(KeyboardInterrupt):

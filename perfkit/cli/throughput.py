@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from perfkit.cli._plan import WithProgram, carry_out, launch_options, options, read_plans
+from perfkit.cli._values import duration
 from perfkit.errors import PerfkitError
 
 COUNT = click.IntRange(1, 100_000)
@@ -17,12 +18,17 @@ COUNT = click.IntRange(1, 100_000)
     "--seed", type=click.IntRange(0, 2**62), metavar="N", default=0, help="The first seed."
 )
 @click.option("--full", is_flag=True, help="Run a workload to its result, not for timed steps.")
+@click.option(
+    "--start-timeout",
+    callback=duration,
+    metavar="SECONDS",
+    help="Start without any instance not ready by then.  [default: 600]",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @options(
     ("--ranks", "N", "Ranks of each instance.  [default: 1]"),
     ("--stage", "NAME=PATH...", "Copy this to each instance's nodes, and set NAME to the copy."),
     ("--local", "DIR", "Where a node keeps staged data.  [default: its temporary folder]"),
-    ("--start-timeout", "SECONDS", "Start without any instance not ready by then.  [default: 600]"),
 )
 @launch_options
 def command(target: tuple[str, ...], dry_run: bool, as_json: bool, **given: Any) -> None:
@@ -35,18 +41,11 @@ def command(target: tuple[str, ...], dry_run: bool, as_json: bool, **given: Any)
     perfkit throughput cosmoflow --instances 4 --ranks 2 --jobs 2
     perfkit throughput --instances 8 --stage data=set.tar.gz -- ./train {data} --seed {seed}
     """
-    from perfkit.sweep.plan.values import seconds
     from perfkit.sweep.throughput.campaign import Campaign
     from perfkit.sweep.throughput.request import Request, read_stage
 
-    asked = {name: given.pop(name) for name in ("instances", "jobs", "seed", "full", "local")}
-    try:
-        patience = given.pop("start_timeout")
-        asked["start_timeout"] = None if patience is None else seconds(patience)
-    except ValueError:
-        raise PerfkitError(
-            f"start-timeout cannot be {patience!r}. Give {seconds.__doc__}."
-        ) from None
+    own = ("instances", "jobs", "seed", "full", "local", "start_timeout")
+    asked = {name: given.pop(name) for name in own}
     request = Request(**asked, stage=read_stage(given.pop("stage") or ()))
     (plan, *others), name = read_plans(target, given)
     if others:

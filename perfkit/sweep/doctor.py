@@ -12,6 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from perfkit.errors import PerfkitError
+from perfkit.extras import how_to_add
 from perfkit.record.interposer.build import compiler
 from perfkit.store.layout import Layout, read_tail
 from perfkit.store.schema import Run
@@ -69,7 +70,7 @@ def checks() -> Iterator[Check]:
             yield _found("Hypre", None, get_hypre)
 
     for module, extra in OPTIONAL.items():
-        install = f"For the {extra} extra, run pip install '.[{extra}]' in a clone of perfkit."
+        install = f"It is in the {extra} extra. {how_to_add(extra)}"
         yield _found(module, find_spec(module) and "installed", install)
     yield _slurm()
 

@@ -121,4 +121,4 @@ def test_the_base_install_reports_and_names_the_extra(tmp_path):
     base = [sys.executable, "-c", f"{without}; from perfkit.cli import main; main()"]
     execute(*base, "report", "times.csv", cwd=tmp_path)
     assert "scaling" in sections(tmp_path / "report.html")
-    assert "pip install '.[dashboard]'" in execute(*base, "dashboard", status=2).stderr
+    assert "[dashboard]" in execute(*base, "dashboard", status=2).stderr

@@ -10,7 +10,6 @@ import numpy as np
 from mpi4py import MPI
 from numpy.typing import NDArray
 
-from perfkit import adjoint
 from perfkit.workloads.cosmoflow.architecture import SLOPE, convolutions
 from perfkit.workloads.cosmoflow.layers import plain_layer, tuned_layer
 from perfkit.workloads.cosmoflow.layout import Layout
@@ -36,6 +35,8 @@ def stages(layout: Layout, replica: MPI.Comm, precision: str) -> list[Callable[.
         else:
             x = jnp.pad(x, [(0, 0), (1, 1), (1, 1), (1, 1), (0, 0)])
         if 0 < index < split:
+            from perfkit import adjoint  # only here, since it needs one version of JAX
+
             x = adjoint.halo_exchange(x, layout.split, axes=(1, 2), padded=True, comm=replica)
         x = layer(x, *weights)
         return _join(x, layout.split, replica) if index == split - 1 else x
@@ -45,6 +46,8 @@ def stages(layout: Layout, replica: MPI.Comm, precision: str) -> list[Callable[.
 
 def _join(block: jax.Array, split: tuple[int, int], replica: MPI.Comm) -> jax.Array:
     """The whole samples, on each of the replica's ranks."""
+    from perfkit import adjoint
+
     samples, depth, height, *rest = block.shape
     blocks: jax.Array = adjoint.allgather(block.astype(jnp.float32), comm=replica)
     blocks = blocks.reshape(*split, *block.shape).transpose(2, 0, 3, 1, 4, 5, 6)

@@ -11,6 +11,7 @@ from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from perfkit.errors import PerfkitError, unknown
+from perfkit.extras import how_to_add
 from perfkit.sweep.plan.parameters import Value, spelt, typed
 
 _WORDS: dict[Any, dict[str, Any]] = {NoneType: {"none": None}, bool: {"true": True, "false": False}}
@@ -32,10 +33,8 @@ class Workload:
         missing = [module for module in getattr(self.cls, "requires", ()) if not find_spec(module)]
         if missing:
             extra = getattr(self.cls, "extra", None)
-            install = f"'.[{extra}]' in a clone of perfkit" if extra else " ".join(missing)
-            raise PerfkitError(
-                f"The {self.name} workload needs {', '.join(missing)}. Run pip install {install}."
-            )
+            install = how_to_add(extra) if extra else f"Run pip install {' '.join(missing)}"
+            raise PerfkitError(f"The {self.name} workload needs {', '.join(missing)}. {install}")
 
     def parameters(
         self, given: Mapping[str, Value], ranks: int, weak: bool, *, check: bool = True
