@@ -81,7 +81,7 @@ def test_many_tiny_messages(here, planted):
     study = sweep(planted, "tiny-messages")
     loss = largest_loss(study)
     assert loss.kind == "many small messages"
-    assert "40,000 calls of MPI_Allreduce per rank, of 4.00 bytes each" in loss.detail
+    assert "40,000 calls of MPI_Allreduce per rank, of 4 bytes each" in loss.detail
     # The program's own timer also holds the interposer's bookkeeping between calls.
     printed = float(re.search(r"took (\S+) s", study.source.last_output(1))[1])
     assert 0.8 * printed < loss.seconds < 1.05 * printed
@@ -116,6 +116,9 @@ def test_a_trace_tells_waiting_from_transfer_through_polling(here, planted):
     waits = study.table("waits").groupby(["rank", "late_rank"])["seconds"].sum()
     assert (waits[0, 1], waits[1, 0]) == within((0.3, 0.3))
     assert study.runs["communication"][0] == within(0.3)
+    longest = study.table("waits").nlargest(2, "seconds").sort_values("rank")
+    places = ["(between MPI_Test and MPI_Send)", "(between MPI_Init and MPI_Send)"]
+    assert longest["late_region"].tolist() == places
 
     exported = json.loads(gzip.decompress((here / "study/traces/000001.json.gz").read_bytes()))
     polls = [event for event in exported["traceEvents"] if event["name"] == "MPI_Test"]

@@ -8,7 +8,6 @@ import pandas as pd
 from perfkit.store.schema import Operation
 
 POLLS = ("MPI_Test", "MPI_Testall", "MPI_Testany", "MPI_Testsome", "MPI_Iprobe", "MPI_Improbe")
-_CHANNEL = ["comm", "source", "destination", "tag"]
 
 
 def match(events: pd.DataFrame) -> pd.DataFrame:
@@ -20,47 +19,46 @@ def match(events: pd.DataFrame) -> pd.DataFrame:
     A receive's `peer`, `tag` and `bytes` become those of the message that arrived.
     """
     events = events.reset_index(drop=True)
-    operation = events["operation"].to_numpy()
-    finish = _finishes(events)
-    arrived = (operation == Operation.RECEIVE) & (finish >= 0)
+    operation, rank, comm, request = _arrays(events, "operation", "rank", "comm", "request")
+    finish = _finishes(operation, rank, request)
+    arrived = np.flatnonzero((operation == Operation.RECEIVE) & (finish >= 0))
     actual = {name: events[name].to_numpy().copy() for name in ("peer", "tag", "bytes")}
     for column in actual.values():
         column[arrived] = column[finish[arrived]]
-    events = events.assign(**actual, finish=finish)
 
-    joins = events[operation == Operation.JOIN]
-    turn = joins.groupby(["rank", "comm"]).cumcount()
-    meeting = joins.groupby([joins["comm"], turn]).ngroup().reindex(events.index, fill_value=-1)
-    return events.assign(partner=_partners(events), meeting=meeting)
+    meeting, joins = np.full(len(events), -1), np.flatnonzero(operation == Operation.JOIN)
+    turn = _earlier(_groups(rank[joins], comm[joins]), True)
+    meeting[joins] = _groups(comm[joins], turn)
+    partner = _partners(operation, rank, comm, actual["peer"], actual["tag"])
+    added = actual | {"finish": finish, "partner": partner, "meeting": meeting}
+    return pd.DataFrame({name: events[name] for name in events.columns} | added, copy=False)
 
 
-def _finishes(events: pd.DataFrame) -> Any:
+def _finishes(operation: Any, rank: Any, request: Any) -> Any:
     """A request's handle is reused, so a completion belongs to the latest operation that had it."""
-    finish = np.where(events["request"] == 0, np.arange(len(events)), -1)
-    rows = events[events["request"] != 0]
-    done = rows["operation"] == Operation.DONE
-    begun = rows.index.to_series().where(~done).groupby([rows["rank"], rows["request"]]).ffill()
-    first = begun[done].dropna().drop_duplicates()
-    finish[first.to_numpy(int)] = first.index
+    finish, rows = np.where(request == 0, np.arange(len(request)), -1), np.flatnonzero(request)
+    handle = _groups(rank[rows], request[rows])
+    order = _order(handle)
+    rows, done = rows[order], operation[rows[order]] == Operation.DONE
+    completes = done[1:] & ~done[:-1] & (np.diff(handle[order]) == 0)
+    finish[rows[:-1][completes]] = rows[1:][completes]
     return finish
 
 
-def _partners(events: pd.DataFrame) -> Any:
+def _partners(operation: Any, rank: Any, comm: Any, peer: Any, tag: Any) -> Any:
     """MPI keeps messages in order on a channel, so the nth receive takes the nth send."""
-    rows = events[["rank", "comm", "peer", "tag", "operation"]][events["peer"] >= 0]
-    rows = rows.assign(row=rows.index)
-    sends = rows[rows["operation"] == Operation.SEND]
-    sends = sends.rename(columns={"rank": "source", "peer": "destination"})
-    sends["turn"] = sends.groupby(_CHANNEL).cumcount()
-    takers = rows[rows["operation"].isin([Operation.RECEIVE, Operation.PEEK])]
-    takers = takers.rename(columns={"rank": "destination", "peer": "source"})
-    takers["takes"] = takers["operation"] == Operation.RECEIVE
-    takers["turn"] = takers.groupby(_CHANNEL)["takes"].cumsum() - takers["takes"]
-
-    pairs = takers.merge(sends, on=[*_CHANNEL, "turn"], suffixes=("", "_send"))
-    partner = np.full(len(events), -1)
-    partner[pairs["row"]] = pairs["row_send"]
-    partner[pairs["row_send"][pairs["takes"]]] = pairs["row"][pairs["takes"]]
+    messages = (Operation.SEND, Operation.RECEIVE, Operation.PEEK)
+    rows = np.flatnonzero(np.isin(operation, messages) & (peer >= 0))
+    sends, takes = operation[rows] == Operation.SEND, operation[rows] == Operation.RECEIVE
+    ends = rank[rows], peer[rows]
+    channel = _groups(comm[rows], np.where(sends, *ends), np.where(~sends, *ends), tag[rows])
+    sent = np.bincount(channel[sends], minlength=len(rows))
+    turn = _earlier(channel, takes)
+    found = ~sends & (turn < sent[channel])
+    by_channel = rows[sends][_order(channel[sends])]
+    partner = np.full(len(operation), -1)
+    partner[rows[found]] = by_channel[((np.cumsum(sent) - sent)[channel] + turn)[found]]
+    partner[partner[rows[found & takes]]] = rows[found & takes]
     return partner
 
 
@@ -70,26 +68,63 @@ def waits(matched: pd.DataFrame) -> pd.DataFrame:
     A call waits until the last call that it depends on begins: the other side of a message, or
     the last rank to join a collective. One that begins after it has ended cannot have held it up.
     """
-    start, end, rank = (matched[name].to_numpy() for name in ("start", "end", "rank"))
-    paired = matched[matched["partner"] >= 0]
-    joins = matched[matched["meeting"] >= 0]
-    last = joins.groupby("meeting")["start"].idxmax()
-    roots = joins[joins["rank"] == joins["peer"]].reset_index().set_index("meeting")["index"]
-    rooted = joins[joins["meeting"].isin(roots.index)]
-
-    row = np.concatenate([paired["finish"], joins["finish"], rooted["finish"]])
-    awaited = [paired["partner"], joins["meeting"].map(last), rooted["meeting"].map(roots)]
-    late = np.concatenate(awaited).astype(int)
+    start, end, rank = _arrays(matched, "start", "end", "rank")
+    opens = (np.diff(start, prepend=np.nan) != 0) | (np.diff(rank, prepend=-1) != 0)
+    calls, call = np.flatnonzero(opens), np.cumsum(opens) - 1
+    row, late = _dependencies(matched)
     held = (row >= 0) & (start[late] <= end[row]) & (rank[late] != rank[row])
-    call = np.cumsum((np.diff(start, prepend=np.nan) != 0) | (np.diff(rank, prepend=-1) != 0))
-    causes = pd.Series(late[held], call[row[held]]).iloc[np.argsort(start[late[held]])]
-    causes = causes[~causes.index.duplicated(keep="last")]
+    cause = _latest(late[held], start, call[row[held]], len(calls))
 
     # Polls that found nothing were waiting for the same thing as the call that follows them.
     polls = matched["function"].isin(POLLS) & (matched["operation"] == Operation.NOTHING)
-    served = pd.Series(call).mask(polls).groupby(rank).bfill()
-    cause = served.map(causes)[np.diff(call, prepend=0) > 0].dropna().astype(int)
-    row, late = cause.index.to_numpy(), cause.to_numpy()
-    seconds = np.minimum(start[late], end[row]) - start[row]
-    found: pd.DataFrame = matched.iloc[row].assign(late_rank=rank[late], seconds=seconds)
-    return found[found["seconds"] > 0]
+    goes_on = polls.to_numpy()[calls] & (np.diff(rank[calls], append=-1) == 0)
+    served = np.flatnonzero(~goes_on)
+    late = np.repeat(cause[served], np.diff(served, prepend=-1))
+    seconds = np.minimum(start[late], end[calls]) - start[calls]
+    waited = (late >= 0) & (seconds > 0)
+    found: pd.DataFrame = matched.iloc[calls[waited]]
+    return found.assign(late_rank=rank[late[waited]], seconds=seconds[waited])
+
+
+def _dependencies(matched: pd.DataFrame) -> tuple[Any, Any]:
+    """Pairs of rows: one that completes an operation, and one that it may have waited for."""
+    start, rank, peer = _arrays(matched, "start", "rank", "peer")
+    finish, partner, meeting = _arrays(matched, "finish", "partner", "meeting")
+    paired, joins = np.flatnonzero(partner >= 0), np.flatnonzero(meeting >= 0)
+    roots, meetings = joins[rank[joins] == peer[joins]], meeting.max(initial=-1) + 1
+    last, root = (_latest(rows, start, meeting[rows], meetings) for rows in (joins, roots))
+    rooted = joins[root[meeting[joins]] >= 0]
+    late = np.concatenate([partner[paired], last[meeting[joins]], root[meeting[rooted]]])
+    return finish[np.concatenate([paired, joins, rooted])], late
+
+
+def _latest(rows: Any, start: Any, group: Any, groups: int) -> Any:
+    """For each group, the one of its rows that starts last, or -1."""
+    moment, latest = np.full(groups, -np.inf), np.full(groups, -1)
+    np.maximum.at(moment, group, start[rows])
+    is_last = start[rows] == moment[group]
+    latest[group[is_last]] = rows[is_last]
+    return latest
+
+
+def _arrays(table: pd.DataFrame, *names: str) -> list[Any]:
+    return [table[name].to_numpy() for name in names]
+
+
+def _groups(*keys: Any) -> Any:
+    """Numbers from 0 up, equal where all keys are."""
+    group = np.zeros(len(keys[0]), int)
+    for codes, values in map(pd.factorize, keys):
+        group = pd.factorize(group * len(values) + codes)[0]
+    return group
+
+
+def _order(group: Any) -> Any:
+    """NumPy sorts short integers in linear time."""
+    return np.argsort(group.astype(np.min_scalar_type(group.max(initial=0))), kind="stable")
+
+
+def _earlier(group: Any, counts: Any) -> Any:
+    """For each row, how many earlier rows of its group count."""
+    ones = pd.Series(np.broadcast_to(counts, len(group)), dtype=int)
+    return (ones.groupby(group).cumsum() - ones).to_numpy()

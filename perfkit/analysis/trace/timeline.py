@@ -20,9 +20,9 @@ def innermost(timeline: pd.DataFrame, most: int) -> pd.DataFrame:
     return pd.concat(ranks, ignore_index=True)
 
 
-def innermost_at(spans: pd.DataFrame, moments: NDArray[np.float64]) -> NDArray[np.int64]:
+def innermost_at(spans: Any, moments: NDArray[np.float64]) -> NDArray[np.int64]:
     """For one rank's spans, in order of start: the row of the deepest at each moment, or -1."""
-    start, end, depth = (spans[column].to_numpy() for column in ("start", "end", "depth"))
+    start, end, depth = (np.asarray(spans[column]) for column in ("start", "end", "depth"))
     inside = np.full(len(moments), -1)
     for level in np.unique(depth):
         rows = np.flatnonzero(depth == level)
@@ -31,13 +31,13 @@ def innermost_at(spans: pd.DataFrame, moments: NDArray[np.float64]) -> NDArray[n
     return inside
 
 
-def seconds_in(spans: pd.DataFrame, categories: list[str], since: Any, until: Any) -> list[Any]:
+def seconds_in(spans: Any, categories: list[int], since: Any, until: Any) -> list[Any]:
     """For one rank's spans, by start: each category's self time between pairs of moments."""
-    edges = np.unique(spans[["start", "end"]].to_numpy())
+    edges = np.unique([spans["start"], spans["end"]])
     inside = innermost_at(spans, (edges[:-1] + edges[1:]) / 2)
     spent = []
     for category in categories:
-        lengths = np.diff(edges) * (spans["category"] == category).to_numpy()[inside]
+        lengths = np.diff(edges) * (spans["category"] == category)[inside]
         so_far = np.append(0, np.cumsum(lengths))
         spent.append(np.interp(until, edges, so_far) - np.interp(since, edges, so_far))
     return spent

@@ -1,5 +1,6 @@
 """Judges a run that has ended by its own files, and stores it."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -84,10 +85,14 @@ def _trace(run: Run, recorded: RunTables, capacity: int, export: Path | None) ->
     from perfkit.sweep.collect.trace import Trace
 
     trace = Trace(recorded, capacity)
+    with ThreadPoolExecutor() as beside:  # the ranks have ended, so their cores are free
+        if export:
+            export.parent.mkdir(exist_ok=True)
+            written = beside.submit(write_perfetto, trace.timeline, export, whole=trace.is_whole)
+        trace.analyse()
     if export:
-        export.parent.mkdir(exist_ok=True)
-        write_perfetto(trace.timeline, export, whole=trace.is_whole)
-    run.ideal_seconds = trace.ideal_seconds()
+        written.result()
+    run.ideal_seconds = trace.ideal_seconds
     if not trace.is_whole:
         run.warnings.append(
             f"The trace filled its {capacity:,} events per rank, so waiting was not analysed. "

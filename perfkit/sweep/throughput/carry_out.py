@@ -1,7 +1,7 @@
 """Starts a trial's jobs, as processes or in Slurm, and waits for its instances to end."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from perfkit.errors import PerfkitError
@@ -93,6 +93,6 @@ def wait_for_jobs(trial: Trial, study: StudyWriter) -> Iterator[Ended]:
         yield instance, outcome
 
 
-def _wait_no_longer(trial: Trial, instances: list[int]) -> None:
+def _wait_no_longer(trial: Trial, instances: Sequence[int]) -> None:
     for phase in PHASES:
         trial.flags(phase).flag(instances)

@@ -21,7 +21,7 @@ PAUSE = 0.02  # seconds between two looks at the flags
 class Party:
     """One launch, and the instances that it stands for at the start."""
 
-    instances: list[int]
+    instances: Sequence[int]
     launch: Launch
     scratch: Path
 
@@ -78,7 +78,8 @@ def run_together(parties: Sequence[Party], flags: Flags, patience: float) -> set
     for party, timed_out in zip(parties, late, strict=True):
         if not Outcome.read(party.scratch):
             problem = None if timed_out else "The process that launched it was killed."
-            Outcome(began, time.time() - began, None, timed_out, problem).save(party.scratch)
+            outcome = Outcome(began, time.time() - began, timed_out=timed_out, problem=problem)
+            outcome.save(party.scratch)
     return absent
 
 

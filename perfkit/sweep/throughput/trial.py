@@ -1,5 +1,6 @@
 """One attempt at running instances together. Its folder holds its flags, and all its jobs need."""
 
+from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -79,8 +80,10 @@ class Trial(Stored):
 
         return request(self) == request(other)
 
-    def members(self, job: int) -> list[int]:
-        return [instance for instance, seat in enumerate(self.seats) if seat.job == job]
+    def members(self, job: int) -> range:
+        """A job's instances are consecutive."""
+        edges = (bisect_left(self.seats, j, key=lambda seat: seat.job) for j in (job, job + 1))
+        return range(*edges)
 
     def scratch(self, instance: int) -> Path:
         return self.layout.scratch(self.runs[instance])
