@@ -14,7 +14,7 @@ Figure: TypeAlias = dict[str, Any]
 """Plotly's `data` and `layout`, as plain values: its own classes are slow to build."""
 
 
-CONFIG = {
+CONFIG: dict[str, Any] = {
     "displaylogo": False,
     "showSendToCloud": False,
     "showTips": False,

@@ -12,6 +12,7 @@ from perfkit.dashboards.sections.record import failures, provenance
 from perfkit.dashboards.sections.results import results
 from perfkit.dashboards.sections.scaling import scaling
 from perfkit.dashboards.sections.table import points_table
+from perfkit.dashboards.sections.throughput import instances
 from perfkit.dashboards.sections.verdict import verdict
 from perfkit.dashboards.view import View
 
@@ -20,16 +21,18 @@ from perfkit.dashboards.view import View
 class Section:
     title: str
     content: Callable[[Findings, View], Content]
+    has_figures: bool = False
 
 
 SECTIONS = {
     "verdict": Section("Verdict", verdict),
+    "throughput": Section("Throughput", instances, has_figures=True),
     "table": Section("Time and cost", points_table),
-    "scaling": Section("Scaling", scaling),
-    "breakdown": Section("Where the time goes", breakdown),
+    "scaling": Section("Scaling", scaling, has_figures=True),
+    "breakdown": Section("Where the time goes", breakdown, has_figures=True),
     "efficiencies": Section("POP efficiencies", efficiencies),
-    "point": Section("Ranks and regions", ranks_and_regions),
-    "results": Section("Results", results),
+    "point": Section("Ranks and regions", ranks_and_regions, has_figures=True),
+    "results": Section("Results", results, has_figures=True),
     "provenance": Section("Provenance", provenance),
     "failures": Section("Failures and warnings", failures),
 }

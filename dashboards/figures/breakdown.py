@@ -53,20 +53,22 @@ def stacked_figure(points: pd.DataFrame, unit: str, *, shares: bool) -> Figure:
 
 def parts_figure(points: pd.DataFrame, parts: Mapping[str, str], unit: str) -> Figure:
     """A line for each column of seconds in `parts`, which gives its name."""
-    points = points.dropna(subset=list(parts))
+    points = points[["ranks", "origin", "name", *parts]].dropna()
+    origins = style.rows_by(points.itertuples(), "origin")
     traces = []
     for (column, name), colour in zip(parts.items(), style.LINES, strict=False):
-        lines = style.bridge(points, column, colour)
-        for origin, rows in points.groupby("origin", sort=False):
-            facts = zip(rows["ranks"], map(number, rows[column]), strict=True)
+        lines = style.bridge(origins, column, colour)
+        for origin, rows in origins.items():
+            ranks, seconds = style.cells(rows, "ranks"), style.cells(rows, column)
+            facts = zip(ranks, map(number, seconds), strict=True)
             lines.append(
-                style.line(rows["ranks"], rows[column], customdata=rows["name"].tolist())
-                | style.marks(str(origin), colour)
+                style.line(ranks, seconds, customdata=style.cells(rows, "name"))
+                | style.marks(origin, colour)
                 | style.hover(f"{counting(r, unit)}, {origin}\n{name}: {s} s" for r, s in facts)
             )
         traces += [{**line, "legendgroup": name} for line in lines]
         traces.append(style.key(name, line={"color": colour, "width": 3}))
-    if set(points["origin"]) != {"measured"}:
+    if set(origins) != {"measured"}:
         traces += style.origin_keys(points["origin"], style.MUTED)
 
     values = points[list(parts)].to_numpy().ravel()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perfkit.analysis.units import number
+from perfkit.analysis.units import number, short_path
 from perfkit.dashboards.figures import style
 from perfkit.dashboards.figures.breakdown import WORK
 from perfkit.dashboards.markup import Figure
@@ -40,7 +40,7 @@ def regions_figure(regions: pd.DataFrame, *, with_ideal: bool) -> Figure:
         max(320, 100 + ROW * len(regions)),
         legend_rows=2,
         xaxis=style.axis("Self time, seconds per rank", rangemode="tozero"),
-        yaxis=style.named_axis(_shortened(regions["region"]), autorange="reversed"),
+        yaxis=_region_axis(regions["region"]),
         barmode="overlay",
     )
 
@@ -100,7 +100,7 @@ def heat_map(cells: pd.DataFrame, size: int) -> Figure:
         max(320, 100 + ROW * len(regions)),
         legend_rows=0,
         xaxis=style.count_axis("Rank", groups * size),
-        yaxis=style.named_axis(_shortened(regions), autorange="reversed"),
+        yaxis=_region_axis(regions),
     )
 
 
@@ -137,12 +137,10 @@ def steps_figure(spread: pd.DataFrame) -> Figure:
     median = {
         **style.marks("measured", colour),
         "mode": "lines+markers" if len(steps) <= 40 else "lines",
-        **{
-            "name": "median rank",
-            "legendgroup": "median",
-            "x": steps,
-            "y": spread["median"].tolist(),
-        },
+        "name": "median rank",
+        "legendgroup": "median",
+        "x": steps,
+        "y": spread["median"].tolist(),
         **style.hover(
             f"step {r.step}: {number(r.median)} s\n{number(r.min)} to {number(r.max)} s over ranks"
             for r in _rows(spread)
@@ -179,16 +177,9 @@ def timeline_figure(stretches: pd.DataFrame) -> Figure:
     )
 
 
-def _shortened(paths: Iterable[str]) -> list[str]:
-    """A long path loses whole names from its middle: step/forward/…/KSPSolve/MPI."""
-    short = []
-    for path in paths:
-        names = path.split("/")
-        for first in range(3, len(names) - (names[-1] == "MPI")):
-            if len(path) > style.NAME_WIDTH:
-                path = "/".join([*names[:2], "…", *names[first:]])
-        short.append(path)
-    return short
+def _region_axis(paths: Iterable[str]) -> dict[str, Any]:
+    names = [short_path(path, style.NAME_WIDTH) for path in paths]
+    return style.named_axis(names, autorange="reversed")
 
 
 def _bars(category: str) -> dict[str, Any]:

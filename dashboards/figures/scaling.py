@@ -24,13 +24,15 @@ def scaling_plot(
     several = points["series"].nunique() > 1
     traces: list[dict[str, Any]] = []
     boundaries = []
-    for (series, rows), colour in zip(points.groupby("series", sort=False), cycle(style.LINES)):
+    lines, models = (style.rows_by(table.itertuples(), "series") for table in (points, curves))
+    for (series, rows), colour in zip(lines.items(), cycle(style.LINES)):
+        origins = style.rows_by(rows, "origin")
         group = {"legendgroup": style.label(series), "showlegend": False}
         drawn = [
             _ideal(rows, measure),
-            *_model(curves[curves["series"] == series], measure, colour),
-            *style.bridge(rows, measure, colour),
-            *_points(rows, measure, colour, unit),
+            *_model(models.get(series, []), measure, colour),
+            *style.bridge(origins, measure, colour),
+            *_points(origins, measure, colour, unit),
         ]
         traces += [{**trace, **group} for trace in drawn]
         if several:
@@ -64,41 +66,48 @@ def scaling_plot(
     return Plot(name, title, figure, axes(False))
 
 
-def _ideal(rows: pd.DataFrame, measure: str) -> dict[str, Any]:
-    base = rows[rows["ranks"] == rows["baseline"]].iloc[0]
-    ranks = np.geomspace(rows["ranks"].min(), rows["ranks"].max(), 60)
-    growth = ranks / base["ranks"]
+def _ideal(rows: list[Any], measure: str) -> dict[str, Any]:
+    base = next(row for row in rows if row.ranks == row.baseline)
+    ranks = np.geomspace(rows[0].ranks, rows[-1].ranks, 60)
+    growth = ranks / base.ranks
     ideal = {
-        "seconds": base["seconds"] / (growth if base["kind"] == "strong" else growth**0),
+        "seconds": base.seconds / (growth if base.kind == "strong" else growth**0),
         "speedup": growth,
         "efficiency": growth**0,
     }
-    return style.line(ranks, ideal[measure], line=IDEAL)
+    return style.line(ranks.tolist(), ideal[measure].tolist(), line=IDEAL)
 
 
-def _model(curve: pd.DataFrame, measure: str, colour: str) -> Iterator[dict[str, Any]]:
-    if len(curve):
-        ranks, low, high = (curve[c] for c in ("ranks", f"{measure}_low", f"{measure}_high"))
+def _ranges(rows: list[Any], measure: str) -> list[list[float]]:
+    return [style.cells(rows, c) for c in ("ranks", f"{measure}_low", measure, f"{measure}_high")]
+
+
+def _model(curve: list[Any], measure: str, colour: str) -> Iterator[dict[str, Any]]:
+    if curve:
+        ranks, low, middle, high = _ranges(curve, measure)
         band = {"fill": "toself", "fillcolor": style.tint(colour, 0.12), "line": {"width": 0}}
-        yield style.line([*ranks, *ranks[::-1]], [*low, *high[::-1]], **band)
-        yield style.line(ranks, curve[measure], line={"color": colour, **MODEL})
+        yield style.line(ranks + ranks[::-1], low + high[::-1], **band)
+        yield style.line(ranks, middle, line={"color": colour, **MODEL})
 
 
-def _points(rows: pd.DataFrame, measure: str, colour: str, unit: str) -> Iterator[dict[str, Any]]:
-    for origin, part in rows.groupby("origin", sort=False):
+def _points(
+    origins: dict[str, list[Any]], measure: str, colour: str, unit: str
+) -> Iterator[dict[str, Any]]:
+    for origin, rows in origins.items():
+        ranks, low, middle, high = _ranges(rows, measure)
+        described = style.hover(_describe(point, unit) for point in rows)
         trace = {
-            **style.marks(str(origin), colour),
-            **style.hover(_describe(point, unit) for point in part.itertuples()),
+            **style.marks(origin, colour),
+            **described,
             "name": origin,
-            "x": part["ranks"].tolist(),
-            "y": part[measure].tolist(),
+            "x": ranks,
+            "y": middle,
         }
         if origin == "predicted":
             yield {**trace, "mode": "markers"}  # the band is its interval
-            continue
-        low, high = part[f"{measure}_low"], part[f"{measure}_high"]
-        bars = style.intervals(low, part[measure], high, colour)
-        yield {**trace, **bars, "customdata": part["name"].tolist()}
+        else:
+            bars = style.intervals(low, middle, high, colour)
+            yield {**trace, **bars, "customdata": style.cells(rows, "name")}
 
 
 def _describe(point: Any, unit: str) -> str:
@@ -115,11 +124,11 @@ def _on_nodes(point: Any, unit: str) -> bool:
     return unit != "nodes" and point.origin == "measured" and pd.notna(point.nodes)
 
 
-def _node_boundaries(rows: pd.DataFrame) -> list[tuple[float, int]]:
+def _node_boundaries(rows: list[Any]) -> list[tuple[float, int]]:
     """Where each node count that was used is full, as (ranks, nodes)."""
-    rows = rows[(rows["origin"] == "measured") & rows["nodes"].notna()]
-    per_node = np.ceil((rows["ranks"] / rows["nodes"]).max())
-    counts = sorted(map(int, rows["nodes"].unique()))[:-1]
+    rows = [row for row in rows if row.origin == "measured" and pd.notna(row.nodes)]
+    per_node = np.ceil(max((row.ranks / row.nodes for row in rows), default=1))
+    counts = sorted({int(row.nodes) for row in rows})[:-1]
     if per_node == 1:
         return []
     return [(per_node * n, n) for n in (counts if len(counts) <= MOST_BOUNDARIES else counts[:1])]

@@ -1,12 +1,11 @@
 """What all figures share: colours, type, axes and safe labels."""
 
 from base64 import b64encode
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from perfkit.analysis.units import capital
 from perfkit.dashboards.markup import Figure
@@ -64,17 +63,30 @@ def marks(origin: str, colour: str) -> dict[str, Any]:
 
 
 def intervals(low: Any, value: Any, high: Any, colour: str) -> dict[str, Any]:
-    reach = {"array": (high - value).tolist(), "arrayminus": (value - low).tolist()}
-    return {"error_y": {**reach, "color": tint(colour, 0.6), "thickness": 1.2, "width": 3}}
+    above, below = np.subtract(high, value).tolist(), np.subtract(value, low).tolist()
+    look = {"color": tint(colour, 0.6), "thickness": 1.2, "width": 3}
+    return {"error_y": {"array": above, "arrayminus": below, **look}}
 
 
-def bridge(points: pd.DataFrame, column: str, colour: str) -> list[dict[str, Any]]:
+def rows_by(rows: Iterable[Any], column: str) -> dict[Any, list[Any]]:
+    """Groups of named tuples. On a few rows, pandas' own cost far more than the work."""
+    groups: dict[Any, list[Any]] = {}
+    for row in rows:
+        groups.setdefault(getattr(row, column), []).append(row)
+    return groups
+
+
+def cells(rows: Iterable[Any], column: str) -> list[Any]:
+    return [getattr(row, column) for row in rows]
+
+
+def bridge(origins: Mapping[str, list[Any]], column: str, colour: str) -> list[dict[str, Any]]:
     """A dashed line from the last measured point to the first emulated one, if that is later."""
-    last = points[points["origin"] == "measured"].tail(1)
-    ends = pd.concat([last, points[points["origin"] == "emulated"].head(1)])
-    if len(ends) < 2 or ends["ranks"].iloc[0] >= ends["ranks"].iloc[1]:
+    ends = origins.get("measured", [])[-1:] + origins.get("emulated", [])[:1]
+    if len(ends) < 2 or ends[0].ranks >= ends[1].ranks:
         return []
-    return [line(ends["ranks"], ends[column], line=marks("emulated", colour)["line"])]
+    dashed = marks("emulated", colour)["line"]
+    return [line(cells(ends, "ranks"), cells(ends, column), line=dashed)]
 
 
 def line(x: Iterable[float], y: Iterable[float], **look: Any) -> dict[str, Any]:

@@ -19,13 +19,8 @@ def instances_figure(instances: pd.DataFrame, minutes: bool) -> Figure:
     scale = 60 if minutes else 1
     traces = [
         {
-            **{
-                "type": "bar",
-                "orientation": "h",
-                "name": name,
-                "legendgroup": name,
-                "y": rows["row"].tolist(),
-            },
+            **{"type": "bar", "orientation": "h", "name": name, "legendgroup": name},
+            "y": rows["row"].tolist(),
             "base": (rows["start"] / scale).tolist(),
             "x": ((rows["stop"] - rows["start"]) / scale).tolist(),
             "marker": {"color": colour, "line": {"width": 0}},
@@ -47,13 +42,8 @@ def throughput_figure(finished: pd.DataFrame, minutes: bool) -> Figure:
     """`finished` comes from `as_they_finish`."""
     traces = [
         {
-            **{
-                "type": "scatter",
-                "mode": "markers",
-                "name": name,
-                "legendgroup": name,
-                "cliponaxis": False,
-            },
+            **{"type": "scatter", "mode": "markers", "name": name, "legendgroup": name},
+            "cliponaxis": False,
             "x": (rows["stop"] / (60 if minutes else 1)).tolist(),
             "y": rows["models_per_minute"].tolist(),
             "marker": {"color": colour, "size": 8 if len(finished) <= 64 else 4},

@@ -10,10 +10,14 @@ from typing import Any
 
 from perfkit.dashboards.findings import Findings
 from perfkit.errors import PerfkitError
+from perfkit.record.job import RESULTS_FILE
 from perfkit.store.layout import Layout
+from perfkit.store.readers.formats import WORKBOOKS
+from perfkit.store.readers.walking import files_below
+from perfkit.store.schema import TABLES
 from perfkit.study import load
 
-TIMING_FILES = {".csv", ".tsv", ".txt", ".dat", ".xlsx", ".json", ".jsonl", ".cali"}
+TIMING_FILES = {".csv", ".tsv", ".txt", ".dat", ".json", ".jsonl", ".cali", *WORKBOOKS}
 ONE_OF_MANY = re.compile(r"result_\d+\.txt|.*\.cali")
 """MLPerf's and Caliper's files hold one run each, so the source is their folder."""
 DEPTH, MOST_SOURCES = 3, 200
@@ -35,7 +39,7 @@ class Library:
     def open(self, name: str) -> Findings:
         """A source's findings, which are made again only once it has changed."""
         path = self._path(name)
-        for link in _links(path):
+        for link in map(Path, _links(path)):
             if not self._holds(link):
                 raise PerfkitError(
                     f"{link.relative_to(self.root)} is a link that leaves {self.root}. "
@@ -75,7 +79,7 @@ class Library:
             entries = sorted(os.scandir(folder), key=lambda entry: entry.name) if depth else []
         except OSError:
             return  # not ours to read
-        entries = [e for e in entries if e.name[0] != "." and e.name.isprintable()]
+        entries = [e for e in entries if e.name[0] not in ".~" and e.name.isprintable()]
         runs = [entry for entry in entries if ONE_OF_MANY.fullmatch(entry.name)]
         if len(runs) > 1 and not any(_is_study(Path(entry)) for entry in entries):
             yield folder
@@ -94,17 +98,22 @@ def _is_study(path: Path) -> bool:
     return os.path.exists(Layout(path).manifest)
 
 
-def _links(folder: Path) -> Iterator[Path]:
-    """The symbolic links under a folder, but for a running sweep's scratch files."""
-    try:
-        entries = list(os.scandir(folder))
-    except (NotADirectoryError, FileNotFoundError):
+def _links(source: Path) -> Iterator[str]:
+    """The symbolic links among the files that are read of a source."""
+    if not _is_study(source):
+        yield from filter(os.path.islink, map(str, files_below(source)))
         return
-    for entry in entries:
-        if entry.is_symlink():
-            yield Path(entry)
-        elif entry.is_dir() and entry.name != ".scratch":
-            yield from _links(Path(entry))
+    layout = Layout(source)
+    results = layout.results(0).parent.name
+    read = {layout.manifest.name, layout.record(0).parent.name, layout.output(0).parent.name}
+    for part in (part for part in os.scandir(source) if part.name in {*read, results, *TABLES}):
+        if part.is_symlink():
+            yield part.path
+        for entry in os.scandir(part) if part.is_dir() else ():
+            if entry.is_symlink():
+                yield entry.path
+            if part.name == results and os.path.islink(file := f"{entry.path}/{RESULTS_FILE}"):
+                yield file
 
 
 def _state(path: Path) -> tuple[int, int] | None:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
+from itertools import islice
 
 from perfkit.analysis.scaling.points import counted
 from perfkit.analysis.units import counting
@@ -18,7 +19,7 @@ from perfkit.dashboards.widgets import caution
 from perfkit.errors import PerfkitError
 
 TABS = {
-    "": ("Overview", ["verdict", "table", "scaling"]),
+    "": ("Overview", ["verdict", "throughput", "table", "scaling"]),
     "breakdown": ("Breakdown", ["breakdown", "efficiencies"]),
     "point": ("Ranks and regions", ["point"]),
     "results": ("Results", ["results"]),
@@ -27,6 +28,7 @@ TABS = {
 }
 LIST = "studies"
 """The tab that lists the folder."""
+MOST_CHOICES = 200
 START = "perfkit sweep --ranks 1,2,4 --out {} -- python solver.py"
 
 
@@ -105,18 +107,25 @@ def _choices(findings: Findings, view: View) -> Iterator[Content]:
     """Links to the other series, or to the other points."""
     if view.tab == "point" and (examined := findings.examined(view)):
         point = examined[0]
-        largest = {name: rows["name"].iloc[-1] for name, rows in findings.series.items()}
-        series = {name: view.link(point=last) for name, last in largest.items()}
+        largest = findings.points.groupby("series")["name"].last()
+        series = {name: view.link(point=largest[name]) for name in _near(findings, point.series)}
         yield _segments(series, series[point.series])
-        points = findings.series[point.series][["ranks", "origin", "name"]].to_numpy()
+        points = findings.points_of(point.series)[["ranks", "origin", "name"]].to_numpy()
         links = {
             f"{ranks:,}" + ("" if origin == "measured" else f" {origin}"): view.link(point=name)
             for ranks, origin, name in points
         }
         yield _segments(links, view.link(point=point.name), findings.unit)
     elif view.tab != "runs" and len(findings.series) > 1:
-        series = {name: view.link(series=name) for name in findings.series}
+        series = {name: view.link(series=name) for name in _near(findings, view.series)}
         yield _segments({"All series": view.link(series=""), **series}, view.link())
+
+
+def _near(findings: Findings, series: str) -> list[str]:
+    """The series around this one. Choosing the first or the last brings up more."""
+    first = max(0, findings.series.get(series, 0) - MOST_CHOICES // 2)
+    first = max(0, min(first, len(findings.series) - MOST_CHOICES))
+    return list(islice(findings.series, first, first + MOST_CHOICES))
 
 
 def _segments(links: Mapping[str, str], current: str, unit: str = "", fewest: int = 2) -> Content:
@@ -159,7 +168,7 @@ def _summary(library: Library, name: str) -> Iterator[Content]:
     if len(runs):
         largest = counting(runs["ranks"].max(), findings.unit)
         kinds = " and ".join(runs["kind"].unique()).capitalize()
-        yield element("p", f"{kinds} scaling, {runs['series'].nunique()} series, up to {largest}")
+        yield element("p", f"{kinds} scaling, {runs['series'].nunique():,} series, up to {largest}")
     yield element("p.note", byline(findings))
 
 

@@ -16,8 +16,9 @@ SOLVER = {"inside_solver": "Inside", "outside_solver": "Outside"}
 
 
 def breakdown(findings: Findings, view: View) -> Iterator[Content]:
-    for series, points in findings.shown(view).items():
-        points = points.merge(findings.passes, on=POINT, how="left")
+    for series in findings.shown(view):
+        points = findings.points_of(series)
+        points = points.merge(findings.details(series).splits, on=POINT, how="left")
         yield group(series, _charts(series, points, findings.unit))
 
 

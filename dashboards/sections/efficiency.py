@@ -27,9 +27,12 @@ CAPTION = (
 
 
 def efficiencies(findings: Findings, view: View) -> Iterator[Content]:
-    by_series = dict(list(findings.efficiencies.groupby("series", sort=False)))
-    shown = [series for series in findings.shown(view) if series in by_series]
-    yield group("", (_card(series, by_series[series], findings.unit) for series in shown))
+    cards = []
+    for series in findings.shown(view):
+        points = findings.details(series).efficiencies
+        if len(points := points[points["series"] == series]):
+            cards.append(_card(series, points, findings.unit))
+    yield group("", cards)
 
 
 def _card(series: str, points: pd.DataFrame, unit: str) -> Element:

@@ -29,23 +29,26 @@ REGIONS, RANK_GROUPS, STEPS = 12, 64, 200
 
 def ranks_and_regions(findings: Findings, view: View) -> Iterator[Content]:
     for point in findings.examined(view):
-        run = typical_run(at(findings.study.runs, point))
+        details = findings.details(point.series)
+        run = typical_run(at(details.study.runs, point))
         cards = [
             _by_region(findings, point, run),
             _by_rank(findings.source, point, run),
-            timeline(findings.source, point),
-            profiled_lines(findings.source, point.series),
+            timeline(details.study.source, point),
+            profiled_lines(details.hot_lines, point.series, findings.unit),
         ]
         scale = f"{counting(point.ranks, findings.unit)}, {point.origin}"
         yield group(point.series, cards, aside=scale)
 
 
 def _by_region(findings: Findings, point: Any, run: int) -> Iterator[Content]:
-    series = findings.series[point.series]
+    regions = findings.details(point.series).study.regions
+    if len(here := at(regions, point)) < 2:
+        return
+    series = findings.points_of(point.series)
     base = next(series[series["ranks"] == point.baseline].itertuples())
     shrink = point.baseline / point.ranks if point.kind == "strong" else 1
-    regions = findings.study.regions
-    regions = costliest_regions(at(regions, point), at(regions, base), shrink)
+    regions = costliest_regions(here, at(regions, base), shrink)
     if len(regions) < 2:
         return
     costliest = regions.head(REGIONS)

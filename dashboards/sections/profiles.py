@@ -4,8 +4,8 @@ from pathlib import PurePath
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from perfkit.analysis.breakdown.lines import hot_lines
 from perfkit.analysis.trace.timeline import innermost
 from perfkit.analysis.units import counting, number
 from perfkit.dashboards.figures.ranks import timeline_figure
@@ -13,15 +13,18 @@ from perfkit.dashboards.markup import Content, Plot, element
 from perfkit.dashboards.widgets import card, chart, table
 from perfkit.store.source import Source
 
-TIMELINE_RANKS, STRETCHES, HOT_LINES = 16, 2400, 10
+TIMELINE_RANKS, STRETCHES = 16, 2400
 
 
 def timeline(source: Source, point: Any) -> Content:
     """From the series' traced run that is nearest to the point."""
-    traced = [r for r in source.records if r.series == point.series and r.status != "failed"]
-    traced.sort(key=lambda run: (abs(run.ranks - point.ranks), run.origin != point.origin))
-    if not (run := next((run for run in traced if source.has("timeline", run.run)), None)):
+    runs = source.runs
+    runs = runs[(runs["series"] == point.series) & (runs["status"] != "failed")]
+    order = np.lexsort((runs["origin"] != point.origin, (runs["ranks"] - point.ranks).abs()))
+    numbers = runs["run"].tolist()
+    if (nearest := next((at for at in order if source.has("timeline", numbers[at])), None)) is None:
         return None
+    run = runs.iloc[nearest]
     spans = source.table("timeline", [run.run])
     title = f"Timeline on {counting(run.ranks, source.unit)}, {run.origin}"
     ranks = np.unique(spans["rank"])
@@ -37,8 +40,7 @@ def timeline(source: Source, point: Any) -> Content:
     )
 
 
-def profiled_lines(source: Source, series: str) -> Content:
-    lines = hot_lines(source, HOT_LINES)
+def profiled_lines(lines: pd.DataFrame, series: str, unit: str) -> Content:
     if (lines := lines[lines["series"] == series]).empty:
         return None
     parts = {"seconds": "Seconds", "python": "In Python", "native": "Native", "system": "System"}
@@ -49,7 +51,7 @@ def profiled_lines(source: Source, series: str) -> Content:
         **{heading: list(map(number, lines[part])) for part, heading in parts.items()},
     }
     return card(
-        f"Hot lines on {counting(lines['ranks'].iloc[0], source.unit)}",
+        f"Hot lines on {counting(lines['ranks'].iloc[0], unit)}",
         table(columns, text=["Line", "Code"]),
         caption="Scalene's samples, as a mean over ranks, from a run that is not in the timings. "
         "It can charge an MPI call with the time of the line before.",

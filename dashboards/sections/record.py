@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from perfkit.analysis.scaling.doubts import doubts
 from perfkit.analysis.units import counting
 from perfkit.dashboards.findings import Findings
 from perfkit.dashboards.markup import Content, element
@@ -50,8 +49,8 @@ def provenance(findings: Findings, view: View) -> Iterator[Content]:
 
 def failures(findings: Findings, view: View) -> Iterator[Content]:
     source = findings.source
-    failed = [run for run in source.records if run.status == "failed"]
-    for run in failed[-MOST_FAILURES:]:
+    failed = source.runs["run"][source.runs["status"] == "failed"]
+    for run in source.only(failed.tail(MOST_FAILURES)).records:
         output = source.last_output(run.run)
         yield card(
             f"Run {run.run} failed: {run.series}, {counting(run.ranks, source.unit)}",
@@ -59,9 +58,10 @@ def failures(findings: Findings, view: View) -> Iterator[Content]:
         )
     if len(failed) > MOST_FAILURES:
         earlier = counting(len(failed) - MOST_FAILURES, "earlier runs")
-        yield element("p.note", f"{earlier} failed too. The study's output folder has their logs.")
+        logs = " The study's output folder has their logs." if source.sweeps else ""
+        yield element("p.note", f"{earlier} failed too.{logs}")
 
-    if doubted := doubts(findings.study.runs, source.unit):
+    if doubted := findings.doubts:
         left = len(doubted) - MOST_WARNINGS
         lines = (element("p", line) for line in doubted[:MOST_WARNINGS])
         yield card("Warnings", lines, caption=f"And {left:,} more." if left > 0 else "")

@@ -18,8 +18,7 @@ KINDS = {"strong": "the same problem", "weak": "the problem grows in step"}
 
 
 def scaling(findings: Findings, view: View) -> Iterator[Content]:
-    points = findings.with_predictions(view)
-    points = points[points["series"].isin(list(findings.shown(view)))]
+    points = findings.drawn(view)
     points = points[points.groupby("series")["ranks"].transform("nunique") > 1]
     for kind, of_kind in points.groupby("kind", sort=False):
         names = of_kind["series"].unique()
@@ -35,7 +34,10 @@ def _three_figures(findings: Findings, points: pd.DataFrame, kind: str, suffix: 
         for measure, title in TITLES.items()
     ]
     bases = " or ".join(counting(b, findings.unit) for b in points["baseline"].unique())
-    laws = [f"{s}: " * several + findings.fit.sentences[s] for s in curves["series"].unique()]
+    laws = [
+        f"{series}: " * several + findings.details(series).fit.sentences[series]
+        for series in curves["series"].unique()
+    ]
     return group(
         f"{kind} scaling".capitalize(),
         map(chart, plots),
@@ -49,7 +51,7 @@ def _curves(findings: Findings, points: pd.DataFrame) -> pd.DataFrame:
     """Each series' model, over the span of its points."""
     curves = [points[:0]]
     for series, ranks in points["ranks"].groupby(points["series"], sort=False):
-        if model := findings.fit.models.get(str(series)):
+        if model := findings.details(str(series)).fit.models.get(str(series)):
             counts = np.union1d(np.geomspace(ranks.min(), ranks.max(), 50), ranks)
-            curves.append(predicted_points(model, findings.series[str(series)], counts))
+            curves.append(predicted_points(model, findings.points_of(series), counts))
     return pd.concat(curves)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from perfkit.analysis.scaling.tables import in_own_units, spelt_points
+from perfkit.analysis.scaling.tables import TIMERS, in_own_units, spelt_points
 from perfkit.analysis.units import capital, cost_unit
 from perfkit.dashboards.findings import Findings
 from perfkit.dashboards.markup import Content, element
@@ -15,25 +15,18 @@ EXPORTED = [
     *("series", "kind", "ranks", "nodes", "threads", "origin", "runs", "seconds", "low", "high"),
     *("wall_seconds", "speedup", "efficiency", "core_hours"),
 ]
-TIMERS = {
-    "recorded": "the slowest rank's time outside startup",
-    "program": "the program's own timer",
-    "wall": "the process's wall time",
-    "imported": "the time in the file",
-}
 
 
 def points_table(findings: Findings, view: View) -> Iterator[Content]:
-    shown = findings.shown(view)
-    if not shown:
+    if not (shown := findings.shown(view)):
         return
-    points = findings.with_predictions(view)
-    unit, cost = findings.unit, cost_unit(findings.unit)
-    exact = in_own_units(points[EXPORTED], unit)
-    saves = exports("scaling", exact, pd.DataFrame(spelt_points(points, unit)))
+    points, unit, cost = findings.drawn(view), findings.unit, cost_unit(findings.unit)
+    spelt = spelt_points(points, unit)
+    others = findings.points[~findings.points["series"].isin(shown) & (len(shown) > 1)]
+    exact = in_own_units(pd.concat([points, others])[EXPORTED], unit)
+    saves = exports("scaling", exact, pd.DataFrame(spelt))
 
-    points = points[points["series"].isin(list(shown))]
-    columns: dict[str, list[Content]] = {k: list(v) for k, v in spelt_points(points, unit).items()}
+    columns: dict[str, list[Content]] = {name: list(cells) for name, cells in spelt.items()}
     columns["Efficiency"] = list(map(meter, points["efficiency"]))
     columns["Origin"] = list(map(origin_tag, points["origin"]))
     if "Series" in columns:

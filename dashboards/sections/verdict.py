@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from perfkit.analysis.scaling.doubts import doubts
+from perfkit.analysis.throughput.instances import Trial
 from perfkit.analysis.units import cost_unit, counting, number, percent
 from perfkit.dashboards.findings import MOST_SERIES, Findings
 from perfkit.dashboards.markup import Content, Element, element
@@ -21,18 +21,21 @@ def verdict(findings: Findings, view: View) -> Iterator[Content]:
     elif len(findings.series) > MOST_SERIES and len(shown) > 1:
         yield caution(
             f"This page shows the first {MOST_SERIES} of {len(findings.series):,} series, and the "
-            "table's exports hold them all. Choose others with --where, or in the dashboard."
+            "table's CSV holds them all. Choose others with --where, or in the dashboard."
         )
-    yield group("", (_card(findings, series, view) for series in shown))
+    together = [findings.trials[series] for series in shown if series in findings.trials]
+    if together:  # a trial's card speaks of the instance that ran alone, too
+        shown = [series for series in shown if len(findings.points_of(series)) > 1]
+    yield group("", [map(_trial_card, together), (_card(findings, s, view) for s in shown)])
     if findings.source.notes and not _is_score(findings):
         yield element("p.note", " ".join(findings.source.notes))
-    if doubted := doubts(findings.study.runs, findings.unit):
+    if doubted := findings.doubts:
         more = " Failures and warnings has the rest." if len(doubted) > 1 else ""
         yield caution(doubted[0] + more)
 
 
 def _card(findings: Findings, series: str, view: View) -> Element:
-    diagnosis, points = findings.diagnoses[series], findings.series[series]
+    diagnosis, points = findings.details(series).diagnoses[series], findings.points_of(series)
     point = points[points["ranks"] == diagnosis.ranks].iloc[0]
     headline, *details = diagnosis.verdict
     kind = f"{point.kind} scaling" if point.kind not in series and len(points) > 1 else None
@@ -43,6 +46,18 @@ def _card(findings: Findings, series: str, view: View) -> Element:
         element("p.headline", headline),
         (element("p", sentence) for sentence in details),
         element("div.advice", _outlook(findings, series, view)),
+    )
+
+
+def _trial_card(trial: Trial) -> Element:
+    headline, *details = trial.sentences()
+    figures = {"per minute": trial.models_per_minute, "slowdown": trial.slowdown}
+    return element(
+        "div.card.verdict",
+        element("h4", trial.series),
+        key_figures({name: number(value) for name, value in figures.items()}),
+        element("p.headline", headline),
+        (element("p", sentence) for sentence in details),
     )
 
 
@@ -59,13 +74,9 @@ def _outlook(findings: Findings, series: str, view: View) -> Iterator[Content]:
     if _is_score(findings):
         yield element("p", " ".join(findings.source.notes))
         return
-    if series in findings.trials:
-        yield element("p", " ".join(findings.trials[series].sentences()))
-        return
-    if findings.trials and len(findings.series[series]) == 1:
-        return  # the instance that ran alone, for reference
-    advice = [part.sentence for part in findings.fit.advice(series, ranks=view.counts)]
-    yield element("p", " ".join(advice) or findings.fit.sentences[series])
+    fit = findings.details(series).fit
+    advice = [part.sentence for part in fit.advice(series, ranks=view.counts)]
+    yield element("p", " ".join(advice) or fit.sentences[series])
 
 
 def _is_score(findings: Findings) -> bool:

@@ -1,11 +1,15 @@
 """The real command, in a real browser."""
 
 import http.client
+import os
 import re
 import shutil
 import socket
+import struct
 import subprocess
 import sys
+from subprocess import PIPE
+from threading import Thread
 from urllib.parse import urlsplit
 
 import pytest
@@ -21,9 +25,12 @@ def served(tmp_path_factory):
     folder = tmp_path_factory.mktemp("served")
     options = ["--port", "0", "--prefix", PREFIX, "--allow-host", "Hub.example"]
     command = [sys.executable, "-m", "perfkit", "dashboard", folder, *options]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(command, stdout=PIPE, stderr=PIPE, text=True) as server:
         try:
-            yield folder, server.stdout.readline().strip()
+            url = server.stdout.readline().strip()
+            token = next(line.split("?")[-1].strip() for line in server.stderr if "?token" in line)
+            Thread(target=sys.stderr.writelines, args=[server.stderr], daemon=True).start()
+            yield folder, url, token
         finally:
             server.terminate()
 
@@ -151,11 +158,44 @@ def test_only_known_host_names_are_answered(url):
         assert get(url, f"{PREFIX}/_dash-layout", host)[0] == 403
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can connect as another user")
+def test_another_user_needs_the_token(served):
+    _, url, token = served
+
+    def ask(user, path="/", address="127.0.0.1", own_port=0, **headers):
+        os.seteuid(user)
+        try:
+            client = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
+        finally:
+            os.seteuid(0)
+        with client:
+            client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            client.bind((address, own_port))
+            client.connect((address, urlsplit(url).port))
+            connection = http.client.HTTPConnection("localhost")
+            connection.sock, ask.port = client, client.getsockname()[1]
+            connection.request("GET", PREFIX + path, headers=headers)
+            with connection.getresponse() as response:
+                return response.status, response.getheader("Set-Cookie")
+
+    nobody = 65534
+    assert ask(0) == (200, None)
+    assert ask(nobody, own_port=ask.port) == (403, None)  # from the port that was just let in
+    for path in ("/_dash-layout", "/report?study=a", "/?token=", "/?token=%C3%A9"):
+        assert ask(nobody, path) == (403, None)
+    status, cookie = ask(nobody, f"/?{token}")
+    assert (status, "HttpOnly" in cookie) == (200, True)
+    assert ask(nobody, "/_dash-layout", Cookie=cookie.partition(";")[0])[0] == 200
+    if os.path.exists("/proc/net/tcp6"):
+        assert [ask(user, address="::ffff:127.0.0.1")[0] for user in (0, nobody)] == [200, 403]
+
+
 def test_nothing_outside_the_folder_is_read(folder, url, tmp_path):
     secret = tmp_path / "secret.csv"
     secret.write_text("ranks,seconds\n1,4\n2,2\n")
     (folder / "link.csv").symlink_to(secret)
     study = write_series(folder / "study", ranks=[1], repeat=1)
+    (study / "results" / "000001" / "mesh").symlink_to(secret)  # the program's, and never read
     assert get(url, "/report?study=study")[0] == 200
     (study / "output" / "000001.log").symlink_to(secret)
     for name in (secret, f"../{tmp_path.name}/secret.csv", "link.csv", "%00"):

@@ -90,13 +90,26 @@ def test_fields_of_a_group_share_a_scale(figures):
 
 
 def test_throughput_is_drawn_as_instances_finish():
-
     instances = pd.DataFrame({"run": 1, "instance": [0, 1, 2], "start": 0.0, "stop": [60, 30, 90]})
     instances = instances.assign(counted=[True, True, False], reason=[None, None, "diverged"])
     source = Source("side by side", [Run(1, "a", 3, seconds=60)], {"instances": instances})
     figures = plots(perfkit.Study(source))
     assert [bars.x for bars in figures["instances-a"].data] == [(30, 60), (90,)]
     assert figures["throughput-a"].data[0].y == pytest.approx([2, 2])
+
+
+def test_figures_are_found_by_their_first_words(figures):
+    assert figures["regions"] is figures[f"regions-{FORMULA}:16:emulated"]
+    assert "['time-strong']: Time" in repr(figures)
+    with pytest.raises(KeyError, match="Did you mean 'time-strong'"):
+        figures["times-strong"]
+
+
+def test_a_late_series_of_many_has_its_own_prediction(tmp_path):
+    rows = (f"s{k},{p},{k + 40 / p}\n" for k in range(1, 40) for p in (1, 2, 4, 8))
+    (tmp_path / "a.csv").write_text("series,ranks,seconds\n" + "".join(rows))
+    figure = plots(perfkit.load(tmp_path / "a.csv"), series="s33", predict=40)["time"]
+    assert points(figure, "predicted").y == pytest.approx([34], rel=0.01)
 
 
 def test_a_figure_has_what_a_notebook_displays(figures):

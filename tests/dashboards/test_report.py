@@ -1,11 +1,13 @@
+import io
 import re
 import sys
+from urllib.parse import unquote
 
 import pandas as pd
 import pytest
 from click.testing import CliRunner
 from full_study import FORMULA, MARKUP, write_series
-from support import execute
+from support import execute, perfkit
 
 from perfkit.cli import main
 from perfkit.store.schema import Run
@@ -93,6 +95,24 @@ def test_a_table_of_timings_shows_only_what_it_holds(tmp_path):
     assert sections(path) == ["verdict", "table", "scaling"]
     assert "Predicted on 40 nodes: 3.00 s" in path.read_text()
     assert "Node-hours" in path.read_text()
+
+
+def test_the_csv_holds_the_series_that_the_page_leaves_out(tmp_path):
+    rows = (f"s{k},{p},{k / p}\n" for k in range(1, 21) for p in (1, 2))
+    (tmp_path / "times.csv").write_text("series,ranks,seconds\n" + "".join(rows))
+    text = report(tmp_path, tmp_path / "times.csv").read_text()
+    assert "the first 14 of 20 series" in text
+    exported = unquote(re.search(r'utf-8,([^"]*)" download="scaling.csv"', text)[1])
+    assert len(pd.read_csv(io.StringIO(exported))) == 40
+
+
+def test_a_throughput_study_leads_with_its_rate(tmp_path):
+    perfkit("throughput", "--instances", 2, "--out", tmp_path / "study", "--", "sleep", 0.1)
+    path = report(tmp_path, tmp_path / "study")
+    assert sections(path)[:3] == ["verdict", "throughput", "table"]
+    text = path.read_text()
+    assert text.count('class="card verdict"') == 1
+    assert "2 of 2 instances finished" in text and "Too few points" not in text
 
 
 def test_a_study_whose_every_run_failed(tmp_path):
