@@ -109,7 +109,7 @@ def load(path: str | PathLike[str], **options: Any) -> Study:
     `options` say how to read a file, as on the command line: `weak=True`, `time_column="wall"`,
     `where={"solver": "cg"}`. See docs/importing.md.
     """
-    reading = Reading(**options)
+    reading = Reading.of(options)
     source = open_source(Path(path), reading)
     if isinstance(source, LogFolder):
         result = score(source.logs, reading.weak)

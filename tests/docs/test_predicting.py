@@ -1,18 +1,65 @@
-"""The examples of the pages on prediction and proposals run."""
+"""The examples of the pages on diagnosis, prediction and proposals run."""
+
+import json
+import re
 
 import pytest
+from click.testing import CliRunner
 from manual import blocks, commands
-from studies import write_study
+from studies import amdahl, write_study
+from support import PROJECT
 from support import perfkit as typed
 
 import perfkit
+from perfkit.analysis.prediction.forecast import Fit
+from perfkit.cli import main
 
 
-def test_prediction_from_python(here):
-    write_study(here / "runs" / "poisson")
-    names = {"perfkit": perfkit}
-    exec(blocks("prediction.md", "python")[0], names)
-    assert names["fit"].predict(40)["seconds"].item() == pytest.approx(3, rel=0.02)
+def printed(arguments, status=0):
+    done = CliRunner().invoke(main, arguments, env={"COLUMNS": "100"}, catch_exceptions=False)
+    assert done.exit_code == status, done.output
+    return done.stdout
+
+
+def test_diagnosis(here, capsys):
+    forward = {("step/forward", "solve"): 1}
+    write_study(here / "runs" / "small", repeat=1, times=lambda p: amdahl(p) | forward)
+    whole, region, as_json = map(printed, commands("diagnosis.md"))
+    assert "time in 'forward'" in region and "against 2 ranks" in region
+    (diagnosis,) = json.loads(as_json)["diagnoses"]
+    assert diagnosis["losses"][0]["kind"] == "serial section" and "serial section" in whole
+    exec(*blocks("diagnosis.md", "python"), {})
+    assert diagnosis["verdict"][0] in capsys.readouterr().out
+
+
+def test_prediction(here, capsys):
+    (here / "timings.csv").write_text(*blocks("prediction.md", "csv"))
+    first, sized, compared, tolerant = commands("prediction.md")
+    assert printed(first) == blocks("prediction.md", "console")[0].partition("\n")[2]
+    exec(*blocks("prediction.md", "python"), {})
+    assert "50 runs on 64 ranks would cost 15.4 core-hours" in capsys.readouterr().out
+
+    for n in (100, 200, 400):
+        write_study(
+            here / "runs" / "sizes",
+            repeat=1,
+            times=lambda p, n=n: {("step", "solve"): 1 + n**2 / 1e4 / p},
+            series=f"n={n}",
+            parameters=json.dumps({"n": n}),
+        )
+    assert "256  predicted     5.00" in printed(sized)
+
+    write_study(here / "runs" / "before", (1, 2))
+    slower = {("step/solver", "solve"): 46}
+    write_study(here / "runs" / "after", (1,), times=lambda p: amdahl(p) | slower)
+    assert "Regression: 1 of 1 point" in printed(compared, status=1)
+    assert not json.loads(printed(tolerant))["regression"]
+
+
+@pytest.mark.parametrize(("kind", "page"), [(perfkit.Study, "diagnosis"), (Fit, "prediction")])
+def test_every_public_name_is_documented(kind, page):
+    text = (PROJECT / "docs" / f"{page}.md").read_text("utf-8")
+    assert {name for name in vars(kind) if name[0] != "_"} <= set(re.findall(r"`(\w+)[(`]", text))
 
 
 def test_the_proposal(here):

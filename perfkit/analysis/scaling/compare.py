@@ -60,9 +60,10 @@ def compare(before: Source, after: Source, threshold: float = 0.05) -> Compariso
         if lone := _labels(_without(_without(runs, shared), broken), before.unit):
             more = f" and {len(lone) - 6} more" if len(lone) > 6 else ""
             notes.append(f"Not compared, since only {side} has them: {', '.join(lone[:6])}{more}.")
-    for name in ("parameters", "threads"):
-        for row in shared[shared[name] != shared[f"{name}_after"]].head(1).to_dict("records"):
-            notes.append(f"The {name} differ: {row[name]} before, {row[f'{name}_after']} after.")
+    for name in ("parameters", "threads", "nodes", "machine"):
+        known = shared[[name, f"{name}_after"]].dropna()
+        for was, now in known[known[name] != known[f"{name}_after"]].head(1).to_numpy(object):
+            notes.append(f"The two differ in their {name}: {was} before, {now} after.")
 
     old, new = (counted(runs).merge(shared[POINT]) for runs in (old, new))
     points = _tested(_paired(old.assign(region=""), new.assign(region="")), threshold)

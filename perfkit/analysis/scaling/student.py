@@ -5,8 +5,6 @@ from functools import cache
 
 import numpy as np
 
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(32)
-
 
 @cache
 def t_quantile(freedom: int, confidence: float) -> float:
@@ -15,9 +13,9 @@ def t_quantile(freedom: int, confidence: float) -> float:
         return math.nan
     peak = math.exp(math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2))
     peak /= math.sqrt(math.pi * freedom)
-    t = 0.0
+    t, (nodes, weights) = 0.0, np.polynomial.legendre.leggauss(32)
     for _ in range(12):
-        at = t * np.append((_NODES + 1) / 2, 1)
+        at = t * np.append((nodes + 1) / 2, 1)
         density = peak * np.exp(-(freedom + 1) / 2 * np.log1p(at**2 / freedom))
-        t += (confidence - t * (density[:-1] @ _WEIGHTS)) / (2 * density[-1])
+        t += (confidence - t * (density[:-1] @ weights)) / (2 * density[-1])
     return float(t)

@@ -65,6 +65,12 @@ def test_lone_series_are_matched_whatever_their_names_and_lone_points_are_named(
     assert "only before has them: 'old' on 1 rank." in comparison.notes[0]
 
 
+def test_another_layout_is_compared_with_a_note():
+    assert not compare(source(), source(nodes=2)).notes
+    (note,) = compare(source(nodes=1), source(nodes=2)).notes
+    assert note.endswith("nodes: 1 before, 2 after.")
+
+
 @pytest.mark.parametrize(
     ("after", "message"),
     [
