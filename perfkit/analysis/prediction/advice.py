@@ -1,9 +1,8 @@
 """Decisions drawn from a model: how many ranks to ask for, and what they will cost."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from perfkit.analysis.models.model import Model, Prediction
@@ -120,8 +119,9 @@ class Adviser:
                 f"{percent(1 - at(4 * largest) / at(largest))} of the time."
             )
             return Advice("fastest", sentence, {"ranks": None})
-        turn = _last(lambda p: at(p) < at(p - 1), counts[max(index - 1, 0)], counts[index + 1])
-        ranks = min(counts[index], turn, key=at)
+        sides = pairwise(counts[max(index - 1, 0) : index + 2])
+        turns = (_last(lambda p: at(p) < at(p - 1), *side) for side in sides)
+        ranks = min(counts[index], *turns, key=at)
         sentence = f"The fastest count is {self.at(ranks)}; more are no faster."
         return Advice("fastest", sentence, self.figures(ranks))
 
@@ -181,15 +181,11 @@ class Adviser:
         return {"ranks": ranks, **time, "efficiency": self.model.efficiency(ranks), **more}
 
     def _counts(self, last: int) -> list[int]:
-        return _ladder(tuple(self.model.ranks), last)
-
-
-@lru_cache(maxsize=16)  # series mostly share their counts
-def _ladder(measured: tuple[float, ...], last: int) -> list[int]:
-    """The measured counts, and four to each doubling up to `last`."""
-    first = measured[0]
-    rungs = (first * 2 ** (k / 4) for k in range(int(4 * math.log2(last / first))))
-    return sorted({*map(round, rungs), *map(round, measured), last})
+        """Counts up to `last`, between which the time has at most one turn, and no step."""
+        model, step = self.model, self.model.curve.step
+        doublings = (int(model.ranks[0]) << k for k in range(last.bit_length()))
+        counts = {*map(int, model.ranks), *doublings, *([step.after + 1] if step else [])}
+        return [*sorted(count for count in counts if count < last), last]
 
 
 def _last(holds: Callable[[int], bool], good: int, bad: int) -> int:
