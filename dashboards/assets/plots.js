@@ -30,11 +30,12 @@ function drawNext() {
 
 function refresh() {
   for (const plot of drawn.keys()) if (!plot.isConnected && drawn.delete(plot)) Plotly.purge(plot);
-  if (!drawing) drawNext();
+  if (!drawing && window.Plotly) drawNext();
 }
 
 const changes = { subtree: true, childList: true, attributeFilter: ["data-figure"] };
 new MutationObserver(refresh).observe(document.body, changes);
+addEventListener("load", refresh); // the dashboard's Plotly may arrive after its text
 refresh();
 
 // The report's choice of axes.

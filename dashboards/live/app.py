@@ -1,5 +1,6 @@
 """Shows the pages with Dash, and keeps them up to date."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib.resources import files
@@ -19,17 +20,26 @@ from perfkit.dashboards.widgets import file_name
 from perfkit.errors import PerfkitError
 
 POLL_MILLISECONDS = 400
+PLOTLY = "_dash-component-suites/plotly/package_data/plotly.min.js"
+_UNUSED_SCRIPT = re.compile(r'<script src="[^"]*/(?:deps/polyfill|dash_table/)[^"]*"></script>')
+
+
+class _Dash(Dash):
+    """Without its tables and its stand-ins for old browsers, which slow every other script."""
+
+    def interpolate_index(self, *parts: Any, scripts: str = "", **named: Any) -> Any:
+        return super().interpolate_index(*parts, scripts=_UNUSED_SCRIPT.sub("", scripts), **named)
 
 
 def build_app(library: Library, prefix: str = "/") -> Dash:
-    app = Dash(
+    app = _Dash(
         __name__,
         title="perfkit",
         update_title="",
         assets_folder=str(files("perfkit.dashboards") / "assets"),
         requests_pathname_prefix=prefix,
         routes_pathname_prefix="/",
-        external_scripts=[f"{prefix}_dash-component-suites/plotly/package_data/plotly.min.js"],
+        external_scripts=[{"src": f"{prefix}{PLOTLY}", "async": "async"}],  # text comes first
     )
     server: flask.Flask = app.server
     predict = dcc.Input(id="predict", className="count", debounce=True, placeholder="rank count")
@@ -47,12 +57,14 @@ def build_app(library: Library, prefix: str = "/") -> Dash:
         only = not view.study and view.tab != LIST and len(names := library.names()) == 1
         return replace(view, study=names[0]) if only else view
 
+    def prepare(view: View) -> None:
+        Thread(target=lambda: page(library, opened(view)), daemon=True).start()
+
     @server.before_request
     def analyse_early() -> None:
         """The analyses are made while the browser is still loading its scripts."""
         if flask.request.path == "/":
-            view = opened(View.parse(flask.request.query_string.decode(errors="replace")))
-            Thread(target=page, args=(library, view), daemon=True).start()
+            prepare(_requested())
 
     def stamp(view: View) -> list[str]:
         names = [view.study, view.against or view.study] if view.study else library.names()
@@ -93,7 +105,7 @@ def build_app(library: Library, prefix: str = "/") -> Dash:
 
     @server.get("/report")
     def report() -> flask.Response:
-        view = View.parse(flask.request.query_string.decode(errors="replace"))
+        view = _requested()
         try:
             studies = [library.open(name) for name in (view.against, view.study) if name]
             whole = render_report(studies, View(series=view.series, predict=view.predict))
@@ -102,7 +114,12 @@ def build_app(library: Library, prefix: str = "/") -> Dash:
             return flask.Response(str(error), 400, mimetype="text/plain")
         return flask.send_file(BytesIO(whole), as_attachment=True, download_name=f"{name}.html")
 
+    prepare(View())  # while the user is opening the browser
     return app
+
+
+def _requested() -> View:
+    return View.parse(flask.request.query_string.decode(errors="replace"))
 
 
 def _view(query: str, shown: Any) -> View:
