@@ -1,5 +1,7 @@
 """From runs to points: time with its interval, speedup, efficiency and cost."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -41,7 +43,7 @@ def scaling(runs: pd.DataFrame, baseline: int | None = None) -> pd.DataFrame:
 
     points[["wall_seconds", "core_hours"]] = groups[["wall_seconds", "core_hours"]].median()
     points[list(CATEGORIES)] = groups[list(CATEGORIES)].mean()
-    points = with_speedup(in_order(points.reset_index()), baseline)
+    points = _with_speedup(in_order(points.reset_index()), baseline)
     return points[[*_LEADING, *points.columns.drop(_LEADING)]]  # pandas prints the first ten
 
 
@@ -56,8 +58,8 @@ def largest_points(points: pd.DataFrame) -> pd.DataFrame:
     return points.drop_duplicates(["series", "ranks"]).drop_duplicates("series", keep="last")
 
 
-def with_speedup(points: pd.DataFrame, baseline: int | None = None) -> pd.DataFrame:
-    """Add `baseline`, `speedup` and `efficiency`. A weak series' speedup is the scaled speedup."""
+def _with_speedup(points: pd.DataFrame, baseline: int | None = None) -> pd.DataFrame:
+    """Add `baseline`, `speedup` and `efficiency`."""
     candidates = points if baseline is None else points[points["ranks"] == baseline]
     bases = candidates.drop_duplicates("series")
     at = pd.Index(bases["series"]).get_indexer(pd.Index(points["series"]))
@@ -67,7 +69,13 @@ def with_speedup(points: pd.DataFrame, baseline: int | None = None) -> pd.DataFr
             f"Series {series!r} has no point at {baseline} to be the baseline. Choose from: {have}."
         )
     base = bases[["ranks", "seconds"]].iloc[at].set_index(points.index)
+    return points.assign(**against(base, points, points["kind"] == "weak"))
+
+
+def against(base: Any, points: Any, weak: Any) -> dict[str, Any]:
+    """From each side's `ranks` and `seconds`. A weak series' speedup is the scaled speedup."""
     growth = points["ranks"] / base["ranks"]
-    ratio = (base["seconds"] / points["seconds"]).replace([0, np.inf], np.nan)  # a time of zero
-    speedup = ratio * growth.where(points["kind"] == "weak", 1)
-    return points.assign(baseline=base["ranks"], speedup=speedup, efficiency=speedup / growth)
+    timed = np.minimum(base["seconds"], points["seconds"]) > 0
+    ratio = base["seconds"] / np.where(timed, points["seconds"], np.nan)
+    speedup = ratio * np.where(weak, growth, 1)
+    return {"baseline": base["ranks"], "speedup": speedup, "efficiency": speedup / growth}

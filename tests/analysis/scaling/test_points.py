@@ -9,6 +9,7 @@ from studies import write_study
 import perfkit
 from perfkit.analysis.scaling.doubts import outliers
 from perfkit.analysis.scaling.points import scaling
+from perfkit.analysis.scaling.ranges import predicted_points
 from perfkit.analysis.scaling.student import t_quantile
 from perfkit.store.schema import Run
 from perfkit.store.source import Source
@@ -65,6 +66,18 @@ def test_a_study_shows_its_points_and_has_tables_of_runs_that_do_not_count(tmp_p
     study = perfkit.load(write_everything(tmp_path))
     assert "1 failed" in repr(study) and "emulated" in repr(study)
     assert list(study.table("lines")["line"]) == [7, 12]
+
+
+def test_predicted_points_share_the_measured_baseline(tmp_path):
+    study = perfkit.load(write_study(tmp_path, repeat=1))
+    model = perfkit.fit(study).models["strong"]
+    (row,) = predicted_points(model, study.scaling(baseline=2), [40]).itertuples()
+    assert (row.origin, row.speedup, row.efficiency) == (
+        "predicted",
+        pytest.approx(22 / 3),
+        pytest.approx(22 / 60),
+    )
+    assert row.speedup_low == pytest.approx(22 / row.high)
 
 
 def test_weak_efficiency_is_the_ratio_of_times():
