@@ -14,6 +14,8 @@ _CONFIG = CONFIG | {
     "modeBarButtons": [["toImage"], *CONFIG["modeBarButtons"]],
     "toImageButtonOptions": {"format": "svg"},
 }
+_OFFLINE = """<script>if (!window.Plotly) document.body.innerText =
+"plotly.js did not load. Go online, or install plotly where the Jupyter server runs."</script>"""
 
 
 class Figure(plotly.graph_objects.Figure):  # type: ignore[misc]
@@ -28,7 +30,7 @@ class Figure(plotly.graph_objects.Figure):  # type: ignore[misc]
             return
         from IPython.display import display
 
-        page = escape(self.to_html(_CONFIG, include_plotlyjs="cdn"))
+        page = escape(self.to_html(_CONFIG, include_plotlyjs="cdn") + _OFFLINE)
         size = f'width="100%" height="{(self.layout.height or 450) + 24}"'
         forms = {
             "application/vnd.plotly.v1+json": json.loads(self.to_json()) | {"config": _CONFIG},

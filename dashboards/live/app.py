@@ -42,7 +42,7 @@ def build_app(library: Library, prefix: str = "/") -> Dash:
         external_scripts=[{"src": f"{prefix}{PLOTLY}", "async": "async"}],  # text comes first
     )
     server: flask.Flask = app.server
-    predict = dcc.Input(id="predict", className="count", debounce=True, placeholder="rank count")
+    predict = dcc.Input(id="predict", className="count", debounce=True, placeholder="a count")
     app.layout = [
         dcc.Location(id="location", refresh=False),
         dcc.Interval(id="clock", interval=POLL_MILLISECONDS),

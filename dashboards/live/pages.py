@@ -165,7 +165,9 @@ def _listing(library: Library) -> Iterator[Content]:
 def _summary(library: Library, name: str) -> Iterator[Content]:
     findings = library.open(name)
     runs = counted(findings.study.runs)
-    if len(runs):
+    if findings.trials:
+        yield element("p", f"Throughput: {list(findings.trials)[-1]}")
+    elif len(runs):
         largest = counting(runs["ranks"].max(), findings.unit)
         kinds = " and ".join(runs["kind"].unique()).capitalize()
         yield element("p", f"{kinds} scaling, {runs['series'].nunique():,} series, up to {largest}")

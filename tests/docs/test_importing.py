@@ -1,0 +1,30 @@
+"""The examples of the page on importing run."""
+
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from manual import blocks, commands
+from studies import write_study
+
+import perfkit
+from perfkit.cli import main
+
+
+def test_reading_and_exporting(here):
+    (here / "timings.csv").write_text(blocks("importing.md", "csv")[0])
+    rows = [(s, p, ms + p, 9e3) for s, ms in (("cg", 2e3), ("gmres", 5e3)) for p in (1, 2, 4, 8)]
+    table = pd.DataFrame(rows, columns=["Solver", "Ranks", "Solve (ms)", "Total (ms)"])
+    table.to_excel(here / "results.xlsx", index=False, engine="openpyxl")
+    write_study(here / "runs" / "poisson", repeat=1)
+
+    done = [CliRunner().invoke(main, words) for words in commands("importing.md")]
+    assert [result.exit_code for result in done] == [0] * 4
+    shown, fitted, points, extrap = (result.stdout for result in done)
+    assert "On 4 ranks it takes 33.9 s" in shown
+    assert "Weak scaling" in fitted and "512" in fitted
+    for name, text in (("points.csv", points), ("input.txt", extrap)):
+        (here / name).write_text(text)
+        assert perfkit.load(name).scaling()["seconds"].tolist() == [42, 22, 12, 7]
+
+    exec(blocks("importing.md", "python")[0], names := {})
+    assert names["study"].runs["seconds"].tolist() == pytest.approx([2.001, 2.002, 2.004, 2.008])

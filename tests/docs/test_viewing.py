@@ -1,0 +1,62 @@
+"""The examples of the page on the report, the dashboard and notebooks run."""
+
+import subprocess
+import sys
+from html import unescape
+from urllib.request import ProxyHandler, Request, build_opener
+
+import pytest
+from click.testing import CliRunner
+from manual import blocks, commands
+from nbclient import NotebookClient
+from nbformat.v4 import new_code_cell, new_notebook
+from studies import write_study
+
+from perfkit.cli import main
+
+
+def examples(command):
+    return [words for words in commands("views.md") if words[0] == command]
+
+
+def test_the_reports(here):
+    for name in ("runs/demo", "before", "after"):
+        write_study(here / name, repeat=1)
+    for words, text in zip(examples("report"), ("<h1>demo", "Against before"), strict=True):
+        assert CliRunner().invoke(main, words).exit_code == 0
+        assert text in (here / "report.html").read_text()
+
+
+@pytest.mark.parametrize("words", examples("dashboard"), ids=" ".join)
+def test_the_dashboards(here, words):
+    write_study(here / "runs" / "demo", repeat=1)
+    host = words[-1] if "--allow-host" in words else "localhost:8050"
+    command = [sys.executable, "-m", "perfkit", *words, "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            url = f"{server.stdout.readline().strip()}report?study=demo"
+            with build_opener(ProxyHandler({})).open(Request(url, headers={"Host": host})) as page:
+                assert b"<h1>demo" in page.read()
+        finally:
+            server.terminate()
+
+
+def test_the_notebook_in_a_kernel_that_has_no_nbformat(here, monkeypatch):
+    monkeypatch.setenv("IPYTHONDIR", str(here))
+    write_study(here / "runs" / "heat", repeat=1)
+    cells = ["import sys; sys.modules['nbformat'] = None", *blocks("views.md", "python")]
+    notebook = new_notebook(cells=list(map(new_code_cell, cells)))
+    NotebookClient(notebook, timeout=120, kernel_name="python3").execute()
+    (study,), (fit,), (names,), (time,), (regions,) = (
+        [output["data"] for output in cell.outputs] for cell in notebook.cells[1:]
+    )
+    assert "Efficiency" in study["text/plain"] and "42.0" in study["text/plain"]
+    assert "Amdahl" in fit["text/plain"]
+    assert "time-strong" in names["text/plain"]
+
+    drawn = time["application/vnd.plotly.v1+json"]
+    assert [42, 22, 12, 7] in [trace["y"] for trace in drawn["data"]]
+    assert [64] in [trace["x"] for trace in drawn["data"]]
+    assert drawn["config"]["showSendToCloud"] is False
+    page = unescape(regions["text/html"])
+    assert "Plotly.newPlot" in page and "Regions by cost" in page
