@@ -15,6 +15,7 @@ import shutil
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from unittest import mock
@@ -118,8 +119,8 @@ def main():
                 (prepare, (ranks, steps, capacity)),
                 (measure, (ranks, capacity)),
             ):
-                with multiprocessing.get_context("spawn").Pool(1) as process:
-                    process.apply(step, arguments)
+                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                    process.submit(step, *arguments).result()
             shutil.rmtree("real"), shutil.rmtree("study")
 
 

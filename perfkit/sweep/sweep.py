@@ -11,6 +11,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from perfkit.analysis.units import counting
 from perfkit.errors import PerfkitError
 from perfkit.store.layout import Layout
 from perfkit.store.schema import Run
@@ -22,7 +23,7 @@ from perfkit.sweep.launch.files import Outcome
 from perfkit.sweep.launch.folder import copies_folder, release_copies
 from perfkit.sweep.launch.job_script import greatest_cost, job_script
 from perfkit.sweep.launch.line import launch_line
-from perfkit.sweep.launch.mpi import find_mpi, launcher_at_hand
+from perfkit.sweep.launch.mpi import find_mpi, launcher_at_hand, program_of
 from perfkit.sweep.launch.prepare import describe
 from perfkit.sweep.launch.slurm import run_as_jobs
 from perfkit.sweep.plan import schedule
@@ -77,13 +78,17 @@ class Sweep:
         tasks = schedule.missing(self.points, layout.finished_runs())
         if self.as_jobs and tasks:
             say(self._cost(tasks))
-        say(f"{len(tasks)} runs would be added to {self.root}. Each point is shown once.")
+        runs = counting(len(tasks), "runs")
+        say(f"{runs} would be added to {self.root}. Each point is shown once.")
+        run, mpi_of = layout.next_run(), {}
         for task in {task.point: task for task in tasks}.values():
-            launch = describe(task, layout, layout.next_run())
+            launch = describe(task, layout, run)
             if self.as_jobs:
-                yield job_script(task.point, launch, layout.scratch(layout.next_run()))
-            else:
-                yield shlex.join([*launch_line(launch, find_mpi(launch.command)), *launch.command])
+                yield job_script(task.point, launch, layout.scratch(run))
+                continue
+            if (program := program_of(launch.command)) not in mpi_of:
+                mpi_of[program] = find_mpi(launch.command)
+            yield shlex.join([*launch_line(launch, mpi_of[program]), *launch.command])
 
     def run(self) -> list[Run]:
         """The runs that this added."""
@@ -98,7 +103,7 @@ class Sweep:
             tasks = schedule.missing(self.points, study.runs)
             if known and not self.plan.for_result:
                 done = sum(run.status == "ok" for run in study.runs)
-                say(f"Resuming {self.root}: {done} runs are done, and {len(tasks)} are missing.")
+                say(f"Resuming {self.root}: {counting(done, 'runs')} done, {len(tasks):,} to go.")
             tasks = tasks or schedule.too_uncertain(self.points, study.runs)
             if tasks:
                 self._note_plans(study)

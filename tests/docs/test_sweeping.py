@@ -1,4 +1,4 @@
-"""The examples of the pages on sweeps, clusters, recording and diagnosis run."""
+"""The examples of the pages on sweeps, clusters, recording, diagnosis and tuning run."""
 
 import re
 import sys
@@ -36,6 +36,21 @@ def test_a_workload_from_a_package_of_its_own(here):
     study = perfkit.load("runs/heat")
     assert len(study.table("steps")) == 2 * 4
     assert study.source.results(1)[0]["y"][0] == 2 * sum(range(500))
+
+
+def test_finding_mending_and_confirming_a_scaling_defect(here):
+    program, mended = blocks("tuning.md", "c")
+    start, end = program.index("void exchange"), program.index("int main")
+    *sweeps, compare = commands("tuning.md")
+    printed = []
+    sources = program, program[:start] + mended + program[end:]
+    for source, (name, *arguments) in zip(sources, sweeps, strict=True):
+        (here / "heat.c").write_text(source)
+        execute(*blocks("tuning.md", "sh")[0].splitlines()[0].split())
+        shorter = [word.replace("1,2,16", "1,16") for word in arguments]
+        printed.append(typed(name, "--repeat", "1", *shorter).stdout)
+    assert re.search("Largest loss: .*rank 0 .* between MPI_Gather and MPI_Send", printed[0])
+    assert re.search(r"16  emulated .* faster", typed(*compare, status=None).stdout)
 
 
 def test_a_clusters_dry_run(here):

@@ -45,6 +45,18 @@ def test_each_run_gets_a_fresh_folder_with_its_deck_filled_in(here):
     assert not (here / "out").exists()
 
 
+def test_an_input_folder_arrives_whole_but_without_the_study_inside_it(here):
+    for folder in ("meshes", "case/out", "case/.git/objects"):
+        (here / folder).mkdir(parents=True)
+    (here / "meshes" / "box").write_text("")
+    (here / "case" / "mesh").symlink_to("../meshes")
+    (here / "case" / "itself").symlink_to(".")
+    for repeat in (1, 2):
+        study = sweep("find", "case", ranks=1, repeat=repeat, input="case", out="case/study")
+    listed = succeeded(study).source.last_output(2).split()
+    assert sorted(listed) == ["case", "case/mesh", "case/mesh/box", "case/out"]
+
+
 def test_a_program_that_rewrites_its_inputs_harms_no_original(here):
     large = os.urandom(2 << 20)
     for name, content in {"restart": large, "mesh": large, "out": b"precious"}.items():

@@ -16,21 +16,20 @@ from perfkit.record.interposer.build import interposer_for
 from perfkit.sweep.launch.deadlock import DeadlockWatch
 from perfkit.sweep.launch.files import Launch, Outcome, read_notes
 from perfkit.sweep.launch.line import THREAD_COUNTS, launch_line, launcher_environment
-from perfkit.sweep.launch.mpi import Mpi, find_mpi
+from perfkit.sweep.launch.mpi import Mpi, find_mpi, program_of
 from perfkit.sweep.launch.process import run_to_end
 from perfkit.sweep.machine import allocated_cores
 
 SPARE_SECONDS = 5  # ranks keep the timeout themselves; past this, the launcher itself is stuck
 
-_mpi_of: dict[str, Mpi | None] = {}  # by program, for the later runs of a sweep
+_mpi_of: dict[tuple[str, ...], Mpi | None] = {}  # by program, for the later runs of a sweep
 
 
 def execute(launch: Launch, scratch: Path) -> Outcome:
     outcome = Outcome(started=time.time())
     try:
         _before(launch, outcome)
-        program = shlex.join(word for word in launch.command if os.access(word, os.R_OK))
-        program = f"{launch.command[0]} {program}"
+        program = program_of(launch.command)
         if program not in _mpi_of:
             first = launch.command[0]
             located = os.path.join(launch.folder, first) if os.sep in first else first

@@ -34,13 +34,15 @@ class WorkingFolder:
     def add(self, place: Path, file: Path, values: Mapping[str, Value]) -> None:
         target = self.path / place
         target.parent.mkdir(parents=True, exist_ok=True)
-        if file.stat().st_size > LARGEST_DECK:
+        if file.is_dir():
+            target.mkdir(exist_ok=True)
+        elif file.stat().st_size > LARGEST_DECK:
             target.symlink_to(self._shared_copy(file))
-            return
-        text = deck_text(file)
-        content = fill(text, values).encode(errors="surrogateescape") if text else file.read_bytes()
-        target.write_bytes(content)
-        shutil.copymode(file, target)
+        elif text := deck_text(file):
+            target.write_bytes(fill(text, values).encode(errors="surrogateescape"))
+            shutil.copymode(file, target)
+        else:
+            shutil.copy(file, target)
 
     def reach(self, word: str, inputs: Mapping[Path, Path]) -> str:
         """Make a file that the command names, such as its script, reachable from the folder."""

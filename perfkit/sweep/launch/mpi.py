@@ -55,6 +55,11 @@ def find_mpi(command: Sequence[str]) -> Mpi | None:
     return None
 
 
+def program_of(command: Sequence[str]) -> tuple[str, ...]:
+    """The words that may decide a command's MPI: its first, and those that name files."""
+    return command[0], *(word for word in command if os.access(word, os.R_OK))
+
+
 def launcher_at_hand() -> str | None:
     return shutil.which("mpiexec") or shutil.which("mpiexec", path=os.path.dirname(sys.executable))
 

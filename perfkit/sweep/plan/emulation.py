@@ -48,9 +48,11 @@ class Emulation:
 
 def emulation_of(plan: Plan, ranks: int, nodes: int | None, threads: int) -> Emulation | None:
     """On a named machine all points are emulated: one measured here would not belong with them."""
+    if not (plan.machine or plan.emulate):
+        return None
     cores = sum(allocated_cores()) or usable_cores()
     fits = ranks * threads <= cores and (nodes or 1) <= max(1, allocated_nodes())
-    if not plan.machine and (fits or not plan.emulate):
+    if fits and not plan.machine:
         return None
     for wrong, cause in (
         (plan.launcher != "local", "runs on this machine. Leave out --launcher"),

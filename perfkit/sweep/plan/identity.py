@@ -105,7 +105,7 @@ class Identity:
 
 def _programs(points: Sequence[Point]) -> dict[str, str]:
     """The file that each word of the commands names, here and now."""
-    found = {point.command[0]: shutil.which(point.command[0]) for point in points}
+    found = {word: shutil.which(word) for word in {point.command[0] for point in points}}
     for word in {word for point in points for word in point.command[1:] if word.endswith(CODE)}:
         found[word] = word if os.path.isfile(word) else None
     return {word: os.path.abspath(path) for word, path in found.items() if path}

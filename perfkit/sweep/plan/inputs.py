@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from perfkit.errors import PerfkitError
+from perfkit.store.layout import Layout
 
 LARGEST_DECK = 1 << 20
 MOST_FILES = 10_000
@@ -12,14 +13,13 @@ CODE = (".py", ".sh", ".jl", ".R", ".pl")
 
 
 def input_files(inputs: Sequence[str]) -> dict[Path, Path]:
-    """Each file, by its place in the working folder: as given, or by name if it is outside."""
+    """Each file or empty folder by its place in the working folder: as given, or by name if it
+    is outside."""
     placed: dict[Path, Path] = {}
     for given in map(Path, inputs):
         if not given.exists():
             raise PerfkitError(f"The --input {given} does not exist. Check its path.")
-        for file in given.rglob("*") if given.is_dir() else [given]:
-            if not file.is_file():
-                continue
+        for file in _contents(given):
             place = place_of(given) / file.relative_to(given)
             if placed.setdefault(place, file.absolute()).resolve() != file.resolve():
                 raise PerfkitError(f"Two --input files would both be {place}. Rename one.")
@@ -29,6 +29,23 @@ def input_files(inputs: Sequence[str]) -> dict[Path, Path]:
                     "absolute path, and keep --input for the decks."
                 )
     return placed
+
+
+def _contents(path: Path, around: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Links are followed, unless they lead back. Studies and git's own files are no input."""
+    if path.is_file():
+        yield path
+    elif path.is_dir() and (real := path.resolve()) not in around:
+        inside = sorted(path.iterdir())
+        if not inside:
+            yield path
+        for item in inside:
+            if item.name != ".git" and not (item.is_dir() and _is_study(item)):
+                yield from _contents(item, (*around, real))
+
+
+def _is_study(folder: Path) -> bool:
+    return Layout(folder).manifest.exists() and (folder / ".lock").exists()
 
 
 def deck_texts(inputs: Sequence[str]) -> Iterator[str]:
@@ -49,6 +66,10 @@ def place_of(given: Path) -> Path:
 
 
 def deck_text(file: Path) -> str | None:
-    if file.stat().st_size > LARGEST_DECK or b"\0" in (content := file.read_bytes()):
+    if (
+        file.is_dir()
+        or file.stat().st_size > LARGEST_DECK
+        or b"\0" in (content := file.read_bytes())
+    ):
         return None
     return content.decode(errors="surrogateescape")

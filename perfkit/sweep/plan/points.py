@@ -78,6 +78,10 @@ def expand(plan: Plan) -> list[Point]:
         _require_growth(points, used)
     if plan.scalene or plan.scalene_memory:
         under_scalene(points[0].command, memory=False)
+    if plan.stdin and not (plan.before or plan.input):  # which may be what makes it
+        for file in {fill(plan.stdin, point.values) for point in points}:
+            if not os.path.exists(file):
+                raise PerfkitError(f"The --stdin file {file} does not exist. Check its path.")
     if not plan.setup:  # which may be what brings the program
         for program in {point.command[0] for point in points}:
             _require_program(program, plan)
@@ -118,11 +122,8 @@ def _point(plan: Plan, chosen: dict[str, Value | Formula], scale: dict[str, Any]
         parameters = {name: typed(value) for name, value in own.items()}
         command = [fill(word, values) for word in plan.command]
     label = [
-        ("run, weak" if plan.weak else "run")
-        if plan.for_result
-        else "weak"
-        if plan.weak
-        else "strong",
+        *(["run"] if plan.for_result else []),
+        *(["weak"] if plan.weak else [] if plan.for_result else ["strong"]),
         *(f"{name}={spelt(value)}" for name, value in sorted(chosen.items())),
         *([f"{scale['threads']} threads"] if scale["threads"] > 1 else []),
         *([f"{plan.ranks_per_node} per node"] if plan.ranks_per_node else []),
@@ -164,7 +165,7 @@ def _require_program(program: str, plan: Plan) -> None:
     if shutil.which(program) or (plan.before and os.sep in program):  # --before may build it
         return
     if os.path.isfile(program):
-        remedy = f"Run chmod +x {program}" if os.access(program, os.X_OK) is False else ""
-        remedy = remedy or f"Write it as ./{program}"
+        executable = os.access(program, os.X_OK)
+        remedy = f"Write it as ./{program}" if executable else f"Run chmod +x {program}"
         raise PerfkitError(f"Cannot run {program}. {remedy}, or put its interpreter before it.")
     raise PerfkitError(f"The program {program!r} was not found. Check its name, or give its path.")

@@ -9,6 +9,7 @@ from perfkit.errors import PerfkitError
 from perfkit.sweep.plan.parameters import SCALE, Value, split_setting
 
 LARGEST_COUNT = 100_000_000
+LONGEST_SECONDS = 1e9
 
 
 def _require(condition: object) -> None:
@@ -69,10 +70,10 @@ def counts(value: Any) -> tuple[int, ...]:
 
 
 def seconds(value: Any) -> float:
-    """a positive number of seconds, or h:mm:ss"""
+    """a positive number of seconds, up to a billion, or h:mm:ss"""
     parts = [float(part) for part in text(value).split(":")]
     total = math.fsum(part * 60**place for place, part in enumerate(reversed(parts)))
-    _require(len(parts) <= 3 and 0 < total < math.inf)
+    _require(len(parts) <= 3 and 0 < total <= LONGEST_SECONDS)
     return total
 
 
@@ -100,7 +101,9 @@ def pattern(value: Any) -> str:
 
 def settings(value: Any) -> dict[str, tuple[Value, ...]]:
     """a table of parameters, each with a value or a list of values"""
-    table = value if isinstance(value, dict) else dict(map(split_setting, texts(value)))
+    table: dict[str, Any] = value if isinstance(value, dict) else {}
+    for name, given in map(split_setting, () if isinstance(value, dict) else texts(value)):
+        table.setdefault(name, []).extend(given)
     for name, given in table.items():
         if name in SCALE:
             raise PerfkitError(f"{name} is not a parameter to --set. Use --{name}.")
