@@ -27,8 +27,9 @@ _UNUSED_SCRIPT = re.compile(r'<script src="[^"]*/(?:deps/polyfill|dash_table/)[^
 class _Dash(Dash):
     """Without its tables and its stand-ins for old browsers, which slow every other script."""
 
-    def interpolate_index(self, *parts: Any, scripts: str = "", **named: Any) -> Any:
-        return super().interpolate_index(*parts, scripts=_UNUSED_SCRIPT.sub("", scripts), **named)
+    def interpolate_index(self, *parts: Any, **named: Any) -> str:
+        index = super().interpolate_index(*parts, **named)  # type: ignore[no-untyped-call]
+        return _UNUSED_SCRIPT.sub("", index)
 
 
 def build_app(library: Library, prefix: str = "/") -> Dash:

@@ -113,8 +113,8 @@ def to_extrap(source: Source) -> str:
     lines += ["METRIC time"]
     paths = ["", *(f"->{_one_line(path).replace('/', '->')}" for path in seconds.columns)]
     times = np.column_stack([runs["seconds"], seconds.to_numpy(float)])
-    for root, members in roots.groupby(roots, sort=False).indices.items():
-        members = members[np.argsort(where[members], kind="stable")]
+    for root, rows in roots.groupby(roots, sort=False).indices.items():
+        members = np.asarray(rows)[np.argsort(where[rows], kind="stable")]
         repeats = np.bincount(where[members], minlength=len(order))
         if not repeats.all():
             raise PerfkitError(

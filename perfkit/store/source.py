@@ -34,13 +34,14 @@ class Source:
         self.name = name
         self.runs = runs.astype(_TYPES)
         """One row per run, whatever its status, with the fields of `Run`."""
-        self.tables = dict(tables or {})
+        self.tables = tables or {}
         self.unit = unit
         """What the `ranks` column counts. A user's own table may count nodes, cores or GPUs."""
         self.sweeps = sweeps
         """The `plan` and `provenance` of each sweep that added runs."""
         self.notes = notes
         """How a foreign file was read, for the user to check."""
+        self._counted_regions: pd.DataFrame | None = None
 
     @property
     def records(self) -> list[Run]:
@@ -51,7 +52,7 @@ class Source:
         """The same source with just these runs."""
         part = copy(self)
         part.runs = self.runs[self.runs["run"].isin(runs)].reset_index(drop=True)
-        part.tables = dict(self.tables)
+        part._counted_regions = None
         return part
 
     def table(
@@ -62,6 +63,10 @@ class Source:
             raise unknown("table", name, TABLES)
         if runs is None:
             runs = self.runs["run"][self.runs["status"] == "ok"]
+            if name == "regions" and not columns:  # small, and several analyses ask for it
+                if self._counted_regions is None:
+                    self._counted_regions = self.table(name, runs)
+                return self._counted_regions.copy()
         wanted = tuple(columns or TABLES[name].names)
         rows = self._read(name, list(runs), list(wanted))
         return _empty(name, wanted).copy() if rows is None else rows

@@ -144,7 +144,7 @@ def _records(runs: pd.DataFrame, unit: str) -> pd.DataFrame:
         repeat=runs.groupby(["series", "ranks", "origin"]).cumcount(),
         status=failed.map({True: "failed", False: "ok"}),
         cause=runs["cause"].where(failed),
-        warnings=[[]] * len(runs),
+        warnings=pd.Series([[]] * len(runs), dtype=object),
     )
     plain = vars(Run(0, "", 0, nodes=None, timer="imported"))
     return pd.DataFrame({name: runs.get(name, value) for name, value in plain.items()})

@@ -92,6 +92,6 @@ def listed(names: Iterable[object], most: int = 12) -> str:
     return (", ".join(texts[:most]) or "its columns") + (", ..." if len(texts) > most else "")
 
 
-def on_lines(lines: Iterable[int], word: object = "line") -> str:
+def on_lines(lines: Iterable[float], word: object = "line") -> str:
     unique = list(dict.fromkeys(map(int, lines)))
     return f"{word} {listed(unique, 6)}"
