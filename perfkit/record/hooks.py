@@ -25,16 +25,13 @@ class Outermost(threading.local):
         self.depth = 0
 
     def begin(self) -> None:
-        self.move_to(self.depth + 1)
+        if not self.depth:
+            self.region.__enter__()
+        self.depth += 1
 
     def end(self) -> None:
-        self.move_to(self.depth - 1)
-
-    def move_to(self, depth: int) -> None:
-        before, self.depth = self.depth, depth
-        if depth and not before:
-            self.region.__enter__()
-        elif before and not depth:
+        self.depth -= 1
+        if not self.depth:
             self.region.__exit__(None, None, None)
 
 

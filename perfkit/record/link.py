@@ -24,7 +24,6 @@ class Link:
         if self.attached:
             self.library.perfkit_follow.restype = ctypes.c_void_p
             self.library.perfkit_region.restype = ctypes.c_int64
-            self.library.perfkit_last_call.restype = ctypes.c_int64
             self.library.perfkit_attach(self.callback)
 
     def follow(self, line: Line) -> None:
@@ -38,10 +37,6 @@ class Link:
     def region(self, line: Line) -> int:
         """The id of the calling thread's innermost region, which may be one of PETSc's."""
         return int(self.library.perfkit_region()) if line.timer[0] else id(line.open)
-
-    def last_call(self) -> int:
-        """A number that changes with every MPI call."""
-        return int(self.library.perfkit_last_call()) if self.attached else 0
 
     def await_threads(self, ended: bool) -> None:
         """While the main thread waits for others, their time in MPI is its own."""

@@ -23,12 +23,10 @@ from perfkit.record.timeline import Lease, Line, Node, StartupLog, Steps, Tree
 
 TYPE_CHECKING = False  # every rank pays for importing `typing`
 if TYPE_CHECKING:
-    from types import CodeType
     from typing import Any
 
 STEM = f"{os.environ['PERFKIT_RECORD']}.{os.getpid()}"
 TRACE_CAPACITY = int(os.environ.get("PERFKIT_TRACE", 0))
-ASKS_FOR_RANK = {"rank", "Get_rank", "getRank"}
 
 
 def make_region(name: str, category: str | None) -> Region:
@@ -129,30 +127,6 @@ def leave_out_of_order(line: Line, region: Region) -> None:
         node.region.__enter__()
 
 
-def begin_own_code(module: str, code: CodeType) -> Callable[[], None]:
-    """A module of the program's own is working if it calls MPI or asks for its rank as it is
-    imported. Any other does the same at every scale, and so turns out to be part of the import.
-    """
-    region, line = make_region(f"import {module}", None), current_line()
-    parent, earlier_startup = link.region(line), startup.total
-    before = link.last_call(), len(asking_for_rank)
-    if ASKS_FOR_RANK.intersection(code.co_names):
-        asking_for_rank.append(module)
-    region.__enter__()
-    node = line.open
-
-    def end() -> None:
-        region.__exit__(None, None, None)
-        working = (link.last_call(), len(asking_for_rank)) != before
-        name, category = (f"import {module}", None) if working else ("import", "startup")
-        tree.write(node=id(node), parent=parent, name=name, category=category, automatic=True)
-        if not working and line is main:
-            now = clock()
-            startup.add(now, now - node.start - (startup.total - earlier_startup))
-
-    return end
-
-
 def add_count(name: str, amount: float) -> None:
     key = (link.region(current_line()), name)
     if key not in counters:
@@ -236,7 +210,6 @@ regions: dict[tuple[str, str | None], Region] = {}
 counters: dict[tuple[int, str], list[float]] = {}
 spans = array("d")  # a trace's node, start and end, in threes
 startup = StartupLog()
-asking_for_rank: list[str] = []  # modules
 tree = Tree(f"{STEM}.regions")
 main = local.line = Line(tree.add(None, None, thread=None))
 only_line: Line | None = main  # until a second thread starts, which saves looking in `local`
@@ -256,7 +229,6 @@ hooks.watch_wait(threading.Thread, "join", link.await_threads)
 hooks.watch_wait(threading, "_shutdown", link.await_threads)  # for those that outlast the script
 imports.watch_imports(
     make_region("import", "startup"),
-    begin_own_code,
     after={
         "jax": lambda jax: hooks.watch_jax(jax, compiling, wait_before_reading_clock),
         "asyncio.selector_events": lambda loops: hooks.watch_wait(

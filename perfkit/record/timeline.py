@@ -123,7 +123,7 @@ class StartupLog:
     """How the main thread's startup time grew, from which a sweep tells who waited for it."""
 
     def __init__(self) -> None:
-        self.depth, self.total = 0, 0.0
+        self.depth = 0
         self.restart(0)
 
     def restart(self, now: float) -> None:
@@ -136,13 +136,8 @@ class StartupLog:
 
     def end(self, now: float) -> None:
         self.depth -= 1
-        self.add(now, now - self.since)
-
-    def add(self, now: float, seconds: float) -> None:
-        """A stretch that has just ended. One inside another is part of that."""
         if not self.depth:
-            self.total += seconds
-            self.unlogged += seconds
+            self.unlogged += now - self.since
             if self.unlogged > 2e-4 * 2 ** (len(self.entries) // 256):  # coarser as it grows
                 self.entries.append((now, self.unlogged))
                 self.unlogged = 0

@@ -121,7 +121,8 @@ def test_a_python_with_its_own_mpich_and_no_perfkit(here, pypi_mpich, monkeypatc
     study = sweep_mpi4py(source, python=pypi_mpich / "bin" / "python")
     assert calls_and_bytes(study, 1) == {"Allreduce": (1, 64)}
     assert by_region(study, "category")["sum/MPI"] == "communication"
-    assert {"MPICH", "own sitecustomize"} <= set(study.source.last_output(1).splitlines())
+    output = study.source.last_output(1)  # in which the ranks' lines may run together
+    assert "MPICH" in output and "own sitecustomize" in output
 
 
 def test_a_script_that_hides_another_mpi_keeps_its_preload(here, pypi_mpich, monkeypatch):
@@ -228,23 +229,6 @@ def test_communication_is_unknown_if_it_all_ran_beside_the_main_thread(here):
     run = succeeded(sweep_mpi4py(source)).source.records[0]
     assert run.communication is None
     assert "Threads were in MPI" in run.warnings[0]
-
-
-def test_work_that_an_own_module_does_as_it_is_imported(here):
-    modules = {
-        "tables": "import time; time.sleep(0.1)",
-        "talks": "import time, tables, __main__; time.sleep(0.15); __main__.world.Barrier()",
-        "package": "import divides",
-        "divides": "import time; from __main__ import rank; time.sleep(0.05 * (1 + rank))",
-    }
-    for name, source in modules.items():
-        (here / f"{name}.py").write_text(source)
-    study = sweep_mpi4py("import talks, package")
-    seconds, category = by_region(study), by_region(study, "category")
-    assert study.runs["seconds"].item() == pytest.approx(0.25, abs=0.03)
-    assert seconds["import talks/import"] == pytest.approx(0.1, abs=0.025)
-    assert (category["import talks"], category["import talks/import"]) == ("solve", "startup")
-    assert category["import talks/MPI"] == "communication"
 
 
 def test_mpi4py_futures(here):

@@ -55,6 +55,3 @@ EXPORT void perfkit_await_threads(int ended) {
     lock(), add_total(region_of(&main_line), AWAITED, 0, 0, ns - before), unlock();
   before = ns;
 }
-
-/* Changes with every call. */
-EXPORT int64_t perfkit_last_call(void) { return record ? record->call_start : 0; }

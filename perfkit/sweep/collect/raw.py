@@ -89,8 +89,7 @@ class RegionsRecord:
 
 def is_automatic(node: dict[str, Any]) -> bool:
     """Whether the recorder made this region, and not the program."""
-    ours = node["name"] in ("import", "compile") and node["category"] == "startup"
-    return ours or "automatic" in node
+    return node["name"] in ("import", "compile") and node["category"] == "startup"
 
 
 @dataclass
