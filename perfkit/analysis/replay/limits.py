@@ -10,7 +10,7 @@ from perfkit.store.schema import Operation
 
 UNMODELLED = {
     "one-sided communication": r"Win_.*|R?(put|get|accumulate)|Get_acc.*|Fetch_.*|Compare_.*",
-    "processes outside MPI_COMM_WORLD": r"Comm_spawn.*",
+    "processes outside MPI_COMM_WORLD": r"Comm_(spawn.*|connect|accept|join)",
     "partitioned messages": r"P(send|recv)_init",
     "polls that complete no request": r"Request_get_status",
     "intercommunicators": r"Intercomm_.*",
