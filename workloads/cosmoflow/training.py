@@ -37,7 +37,10 @@ class Training:
         self.log("init_start")
         node = world.Split_type(MPI.COMM_TYPE_SHARED)
         self.log("number_of_nodes", world.allreduce(int(node.rank == 0)))
-        self.log("accelerators_per_node", choose_device(node))
+        gpus = choose_device(node)
+        self.log("accelerators_per_node", gpus)
+        if self.leads and gpus:
+            job.value("ranks per GPU", node.size / gpus)
 
         self.layout = layout = settings.layout(world.size, job.weak)
         self.data = data = Dataset.find(settings, layout, world)

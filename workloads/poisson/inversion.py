@@ -22,6 +22,7 @@ LBFGS = {"maxcor": 50, "ftol": 0, "gtol": 0, "maxiter": 2**31 - 1, "maxfun": 2**
 class Inversion:
     def __init__(self, settings: "Poisson", job: Job) -> None:
         jax.config.update("jax_enable_x64", True)
+        jax.config.update("jax_platforms", "cpu")  # as the solver is; all ranks would share one GPU
         self.settings, self.job, self.comm = settings, job, MPI.COMM_WORLD
         settings.check(self.comm.size, job.weak)
         self.layout = Layout.of(settings.grid, self.comm.size, job.weak)
