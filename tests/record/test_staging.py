@@ -4,14 +4,18 @@ import os
 import subprocess
 import tarfile
 import tempfile
+import threading
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import mpi_python
 
+from perfkit.record.staging import broadcast
 from perfkit.record.staging.archives import BLOCK, pack, unpack
 
 NAMES = st.text("abé ;$", min_size=1, max_size=3) | st.just("long" * 40)
@@ -76,6 +80,24 @@ def test_nothing_is_written_outside_the_copy(tmp_path):
     with pytest.raises(tarfile.FilterError):
         copy(archive(tmp_path / "a.tar", **{"../outside": b"x"}), tmp_path / "copy")
     assert not (tmp_path / "outside").exists()
+
+
+def test_a_reader_that_fills_its_queue_before_the_sender_goes_on(tmp_path, monkeypatch):
+    class ReaderFirst(ThreadPoolExecutor):
+        def submit(self, *work):
+            wait([future := super().submit(*work)], 0.2)
+            return future
+
+    def send():
+        alone = SimpleNamespace(rank=0, Bcast=len)
+        sizes.extend(map(len, broadcast.Transfer(str(source), alone).blocks()))
+
+    monkeypatch.setattr(broadcast, "ThreadPoolExecutor", ReaderFirst)
+    source, sizes = tmp_path / "set.tar", []
+    source.write_bytes(bytes(BLOCK * broadcast.BLOCKS_AHEAD))
+    sender = threading.Thread(target=send, daemon=True)
+    sender.start(), sender.join(10)
+    assert sizes == [BLOCK] * broadcast.BLOCKS_AHEAD
 
 
 def test_memory_does_not_grow_with_the_data(tmp_path):

@@ -30,8 +30,13 @@ class Transfer:
         self.world, self.intact = world, True
         self.ahead: Queue[bytes] = Queue(BLOCKS_AHEAD)
         if world.rank == 0:
-            self.reading = ThreadPoolExecutor(1).submit(pack, source, self.ahead.put)
-            self.reading.add_done_callback(lambda _: self.ahead.put(b""))
+            self.reading = ThreadPoolExecutor(1).submit(self._read, source)
+
+    def _read(self, source: str) -> int:
+        try:
+            return pack(source, self.ahead.put)
+        finally:
+            self.ahead.put(b"")
 
     def blocks(self) -> Iterator[bytes]:
         """Each is valid until the next is asked for."""
