@@ -98,6 +98,13 @@ def test_a_shell_loop_keeps_its_list_and_a_program_that_wants_it_fails(here):
     assert done.stdout.split() == ["late"]
 
 
+def test_any_script_keeps_its_pipe_and_a_wrapper_passes_it_on(here):
+    run = f"{sys.executable} -m perfkit run --"
+    script = f"import os; os.system('{run} true'); print(input())"
+    assert execute(sys.executable, "-c", script, input="next\n").stdout == "next\n"
+    assert execute("sh", "-c", f"timeout 60 {run} cat", input="deck\n").stdout == "deck\n"
+
+
 def test_a_large_input_is_never_linked_to_a_writable_original(here, monkeypatch):
     with (here / "restart").open("wb") as file:
         file.truncate(1 << 40)

@@ -24,7 +24,7 @@ def cause_of_failure(launch: Launch, outcome: Outcome, ranks: Sequence[RawRank])
     if outcome.deadlocked:
         return (
             f"Stopped in a deadlock: every rank had waited in one MPI call for "
-            f"{outcome.deadlocked:.0f} s. {whereabouts(ranks)} Check that their calls match, or "
+            f"{outcome.deadlocked:.4g} s. {whereabouts(ranks)} Check that their calls match, or "
             "raise --deadlock-after if one call can take that long."
         )
     if outcome.timed_out:
@@ -37,7 +37,7 @@ def cause_of_failure(launch: Launch, outcome: Outcome, ranks: Sequence[RawRank])
 
     if launch.stdin_withheld and any(rank.facts.get("read_stdin") for rank in ranks):
         return (
-            "Rank 0 read its standard input, but that is a pipe which was silent, or which a shell "
+            "Rank 0 read its standard input, but that is a pipe which was silent, or which a "
             "script may be reading. Add `--stdin -` to pass it on, or `< /dev/null` for no input."
         )
     if any(rank.facts["mpi_programs"] > 1 for rank in ranks):

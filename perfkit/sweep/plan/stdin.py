@@ -3,6 +3,7 @@
 import os
 import select
 import stat
+import sys
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -27,7 +28,7 @@ def with_piped(plans: list[Plan]) -> list[Plan]:
         source: str | int = 0 if given == "-" else given
     elif given or not plans[0].command or not (_is_pipe() or _is_unread_file()):
         return plans
-    elif _shell_reads_it() or not select.select([0], [], [], PATIENCE_SECONDS)[0]:
+    elif _caller_may_read_it() or not select.select([0], [], [], PATIENCE_SECONDS)[0]:
         return [replace(plan, stdin_withheld=True) for plan in plans]
     else:
         source = 0
@@ -51,12 +52,16 @@ def _is_unread_file() -> bool:
     return os.path.isfile(0) and os.path.getsize(0) > 0 and os.lseek(0, 0, os.SEEK_CUR) == 0
 
 
-def _shell_reads_it() -> bool:
-    """Whether it is the input of a script or a loop around perfkit, as in `ls | while read`."""
+def _caller_may_read_it() -> bool:
+    """Whether it is also the input of a script or a loop around perfkit, as in `ls | while read`.
+
+    A mere wrapper, such as `timeout`, has perfkit's arguments at the end of its own.
+    """
     process = Path("/proc", str(os.getppid()))
+    arguments = os.fsencode(" ".join(sys.argv[1:]) + " ")
     with suppress(OSError):
         while os.path.samestat(os.fstat(0), (process / "fd" / "0").stat()):
-            if (process / "exe").readlink().name.endswith("sh"):
+            if not (process / "cmdline").read_bytes().replace(b"\0", b" ").endswith(arguments):
                 return True
             process = Path("/proc", (process / "stat").read_text().rpartition(")")[2].split()[1])
     return False
