@@ -220,11 +220,24 @@ def test_mpi_in_a_thread_is_communication_while_the_main_thread_waits_for_it(her
     assert {name: seconds[name] for name in expected} == pytest.approx(expected, abs=0.025)
 
 
+def test_a_pool_that_is_in_mpi_all_at_once_counts_once_and_hides_nothing(here):
+    source = """
+        from concurrent.futures import ThreadPoolExecutor
+        def exchange(own):
+            time.sleep(0.1 + 0.2 * rank), own.Barrier()
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(exchange, [world.Dup() for _ in range(3)]))
+        """
+    study = sweep_mpi4py(source)
+    assert by_region(study)["MPI"] == pytest.approx(0.2, abs=0.1)
+    assert "Threads were in MPI" not in str(study.source.records[0].warnings)
+
+
 def test_communication_is_unknown_if_it_all_ran_beside_the_main_thread(here):
     source = """
         import threading
-        threading.Timer(0.1 * rank, world.Barrier).start()
-        time.sleep(0.2)
+        threading.Timer(0.05 + 0.1 * rank, world.Barrier).start()
+        time.sleep(0.25)
         """
     run = succeeded(sweep_mpi4py(source)).source.records[0]
     assert run.communication is None

@@ -1,6 +1,5 @@
 """One rank's regions, with the path, category and self time of each."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -103,12 +102,12 @@ class RankTree:
                 text, None, True, calls, ns / 1e9, default="solve"
             )
             parents[FIRST_TIMER - index] = parent
-        for region, function, _, calls, _, ns in raw.mpi.totals.tolist():
+        for region, function, _, calls, threads_ns, ns in raw.mpi.totals.tolist():
             if function >= 0 or function == AWAITED:
                 branch = self.mpi_branch(region, function)
                 branch.calls += calls
                 branch.seconds += ns / 1e9
-                self.awaited += ns / 1e9 * (function == AWAITED)
+                self.awaited += threads_ns / 1e9 * (function == AWAITED)
         return parents
 
     def _thread(self, name: str) -> Branch:
@@ -136,12 +135,9 @@ class RankTree:
                 yield inside, "startup", calls, seconds
 
     def overlapped_mpi(self) -> float:
-        """The most that one thread spent in MPI while the main thread did not wait for it."""
-        spent: dict[str | None, float] = defaultdict(float)
-        for (_, is_io), branch in self.mpi_branches.items():
-            if branch.thread and not is_io:
-                spent[branch.thread] += branch.seconds
-        return max(0, max(spent.values(), default=0) - self.awaited)
+        """What its threads spent in MPI while the main thread did not wait for them."""
+        calls = (branch for (_, is_io), branch in self.mpi_branches.items() if not is_io)
+        return max(0, sum(branch.seconds for branch in calls if branch.thread) - self.awaited)
 
     def thread_rows(self) -> Iterator[tuple[str, Row]]:
         for thread in self.threads:
