@@ -4,8 +4,11 @@ import json
 import linecache
 import os
 import re
+import shutil
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +16,7 @@ import numpy as np
 
 from perfkit import record
 from perfkit.errors import PerfkitError
+from perfkit.extras import how_to_add
 
 RUNNER = str(Path(record.__file__).with_name("boot") / "under_scalene.py")
 SHARES = ("n_cpu_percent_python", "n_cpu_percent_c", "n_sys_percent")
@@ -27,6 +31,14 @@ def under_scalene(command: Sequence[str], *, memory: bool) -> list[str]:
             "Write the command that way, or leave out --scalene."
         )
     return [command[0], RUNNER, "memory" if memory else "cpu", *program]
+
+
+def require_scalene(python: str) -> None:
+    """Only perfkit's own Python can be asked beforehand. Environments may share an executable."""
+    found, own = Path(shutil.which(python) or python).absolute(), Path(sys.executable)
+    is_own = found.resolve() == own.resolve() and found.parent.resolve() == own.parent.resolve()
+    if is_own and not find_spec("scalene"):
+        raise PerfkitError(f"--scalene needs Scalene. {how_to_add('scalene')}")
 
 
 def merged_lines(raw: Path, ranks: int) -> list[tuple[Any, ...]]:

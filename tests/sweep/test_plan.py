@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import sys
 
 import pytest
 from hypothesis import given
@@ -115,6 +116,14 @@ def test_refusals_write_nothing(here, options, expected):
     with pytest.raises(PerfkitError, match=expected):
         Sweep([make_plan(options)])
     assert not list(here.iterdir())
+
+
+def test_a_missing_scalene_is_refused_at_once_in_perfkits_own_python(here, monkeypatch):
+    monkeypatch.setitem(sys.modules, "scalene", None)
+    with pytest.raises(PerfkitError, match=r"needs Scalene\. Run pip install .*\[scalene\]"):
+        expand(make_plan({"command": [sys.executable, "a.py"], "scalene": True}))
+    (here / "python").symlink_to(sys.executable)  # as in another virtual environment
+    assert expand(make_plan({"command": "./python a.py", "scalene": True}))
 
 
 def test_a_study_file_as_windows_saves_it(here):

@@ -28,7 +28,7 @@ from perfkit.sweep.plan.parameters import (
     typed,
 )
 from perfkit.sweep.plan.workloads import find_workload
-from perfkit.sweep.scalene import under_scalene
+from perfkit.sweep.scalene import require_scalene, under_scalene
 
 MOST_RUNS = 100_000
 
@@ -87,6 +87,8 @@ def expand(plan: Plan) -> list[Point]:
             _require_program(program, plan)
         if plan.workload:
             find_workload(plan.workload).require_modules()
+        if plan.scalene or plan.scalene_memory:
+            require_scalene(points[0].command[0])
     return points
 
 
