@@ -91,7 +91,8 @@ def counts(table: Table, scale: str, times: Measures) -> "pd.Series[int]":
         return column.map(values).astype(int)
     chosen = pd.concat(times.chosen.values(), axis=1).fillna("")
     timed = column.loc[chosen.index[~chosen.map(str.lower).isin(BLANK).all(axis=1)]]
-    if heads_blocks(timed):
+    *earlier, last = timed.groupby((timed != "").cumsum()).size().tolist() or [0]
+    if heads_blocks(timed) and last <= max(earlier):  # or the last line may be a total
         timed = timed.mask(timed == "").ffill()
         table.notes.append(f"Read an empty cell under {scale!r} as the one above it.")
     for cell in (cell for cell in timed.unique() if values[cell] is None):

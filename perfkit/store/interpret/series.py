@@ -39,7 +39,7 @@ def separate(runs: pd.DataFrame, rest: pd.DataFrame, table: Table, reading: Read
     if (runs.groupby("series")["kind"].nunique() > 1).any():
         _extend(runs, runs["kind"])
     for name in sorted(rest.columns, key=lambda name: name not in settings):
-        column = _telling(name, rest[name], name in settings, runs)
+        column = _telling(name, rest[name], name in settings, runs, table.titled)
         if column is not None:
             values.setdefault(name, _values(rest[name]))
             _extend(runs, _label(str(column.name), column))
@@ -110,7 +110,7 @@ def _tidy(column: "pd.Series[str]", ranks: "pd.Series[int]") -> "pd.Series[str]"
 
 
 def _telling(
-    name: str, cells: "pd.Series[str]", setting: bool, runs: pd.DataFrame
+    name: str, cells: "pd.Series[str]", setting: bool, runs: pd.DataFrame, titled: bool
 ) -> pd.Series | None:
     """The column's values, if they part runs that would otherwise pass for one series."""
     scale = names.scale_unit(name)
@@ -135,7 +135,8 @@ def _telling(
         weak_size = (runs["kind"] == "weak").any() and _numeric(values)
         return values if len(spans) and lasting and not weak_size else None
     if not clashes:
-        return values if name == "section" and len(spans) and (spans > 1).all() else None
+        apart = titled and name == "section" and len(spans) and (spans > 1).all()
+        return values if apart else None
     if scale:
         if names.key(name) in ("rank", "task", "process") and 0 in values.unique():
             raise PerfkitError(

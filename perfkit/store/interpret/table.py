@@ -26,6 +26,8 @@ class Table:
     """Such a file comes from a country where a point may mark thousands."""
     sections: Sequence[str] = ()
     """The titles of its blocks of rows."""
+    titled: bool = False
+    """Whether those blocks are tables of their own, and not merely parted by comments."""
     unit_column: str | None = None
     """The column that gives each row's unit of time."""
 

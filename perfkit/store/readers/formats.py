@@ -13,7 +13,7 @@ from perfkit.store.interpret.table import Table
 from perfkit.store.readers import caliper, delimited, extrap, hyperfine, petsc
 
 MAX_BYTES = 200 * 2**20
-WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _NOT_BLANK = re.compile(r"\S")
 
 

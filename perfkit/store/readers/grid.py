@@ -14,7 +14,9 @@ from perfkit.store.readers import header
 from perfkit.store.readers.arrangement import stacked, upright
 from perfkit.store.readers.header import MAX_COLUMNS, Row, find_header
 
-_SUMMARIES = vocabulary("total totals sum subtotal grandtotal mean average avg median min max")
+_SUMMARIES = vocabulary(
+    "total totals sum subtotal grandtotal mean average avg median min max std stdev stddev sd"
+)
 
 
 def to_table(rows: Sequence[Row], scale: str | None, aligned: bool = False) -> Table:
@@ -58,17 +60,25 @@ def _data(
 ) -> Table:
     width = len(names)
     lines, data, sections, skipped = [], [], [], []
+    titled = False
     firsts = Counter([cells[0] or next(filter(None, cells)) for _, cells, _ in body])
     for line, cells, comment in body:
         if comment and key(names[0]) == "series" and len(cells) == width and not aligned:
             cells, comment = [f"#{cells[0]}", *cells[1:]], False
         if cells in headers:
+            titled = True
             continue
         if comment or len(cells) != width or not all(cells) or cells[0].lower() in _SUMMARIES:
             filled = [cell for cell in cells if cell]
             numbers = sum(map(is_numeric, filled))
             if comment or (len(filled) == 1 and not numbers):
+                if len(headers) > 1 and header.gives_unit(cells, headers[0]):
+                    raise PerfkitError(
+                        f"line {line:.0f} gives a table a unit of its own, {filled[0]!r}. Give "
+                        "the tables the same headings, or a file each."
+                    )
                 section = section if numbers > 1 else " ".join(filled)
+                titled = titled or not line or bool(data and not comment)
                 skipped.append(line)
                 continue
             if aligned and not is_numeric(cells[0]) and not numbers:
@@ -101,7 +111,7 @@ def _data(
         frame["section"] = pd.Series(sections, lines, object)
     skipped = [line for line in skipped if line]
     notes = [f"Passed over a title, comment or summary on {on_lines(skipped)}."] if skipped else []
-    return Table(frame, notes=notes, sections=titles)
+    return Table(frame, notes=notes, sections=titles, titled=titled)
 
 
 def _counts_scale(cells: list[str], names: list[str]) -> bool:

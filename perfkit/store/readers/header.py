@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from perfkit.errors import PerfkitError
 from perfkit.store.interpret.cells import count_of, is_numeric
-from perfkit.store.interpret.names import SECONDS_IN, key, scale_unit
+from perfkit.store.interpret.names import SECONDS_IN, key, scale_unit, time_unit
 
 HEAD = 200
 """The header is sought in this many rows."""
@@ -65,18 +65,27 @@ def continues_header(row: Row, heading: list[str]) -> bool:
     if not uncounted and any(c.isdigit() for cell in row.cells for c in cell):
         return False
     several = not row.comment and sum(map(bool, row.cells)) > 1
-    return several or any(_unit(cell) for cell in row.cells)
+    return several or gives_unit(row.cells, heading)
+
+
+def gives_unit(cells: list[str], heading: list[str]) -> bool:
+    """Under the first heading, "CG in ms" is a title, and so is "M" under the scale."""
+    under = [(name, cell) for name, cell in zip(heading, cells, strict=False) if name]
+    bare = any(_unit(cell) and not scale_unit(name) for name, cell in under)
+    return bare or any(time_unit(cell) for _, cell in under[1:])
 
 
 def joined(upper: list[str], lower: list[str]) -> list[str]:
     """One heading from two rows. An upper cell spans the empty ones to its right."""
     width = max(len(upper), len(lower))
     upper, lower = ([*cells, *[""] * width][: width + 1] for cells in (upper, lower))
-    heading, above = [], ""
+    heading, above, extremes = [], "", "max" in map(key, lower)
     for at in range(width):
         above = upper[at] or (above if lower[at] else "")
         spans = not upper[at] or (not upper[at + 1] and lower[at + 1])
-        part = f"({_unit(lower[at])})" if _unit(lower[at]) else lower[at] if spans else ""
+        part = lower[at] if spans or _unit(lower[at]) or time_unit(lower[at]) else ""
+        if _unit(part) and not (extremes and key(part) == "min"):
+            part = f"({_unit(part)})"
         heading.append(f"{above} {part}".strip())
     return heading
 

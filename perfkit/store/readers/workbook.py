@@ -3,6 +3,7 @@
 import datetime
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -12,16 +13,15 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from perfkit.errors import PerfkitError
 from perfkit.store.interpret.options import Reading
 from perfkit.store.interpret.table import Table, find, listed
+from perfkit.store.readers.extent import refuse_vast
 from perfkit.store.readers.grid import to_table
 from perfkit.store.readers.header import HEAD, Row, find_header
-
-MAX_UNPACKED, MAX_CELLS = 200 * 2**20, 20_000_000
 
 
 def read(path: Path, reading: Reading) -> Table:
     try:
         sheets = _sheets(path, reading.sheet)
-    except (CalamineError, zipfile.BadZipFile) as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise PerfkitError(f"it cannot be read as a workbook ({error}). Save it as CSV.") from error
     heads = {name: list(islice(_rows(sheet), HEAD)) for name, sheet in sheets.items()}
     names = [name for name in heads if find_header(heads[name], reading.ranks_column)[1]]
@@ -38,8 +38,7 @@ def read(path: Path, reading: Reading) -> Table:
 def _sheets(path: Path, asked: str | None) -> dict[str, CalamineSheet]:
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
-            if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED:
-                raise PerfkitError(f"it unpacks to over {MAX_UNPACKED >> 20} MiB. Save it as CSV.")
+            refuse_vast(archive)
     with CalamineWorkbook.from_path(path) as book:
         names = [s.name for s in book.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
         names = [find(asked, names, "sheet")] if asked else names
@@ -47,13 +46,11 @@ def _sheets(path: Path, asked: str | None) -> dict[str, CalamineSheet]:
 
 
 def _rows(sheet: CalamineSheet) -> Iterator[Row]:
-    if sheet.height * sheet.width > MAX_CELLS:
-        raise PerfkitError(
-            f"the sheet {sheet.name!r} spans over {MAX_CELLS:,} cells. Delete any stray cell far "
-            "from its table, or choose another with --sheet."
-        )
+    margin = [""] * (sheet.start or (0, 0))[1]  # so that columns keep their numbers
     for number, values in enumerate(sheet.iter_rows() if sheet.height else (), 1):
-        cells = list(map(_text, values))
+        if values.count("") == len(values):
+            continue
+        cells = [*margin, *map(_text, values)]
         while cells and not cells[-1]:
             cells.pop()
         if cells:

@@ -141,6 +141,10 @@ def test_bad_input_is_refused_with_its_line(load, text, message):
         ("np,iters,t\n1,7,8\n1,8,8.1\n2,7,4\n2,8,4.1\n", {"strong": [8, 8.1, 4, 4.1]}),
         ("np,Run 1,Run 2\n1,8,9\n2,4,\n", {"strong": [8, 4, 9]}),
         ("np,Time,\n,Run 1,Run 2\n1,8,9\n2,4,5\n", {"strong": [8, 4, 9, 5]}),
+        ("np,run,t\n1,1,8\n,2,9\n,std,1\n2,1,4\n,2,5\n,std,1\n", {"strong": [8, 9, 4, 5]}),
+        ("Heat\nnp,t\n1,8\n2,4\n# a day later\n4,2\n8,1\n", {"strong": [8, 4, 2, 1]}),
+        ("np,t\nS\n1,8\n2,4\nM\n4,9\n8,5\n", {"section=S": [8, 4], "section=M": [9, 5]}),
+        ("np,t,,\n,min,mean,max\n1,7,8,9\n2,3,4,5\n", {"strong": [8, 4]}),
         ("np,t\n1,8\n,9\n2,4\n,5\n", {"strong": [8, 9, 4, 5]}),
         ("A,,,B\nnp,t,,np,t\n1,8,,1,9\n2,4,,2,5", {"section=A": [8, 4], "section=B": [9, 5]}),
         ("np,t,np,t\n1,8,1,9\n2,4,2,5", {"section=table 1": [8, 4], "section=table 2": [9, 5]}),
@@ -210,6 +214,8 @@ def test_other_times_become_regions_and_the_rest_stays_unmeasured(load):
         ("Time (hh:mm)", "1:05", 3900),
         ("Time (h:mm:ss)", "36:05", 2165),
         ("Time (m:ss)", "1:05", 65),
+        ("Time\n,(hh:mm)", "1:05", 3900),
+        ("Wall\n,time (min)", "2", 120),
         ("Elapsed [mm:ss]", "20:10:00", 1210),
     ],
 )
@@ -220,6 +226,8 @@ def test_a_heading_says_how_its_clock_reads(load, heading, cell, seconds):
 def test_a_total_without_a_label_is_no_repeat(load):
     with pytest.raises(PerfkitError, match="line 4: '' under 'np'"):
         load("np,t\n1,8\n2,4\n,12\n")
+    with pytest.raises(PerfkitError, match="'' under 'np'"):
+        load("np,t\n1,8\n,9\n2,4\n,5\n,26\n")
 
 
 def test_a_spreadsheets_error_is_an_empty_cell_and_no_comment(load):
@@ -231,6 +239,8 @@ def test_a_spreadsheets_error_is_an_empty_cell_and_no_comment(load):
 def test_tables_below_each_other_never_share_a_unit_by_mistake(load):
     with pytest.raises(PerfkitError, match=r"line 3.*other headings"):
         load("np,time (s)\n1,8\nnp,time (min)\n2,4\n")
+    with pytest.raises(PerfkitError, match=r"line 2.*unit of its own, 'ms'"):
+        load("np,time,,np,time\n,s,,,ms\n1,8,,1,9000\n2,4,,2,5000\n")
     with pytest.raises(PerfkitError, match="titles mention 's', 'ms'"):
         load("A in s\nnp,time\n1,8\n2,4\nB in ms\nnp,time\n1,8\n2,4\n")
 

@@ -48,24 +48,44 @@ def test_a_sheet_is_chosen(tmp_path):
     assert perfkit.load(tmp_path / "a.xlsx", sheet="New").runs["seconds"].tolist() == [4]
 
 
-def test_opendocument(tmp_path):
+def test_columns_are_numbered_from_the_first_even_if_it_is_empty(tmp_path):
+    path = saved(tmp_path / "a.xlsx", runs=[[None, 1, 8, 3], [None, 2, 4, 2]])
+    assert perfkit.load(path, ranks_column="2", time_column="3").runs["seconds"].tolist() == [8, 4]
+
+
+def opendocument(path, last_cell):
     cell = '<table:table-cell office:value-type="string" office:string-value="{}"/>'
+    gap = '<table:table-cell table:number-columns-repeated="99"/>'
     rows = (cell.format(a) + cell.format(b) for a, b in [("ranks", "seconds"), (2, 4.5)])
     table = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
-    with zipfile.ZipFile(tmp_path / "a.ods", "w") as book:
+    table += f'<table:table-row table:number-rows-repeated="899997">{gap}</table:table-row>'
+    table += f"<table:table-row>{gap}{cell.format(last_cell) * bool(last_cell)}</table:table-row>"
+    with zipfile.ZipFile(path, "w") as book:
         book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
         book.writestr("META-INF/manifest.xml", "<manifest/>")
         book.writestr("content.xml", f'<table:table table:name="a">{table}</table:table>')
-    assert perfkit.load(tmp_path / "a.ods").runs["seconds"].tolist() == [4.5]
+    return path
 
 
-def test_empty_damaged_and_vast_workbooks_are_refused(tmp_path):
+def excel(path, last_cell):
+    book = openpyxl.Workbook()
+    book.active.append(["ranks", "seconds"])
+    book.active.append([2, 4.5])
+    book.active.cell(900_000, 100, last_cell).number_format = "0.0"
+    book.save(path)
+    return path
+
+
+@pytest.mark.parametrize(("name", "write"), [("a.ods", opendocument), ("a.xlsx", excel)])
+def test_a_far_cell_is_refused_unless_it_is_empty(tmp_path, name, write):
+    assert perfkit.load(write(tmp_path / name, None)).runs["seconds"].tolist() == [4.5]
+    with pytest.raises(PerfkitError, match="row 900,000 and column 100,"):
+        perfkit.load(write(tmp_path / name, "stray"))
+
+
+def test_empty_and_damaged_workbooks_are_refused(tmp_path):
     with pytest.raises(PerfkitError, match="no table"):
         perfkit.load(saved(tmp_path / "a.xlsx"))
-    book = openpyxl.Workbook()
-    book.active["A1"] = book.active["XFD1048576"] = 1
-    book.save(tmp_path / "vast.xlsx")
     (tmp_path / "text.xlsx").write_text("ranks,seconds\n1,4\n")
-    for name in ("vast.xlsx", "text.xlsx"):
-        with pytest.raises(PerfkitError, match="cannot be read as a workbook"):
-            perfkit.load(tmp_path / name)
+    with pytest.raises(PerfkitError, match="cannot be read as a workbook"):
+        perfkit.load(tmp_path / "text.xlsx")
