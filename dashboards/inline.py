@@ -1,27 +1,38 @@
 """A Plotly figure that a notebook shows, whatever is installed beside its kernel."""
 
 import json
-from html import escape
 from typing import Any
+from uuid import uuid4
 
 import plotly.graph_objects
 from plotly.io import renderers
+from plotly.io.json import to_json_plotly
+from plotly.offline import get_plotlyjs
 
 from perfkit.dashboards.figures.style import INK, label
 from perfkit.dashboards.markup import CONFIG, Plot
 
 _CONFIG = CONFIG | {
     "modeBarButtons": [["toImage"], *CONFIG["modeBarButtons"]],
+    "typesetMath": False,
     "toImageButtonOptions": {"format": "svg"},
 }
-_OFFLINE = """<script>if (!window.Plotly) document.body.innerText =
-"plotly.js did not load. Go online, or install plotly where the Jupyter server runs."</script>"""
+_DRAWING = """<div id="{id}" class="tex2jax_ignore mathjax_ignore" style="height:{height}px">
+plotly.js has not loaded. Trust the notebook, or restart the kernel and run it again.</div>
+<script>(function draw() {{
+  const place = document.getElementById("{id}");
+  if (!place || !window.Plotly) return setTimeout(draw, 200);
+  place.textContent = "";
+  Plotly.newPlot(place, {figure});
+}})()</script>"""
+_sent: dict[str | None, str | None] = {}
+"""The cell whose output holds plotly.js, and which run of it that was."""
 
 
 class Figure(plotly.graph_objects.Figure):  # type: ignore[misc]
     """Plotly's own needs nbformat beside the kernel, and its extension in the Jupyter server.
 
-    On a cluster's hub neither is a given, so this also sends a page that draws it without them.
+    On a cluster's hub neither is a given, so this also sends HTML that draws it without them.
     """
 
     def show(self, *arguments: Any, **options: Any) -> None:
@@ -30,16 +41,27 @@ class Figure(plotly.graph_objects.Figure):  # type: ignore[misc]
             return
         from IPython.display import display
 
-        page = escape(self.to_html(_CONFIG, include_plotlyjs="cdn") + _OFFLINE)
-        size = f'width="100%" height="{(self.layout.height or 450) + 24}"'
-        forms = {
-            "application/vnd.plotly.v1+json": json.loads(self.to_json()) | {"config": _CONFIG},
-            "text/html": f'<iframe srcdoc="{page}" {size} style="border:0"></iframe>',
-        }
+        figure = json.loads(self.to_json()) | {"config": _CONFIG}
+        drawing = _DRAWING.format(
+            id=uuid4(), height=self.layout.height or 450, figure=to_json_plotly(figure)
+        )
+        forms = {"application/vnd.plotly.v1+json": figure, "text/html": _script() + drawing}
         display(forms, raw=True)  # type: ignore[no-untyped-call]
 
     def _ipython_display_(self) -> None:
         self.show()
+
+
+def _script() -> str:
+    """plotly.js, once for each kernel, and again when running its cell anew has wiped it."""
+    from IPython.core.getipython import get_ipython
+
+    request = getattr(get_ipython(), "parent_header", {})  # type: ignore[no-untyped-call]
+    cell, run = request.get("metadata", {}).get("cellId"), request.get("msg_id")
+    if _sent and (cell is None or _sent.get(cell, run) == run):
+        return ""
+    _sent[cell] = run
+    return f"<script>{get_plotlyjs()}</script>"
 
 
 def titled_figure(plot: Plot) -> Figure:

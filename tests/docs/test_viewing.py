@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from html import unescape
 from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
@@ -10,6 +9,7 @@ from click.testing import CliRunner
 from manual import blocks, commands
 from nbclient import NotebookClient
 from nbformat.v4 import new_code_cell, new_notebook
+from plotly.offline import get_plotlyjs
 from studies import write_study
 
 from perfkit.cli import main
@@ -58,5 +58,6 @@ def test_the_notebook_in_a_kernel_that_has_no_nbformat(here, monkeypatch):
     assert [42, 22, 12, 7] in [trace["y"] for trace in drawn["data"]]
     assert [64] in [trace["x"] for trace in drawn["data"]]
     assert drawn["config"]["showSendToCloud"] is False
-    page = unescape(regions["text/html"])
-    assert "Plotly.newPlot" in page and "Regions by cost" in page
+    assert get_plotlyjs() in time["text/html"]
+    page = regions["text/html"]
+    assert "Regions by cost" in page and len(page) < 50_000 and "https:" not in page
