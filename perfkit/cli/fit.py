@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from perfkit.cli._garbage import pause_collection
-from perfkit.cli._output import print_json, print_lines, print_paragraph
+from perfkit.cli._output import print_json, print_lines, print_paragraph, printable
 from perfkit.cli._source import reading_options
 from perfkit.cli._values import duration, share
 from perfkit.errors import PerfkitError
@@ -75,7 +75,8 @@ def command(source: Path, ranks: list[int], size: Any, form: str | None, **optio
     result = fit(study, size=size)
     if not result.models:
         reasons = [f"{name}: {why}" for name, why in list(result.unfitted.items())[:3]]
-        raise PerfkitError("\n".join(reasons) or f"{source} has no runs. Run its sweep.")
+        why = "\n".join(map(printable, reasons))
+        raise PerfkitError(why or f"{source} has no runs. Run its sweep.")
 
     ranks = rank_counts(ranks)
     largest = int(min(model.ranks[-1] for model in result.models.values()))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from perfkit.cli._garbage import pause_collection
-from perfkit.cli._output import print_json, print_paragraph, records
+from perfkit.cli._output import print_json, print_paragraph, printable, records
 from perfkit.cli._source import reading_options
 from perfkit.errors import PerfkitError
 
@@ -37,7 +37,7 @@ def command(
     study = load(source, **reading)
     if not (study.runs["status"] == "ok").any():
         causes = study.runs["cause"].dropna()
-        last = f" The last one failed: {causes.iloc[-1]}" if len(causes) else ""
+        last = f" The last one failed: {printable(causes.iloc[-1])}" if len(causes) else ""
         raise PerfkitError(f"{source} has no finished run to show. Run its sweep again.{last}")
     if form == "json":
         print_json(_as_json(study, baseline, region))

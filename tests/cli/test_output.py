@@ -1,5 +1,6 @@
 """What `show`, `fit` and `compare` print: on a narrow terminal, through a pipe, and as JSON."""
 
+import gc
 import json
 import math
 import subprocess
@@ -70,3 +71,15 @@ def test_a_reader_that_has_had_enough_gets_no_error(tmp_path):
     line = f"{sys.executable} -m perfkit show t.csv | head -1"
     done = subprocess.run(line, shell=True, cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout.startswith("Read") and not done.stderr
+
+
+def test_a_flat_series_is_no_faster_and_its_caller_keeps_the_collector(tmp_path):
+    (tmp_path / "a.csv").write_text("ranks,seconds\n1,4\n2,4.001\n")
+    shown = CliRunner().invoke(main, ["show", str(tmp_path / "a.csv")]).stdout
+    assert "4.00 s, no faster than on 1 rank: 50% efficiency" in shown
+    assert gc.isenabled() and not gc.get_freeze_count()
+
+
+def test_a_refusal_quotes_a_name_as_text(tmp_path):
+    (tmp_path / "a.csv").write_text("series,ranks,seconds\na\x1b]0;title\a,1,4\n")
+    assert r"a\x1b]0;title\x07" in CliRunner().invoke(main, ["fit", str(tmp_path / "a.csv")]).stderr

@@ -66,4 +66,5 @@ def _headline(point: Any, unit: str) -> str:
         return f"{taken}, {ratio} times as long as on {baseline}: {efficiency} weak efficiency."
     change = "faster" if point.speedup >= 1 else "slower"
     ratio = number(max(point.speedup, 1 / point.speedup))
-    return f"{taken}, {ratio} times {change} than on {baseline}: {efficiency} efficiency."
+    change = "no faster" if ratio == number(1.0) else f"{ratio} times {change}"
+    return f"{taken}, {change} than on {baseline}: {efficiency} efficiency."
