@@ -37,6 +37,11 @@ def test_a_workload_from_a_package_of_its_own(here):
     assert len(study.table("steps")) == 2 * 4
     assert study.source.results(1)[0]["y"][0] == 2 * sum(range(500))
 
+    (metadata,) = here.glob("site/heat-*/METADATA")
+    metadata.write_text(metadata.read_text().replace("\nVersion: 1", "\nVersion: 2"))
+    again = [*sweep, "--out", "runs/heat", "--dry-run"]
+    assert "version" in typed(*again, env={"PYTHONPATH": str(here / "site")}, status=2).stderr
+
 
 def test_finding_mending_and_confirming_a_scaling_defect(here):
     program, mended = blocks("tuning.md", "c")

@@ -44,9 +44,7 @@ def settings(plan: Plan) -> dict[str, Any]:
     chosen["sbatch"] = [option for option in plan.sbatch if option.startswith(HARDWARE)]
     chosen |= {name: os.environ.get(name) for name in ("PETSC_OPTIONS", "XLA_FLAGS")}
     chosen["processor"] = cpu_model() if plan.launcher == "local" else None
-    chosen["version"] = plan.workload and getattr(
-        find_workload(plan.workload).entry.dist, "version", ""
-    )
+    chosen["version"] = plan.workload and find_workload(plan.workload).version
     return {
         name: list(value) if isinstance(value, tuple) else value for name, value in chosen.items()
     }
