@@ -56,7 +56,7 @@ def _script() -> str:
     """plotly.js, once for each kernel, and again when running its cell anew has wiped it."""
     from IPython.core.getipython import get_ipython
 
-    request = getattr(get_ipython(), "parent_header", {})  # type: ignore[no-untyped-call]
+    request = getattr(get_ipython(), "parent_header", {})
     cell, run = request.get("metadata", {}).get("cellId"), request.get("msg_id")
     if _sent and (cell is None or _sent.get(cell, run) == run):
         return ""

@@ -78,7 +78,7 @@ def _data(
                         "the tables the same headings, or a file each."
                     )
                 section = section if numbers > 1 else " ".join(filled)
-                titled = titled or not line or bool(data and not comment)
+                titled = titled or not line or (line > body[0].line and not comment)
                 skipped.append(line)
                 continue
             if aligned and not is_numeric(cells[0]) and not numbers:
