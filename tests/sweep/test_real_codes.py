@@ -57,6 +57,15 @@ def test_an_input_folder_arrives_whole_but_without_the_study_inside_it(here):
     assert sorted(listed) == ["case", "case/mesh", "case/mesh/box", "case/out"]
 
 
+def test_an_input_folder_may_hold_one_that_cannot_be_read(here):
+    (here / "case").mkdir()
+    (here / "case" / "deck").touch()
+    (here / "case" / "lost+found").mkdir(0)
+    as_user = [] if os.geteuid() else ["setpriv", "--bounding-set=-dac_override,-dac_read_search"]
+    run = (sys.executable, "-m", "perfkit", "run", "--input", "case", "--", "ls", "case")
+    assert execute(*as_user, *run).stdout == "deck\n"
+
+
 def test_a_program_that_rewrites_its_inputs_harms_no_original(here):
     large = os.urandom(2 << 20)
     for name, content in {"restart": large, "mesh": large, "out": b"precious"}.items():

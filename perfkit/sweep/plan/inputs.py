@@ -1,5 +1,6 @@
 """The files of `--input`, and their places in a run's working folder."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -40,11 +41,13 @@ def _contents(path: Path, around: tuple[Path, ...] = ()) -> Iterator[Path]:
         if not inside:
             yield path
         for item in inside:
-            if item.name != ".git" and not (item.is_dir() and _is_study(item)):
+            if item.name != ".git" and not (item.is_dir() and _is_locked_or_study(item)):
                 yield from _contents(item, (*around, real))
 
 
-def _is_study(folder: Path) -> bool:
+def _is_locked_or_study(folder: Path) -> bool:
+    if not os.access(folder, os.R_OK | os.X_OK):  # such as lost+found
+        return True
     return Layout(folder).manifest.exists() and (folder / ".lock").exists()
 
 
