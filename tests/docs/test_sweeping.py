@@ -28,17 +28,20 @@ def test_the_tour_from_a_sweep_to_its_tables(here, pypi_mpich, monkeypatch):
 
 def test_a_workload_from_a_package_of_its_own(here):
     (here / "heat.py").write_text(blocks("recording.md", "python")[1])
-    project = '[project]\nname = "heat"\nversion = "1"\n'
-    (here / "pyproject.toml").write_text(project + blocks("recording.md", "toml")[0])
-    execute("uv", "pip", "install", "--python", sys.executable, "--target", "site", ".")
+
+    def install(version):
+        project = f'[project]\nname = "heat"\nversion = "{version}"\n'
+        (here / "pyproject.toml").write_text(project + blocks("recording.md", "toml")[0])
+        execute("uv", "pip", "install", "--python", sys.executable, "--target", "site", ".")
+
+    install(version=1)
     sweep = ["sweep", "heat", "--ranks", "2", "--repeat", "1", "--set", "steps=4"]
     typed(*sweep, env={"PYTHONPATH": str(here / "site")})
     study = perfkit.load("runs/heat")
     assert len(study.table("steps")) == 2 * 4
     assert study.source.results(1)[0]["y"][0] == 2 * sum(range(500))
 
-    (metadata,) = here.glob("site/heat-*/METADATA")
-    metadata.write_text(metadata.read_text().replace("\nVersion: 1", "\nVersion: 2"))
+    install(version=2)
     again = [*sweep, "--out", "runs/heat", "--dry-run"]
     assert "version" in typed(*again, env={"PYTHONPATH": str(here / "site")}, status=2).stderr
 

@@ -122,7 +122,10 @@ class Adviser:
         sides = pairwise(counts[max(index - 1, 0) : index + 2])
         turns = (_last(lambda p: at(p) < at(p - 1), *side) for side in sides)
         ranks = min(counts[index], *turns, key=at)
-        sentence = f"The fastest count is {self.at(ranks)}; more are no faster."
+        reach = ranks / self.model.ranks[-1]
+        ending = f", if the model holds to {reach:.0f} times the largest count that was run"
+        ending = ending if reach >= 2 else "; more are no faster"
+        sentence = f"The fastest count is {self.at(ranks)}{ending}."
         return Advice("fastest", sentence, self.figures(ranks))
 
     def campaign(self, runs: int, ranks: int) -> Advice:

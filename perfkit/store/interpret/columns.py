@@ -187,8 +187,7 @@ def seconds(
     failed = [cell for cell in column.tolist() if cell[:1].isalpha() and FAILURES.match(cell)]
     if failed:
         column = column.mask(column.isin(failed), "")
-    if hours_for_minutes(column):
-        column = column.str.removesuffix(":00")
+    _refuse_hours_for_minutes(column)
     if table.unit_column and not reading.time_unit:
         own = table.cells[table.unit_column][column.index].str.lower()
         if strange := [u for u in own.unique() if u not in names.SECONDS_IN and u not in BLANK]:
@@ -201,12 +200,18 @@ def seconds(
     return durations(column, unit, reading.decimal, table.semicolons)
 
 
-def hours_for_minutes(column: "pd.Series[str]") -> bool:
-    """Whether the heading says m:ss, and a spreadsheet has made 20:10:00 of every 20:10 typed."""
+def _refuse_hours_for_minutes(column: "pd.Series[str]") -> None:
     if names.clock_format(str(column.name)) != "m:ss":
-        return False
+        return
     clocks = [cell for cell in column.unique() if ":" in cell]
-    return bool(clocks) and all(re.fullmatch(r"\d+:\d\d:00", cell) for cell in clocks)
+    if clocks and all(re.fullmatch(r"\d+:\d\d:00", cell) for cell in clocks):
+        typed = clocks[0].removesuffix(":00")
+        raise bad_cell(
+            column,
+            clocks[0],
+            f"may have been typed as {typed}, which a spreadsheet takes for hours and minutes. "
+            f"If so, enter it as 0:{typed}. If not, head the column h:mm:ss.",
+        )
 
 
 def unit_column(cells: pd.DataFrame) -> str | None:

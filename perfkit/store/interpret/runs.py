@@ -91,8 +91,6 @@ def _is_per_unit(name: str) -> bool:
 
 def _spelling(values: "pd.Series[str]", unit: str, table: Table) -> str:
     sample = next((cell for cell in values if cell[:1].isdigit()), "")
-    if columns.hours_for_minutes(values):
-        return "m:ss, which a spreadsheet has taken for h:mm"
     if ":" in sample:
         return "h:mm:ss" if sample.count(":") > 1 else "h:mm" if unit[0] == "h" else "m:ss"
     own = sample[-1:].isalpha() or table.unit_column

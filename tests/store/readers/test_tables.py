@@ -216,11 +216,16 @@ def test_other_times_become_regions_and_the_rest_stays_unmeasured(load):
         ("Time (m:ss)", "1:05", 65),
         ("Time\n,(hh:mm)", "1:05", 3900),
         ("Wall\n,time (min)", "2", 120),
-        ("Elapsed [mm:ss]", "20:10:00", 1210),
+        ("Elapsed [mm:ss]", "0:20:10", 1210),
     ],
 )
 def test_a_heading_says_how_its_clock_reads(load, heading, cell, seconds):
     assert times(load(f"np,{heading}\n1,{cell}\n")) == [(1, seconds)]
+
+
+def test_minutes_that_a_spreadsheet_may_have_taken_for_hours(load):
+    with pytest.raises(PerfkitError, match="enter it as 0:20:10"):
+        load("np,Elapsed [mm:ss]\n1,20:10:00\n2,11:05:00\n")
 
 
 def test_a_total_without_a_label_is_no_repeat(load):
