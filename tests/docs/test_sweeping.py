@@ -30,8 +30,8 @@ def test_a_workload_from_a_package_of_its_own(here):
     (here / "heat.py").write_text(blocks("recording.md", "python")[1])
 
     def install(version):
-        project = f'[project]\nname = "heat"\nversion = "{version}"\n'
-        (here / "pyproject.toml").write_text(project + blocks("recording.md", "toml")[0])
+        project = blocks("recording.md", "toml")[0].replace('"1"', f'"{version}"')
+        (here / "pyproject.toml").write_text(project)
         execute("uv", "pip", "install", "--python", sys.executable, "--target", "site", ".")
 
     install(version=1)

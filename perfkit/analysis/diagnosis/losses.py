@@ -89,6 +89,7 @@ def _uneven_work(evidence: Evidence, work: Sequence[Region]) -> Iterator[Loss]:
                 late = call.function.startswith(RECEIVING)
                 kind = "late sender" if late and kind == "load imbalance" else kind
                 whom = " for this late sender" if late and kind == "serial section" else ""
+                whom = " out this load imbalance" if kind == "late sender" else whom
                 function = as_typed(call.function, evidence.calls)
                 detail += f", and they wait{whom} in {function}{place(call.region)}"
         yield Loss(kind, region.path, seconds, detail, rank)
