@@ -51,7 +51,8 @@ def _predictions(rows: Sequence[dict[str, Any]], unit: str) -> str:
 
 def _parts(parts: Mapping[Part, Model], ranks: int, unit: str) -> Iterator[str]:
     times = {part: model.predict(ranks) for part, model in parts.items()}
-    regions = sorted((p for p in parts if p.scope == "region"), key=lambda p: -times[p].seconds)
+    # By the intervals' low ends, or a tiny region's noise would come first.
+    regions = sorted((p for p in parts if p.scope == "region"), key=lambda p: -times[p].low)
     shown = [*(p for p in parts if p.scope == "category"), *regions[:SHOWN_REGIONS]]
     more = f"; --json has all {len(regions):,} regions" if len(regions) > SHOWN_REGIONS else ""
     yield "\n" + paragraph(f"Parts, each predicted by itself on {counting(ranks, unit)}{more}")

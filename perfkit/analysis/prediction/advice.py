@@ -1,11 +1,12 @@
 """Decisions drawn from a model: how many ranks to ask for, and what they will cost."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from perfkit.analysis.models.model import Model, Prediction
+from perfkit.analysis.models.model import FEWEST_POINTS, Model, Prediction
 from perfkit.analysis.prediction.costs import Allocation
 from perfkit.analysis.scaling.tables import cost_column
 from perfkit.analysis.units import cost_unit, counting, number, percent, short_path
@@ -157,7 +158,7 @@ class Adviser:
         whole = sum(now.values())
         # The steepest of many tiny regions is mostly noise, so choose by the intervals' low ends.
         seen = [name for name in now if now[name] >= LEAST_SHARE * whole]
-        least = {name: self.regions[name].predict(ranks).low for name in seen}
+        least = {name: _at_least(self.regions[name], ranks) for name in seen}
         leader = max(now, key=now.__getitem__)
         region = max(least, key=least.__getitem__, default=leader)
         if region != leader and least[region] > then[leader]:
@@ -197,3 +198,12 @@ def _last(holds: Callable[[int], bool], good: int, bad: int) -> int:
         middle = (good + bad) // 2
         good, bad = (middle, bad) if holds(middle) else (good, middle)
     return good
+
+
+def _at_least(model: Model, ranks: int) -> float:
+    """Among many regions, some steep law fits three points by chance: so go by their growth too."""
+    low = model.predict(ranks).low
+    if len(model.ranks) > FEWEST_POINTS:
+        return low
+    growth = math.log(model.seconds[-1] / model.seconds[0], model.ranks[-1] / model.ranks[0])
+    return min(low, model.seconds[-1] * math.pow(ranks / model.ranks[-1], max(growth, 0)))

@@ -71,6 +71,19 @@ def test_a_small_region_that_grows_is_named(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("small", "named"),
+    [({2: 0.000242, 4: 0.000135, 16: 0.00101}, False), ({2: 4e-5, 4: 16e-5, 16: 256e-5}, True)],
+)
+def test_three_points_of_a_tiny_region_must_grow_throughout(tmp_path, small, named):
+    def times(p):
+        return {("step", "solve"): 0.1, ("step/sum", "communication"): small[p]}
+
+    write_study(tmp_path, ranks=list(small), repeat=1, times=times, kind="weak")
+    fit = perfkit.fit(perfkit.load(tmp_path))
+    assert ("dominant" in [a.topic for a in fit.advice("weak", ranks=(256,))]) == named
+
+
+@pytest.mark.parametrize(
     ("law", "limits", "size"),
     [
         (amdahl, {}, 1),
