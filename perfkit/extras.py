@@ -36,5 +36,6 @@ def _command(extra: str) -> str:
             ["pip", "install", "-e", f"{unquote(url.removeprefix('file://'))}[{extra}]"]
         )
     if control := origin.get("vcs_info"):
+        url = url.replace("file:///", "file://localhost/")  # pip 23 wants a host here
         url = f"{control['vcs']}+{url}@{control['commit_id']}"
     return shlex.join(["pip", "install", f"perfkit[{extra}] @ {url}"])

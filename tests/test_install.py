@@ -61,13 +61,14 @@ def test_the_base_install_from_a_git_url_sweeps_reports_and_grows(here, reposito
         refusal = execute(*command, status=None).stderr
         return shlex.split(refusal[refusal.rindex("pip install") :])
 
-    origin = f"git+file://{repository}@{execute('git', 'rev-parse', '@', cwd=repository).stdout}"
+    commit = execute("git", "rev-parse", "@", cwd=repository).stdout.strip()
+    origin = f"git+file://localhost{repository}@{commit}"
     for extra, command in {
         "poisson": ["venv/bin/perfkit", "sweep", "poisson"],
         "cosmoflow": ["venv/bin/perfkit", "run", "cosmoflow"],
         "dashboard": ["venv/bin/perfkit", "dashboard"],
         "adjoint": ["venv/bin/python", "-c", "from perfkit import adjoint"],
     }.items():
-        assert advice(*command) == ["pip", "install", f"perfkit[{extra}] @ {origin.strip()}"]
+        assert advice(*command) == ["pip", "install", f"perfkit[{extra}] @ {origin}"]
     execute("uv", *advice("venv/bin/perfkit", "dashboard"), "--python", "venv")
     execute("venv/bin/python", "-c", "import perfkit.dashboards.live.server")

@@ -5,6 +5,7 @@ import json
 import re
 
 import pytest
+from support import execute
 from sweeping import by_region, succeeded, sweep, sweep_mpi4py
 
 
@@ -107,6 +108,17 @@ def test_slow_python_around_a_fast_solver_and_its_lines(here):
         seconds["while time.monotonic() < end: sum(range(1000))"] > 3 * seconds["time.sleep(0.1)"]
     )
     assert lines.loc["time.sleep(0.1)"].idxmax() == "system"
+
+
+def test_scalene_under_mpich_whose_launcher_speaks_through_an_open_file(
+    here, pypi_mpich, monkeypatch
+):
+    execute("uv", "pip", "install", "--python", pypi_mpich, "--target", "site", "scalene")
+    monkeypatch.setenv("PYTHONPATH", str(here / "site"))
+    (here / "sums.py").write_text("from mpi4py import MPI\nsum(i for i in range(10**7))\n")
+    study = sweep(pypi_mpich / "bin/python", "sums.py", scalene=True)
+    assert study.runs["status"].tolist() == ["ok", "profile"]
+    assert 2 in study.table("lines")["line"].tolist()
 
 
 def test_a_trace_tells_waiting_from_transfer_through_polling(here, planted):

@@ -2,11 +2,20 @@
 
 import os
 import runpy
+import subprocess
 import sys
 import time
 from importlib.util import find_spec
+from typing import Any
 
 STEM = os.environ["PERFKIT_RECORD"]
+
+
+class KeepingFiles(subprocess.Popen[bytes]):
+    """Scalene starts itself anew with all files closed, and MPICH's launcher speaks through one."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options | {"close_fds": False})
 
 
 def start_scalene(mode: str, *program: str) -> None:
@@ -25,8 +34,9 @@ def start_scalene(mode: str, *program: str) -> None:
         ),
         *("-o", f"{STEM}.scalene.json"),
     ]
-    again = [__file__, "---", "inside", *program]
-    os.execv(sys.executable, [sys.executable, "-m", "scalene", "run", *options, *again])
+    sys.argv = ["scalene", "run", *options, __file__, "---", "inside", *program]
+    subprocess.Popen = KeepingFiles  # type: ignore[misc, assignment]
+    runpy.run_module("scalene", run_name="__main__", alter_sys=True)
 
 
 def run_program(*program: str) -> None:
