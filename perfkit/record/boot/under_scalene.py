@@ -15,7 +15,8 @@ class KeepingFiles(subprocess.Popen[bytes]):
     """Scalene starts itself anew with all files closed, and MPICH's launcher speaks through one."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options | {"close_fds": False})
+        options["close_fds"] = False
+        super().__init__(*arguments, **options)
 
 
 def start_scalene(mode: str, *program: str) -> None:
