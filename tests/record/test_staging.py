@@ -76,8 +76,14 @@ def test_a_damaged_archive_is_never_taken_for_a_short_one(tmp_path, damage):
         copy(path, tmp_path / "copy")
 
 
-def test_nothing_is_written_outside_the_copy(tmp_path):
-    with pytest.raises(tarfile.FilterError):
+@pytest.mark.parametrize("old_python", [False, True])
+def test_nothing_is_written_outside_the_copy(tmp_path, monkeypatch, old_python):
+    if old_python:
+        monkeypatch.delattr(tarfile, "data_filter")
+        monkeypatch.setattr(tarfile.TarFile, "extraction_filter", lambda _, member, __: member)
+    copy(archive(tmp_path / "fine.tar", **{"in/side": b"x"}), tmp_path / "fine")
+    assert content(tmp_path / "fine") == {Path("in/side"): b"x"}
+    with pytest.raises(tarfile.TarError):
         copy(archive(tmp_path / "a.tar", **{"../outside": b"x"}), tmp_path / "copy")
     assert not (tmp_path / "outside").exists()
 

@@ -56,7 +56,7 @@ def unpack(blocks: Iterator[bytes], source: str, folder: Path) -> None:
     stream: Any = _Stream(blocks)
     with tarfile.TarFile(fileobj=stream, copybufsize=BLOCK // 8) as tar:
         while member := tar.next():
-            tar.extract(member, folder, filter="data")
+            _extract(tar, member, folder)
             _forget(tar)
     # tarfile takes a damaged or missing header for the end.
     rest = stream.read(tarfile.BLOCKSIZE)
@@ -65,6 +65,17 @@ def unpack(blocks: Iterator[bytes], source: str, folder: Path) -> None:
     name = os.path.basename(source)[: -len(_suffix(source))] if is_archive(source) else ""
     if os.listdir(folder) == [name] and (folder / name).is_dir():
         (folder / name).rename(folder.with_suffix(".inner")).replace(folder)
+
+
+def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, folder: Path) -> None:
+    if hasattr(tarfile, "data_filter"):
+        return tar.extract(member, folder, filter="data")
+    # Debian 12's Python has no such filter. With no links, a name alone decides where a file lands.
+    inside = not os.path.isabs(member.name) and ".." not in Path(member.name).parts
+    if not (inside and (member.isfile() or member.isdir())):
+        raise tarfile.ExtractError(f"{member.name} is no plain file or folder inside it")
+    tar.extract(member, folder, set_attrs=False)
+    (folder / member.name).chmod(0o755 if member.isdir() or member.mode & 0o100 else 0o644)
 
 
 def _suffix(source: str) -> str:
