@@ -40,7 +40,7 @@ def cases(data: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     columns = ["case", "source", "series", "kind", "held_out", "ranks", "measured", "two_point"]
     extrap = pd.read_csv(data / "extrap_predictions.csv").drop(columns="measured")
     table = pd.DataFrame(held, columns=columns).merge(extrap, how="left", validate="1:1")
-    runs = pd.concat(fitted).assign(nodes=None, origin="measured", ranks_per_core=None)
+    runs = pd.concat(fitted).assign(nodes=None, origin="measured")
     return points_to_fit(runs), table
 
 

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from perfkit.analysis.models.terms import Floats
 
-# How far an emulated time may be from a real one. Ranks on one core evict each other's data, so
-# it grows with their number, until all data comes from memory. See docs/benchmarks.md.
-ERROR_PER_RANK_ON_A_CORE, EMULATION_ERRORS = 1 / 32, (0.1, 0.5)
+# Emulation errs both ways, and more with more ranks: those that share a core evict each other's
+# data, and those of a real node compete for its memory. See docs/benchmarks.md.
+ERROR_PER_RANK, EMULATION_ERRORS = 0.04, (0.1, 0.6)
 MOST_AT_ONCE = 256
 """Series in a batch. With more, its arrays would outgrow the processor's cache."""
 
@@ -34,8 +34,7 @@ class Batch:
 def points_to_fit(runs: pd.DataFrame) -> pd.DataFrame:
     """Median times, by series and then ranks. A measured point hides an emulated one.
 
-    `runs` needs series, kind, ranks, nodes, origin, ranks_per_core and seconds. Times of zero are
-    left out.
+    `runs` needs series, kind, ranks, nodes, origin and seconds. Times of zero are left out.
     """
     runs = runs[runs["seconds"] > 0]
     series, names = pd.factorize(runs["series"])
@@ -51,8 +50,7 @@ def points_to_fit(runs: pd.DataFrame) -> pd.DataFrame:
     medians = (seconds[starts + (repeats - 1) // 2] + seconds[starts + repeats // 2]) / 2
     logs, point = np.log(seconds), np.repeat(np.arange(len(starts)), repeats)
     squares = np.bincount(point, (logs - (np.bincount(point, logs) / repeats)[point]) ** 2)
-    sharing = runs["ranks_per_core"].to_numpy(float, na_value=1)
-    errors = emulated * np.clip(sharing * ERROR_PER_RANK_ON_A_CORE, *EMULATION_ERRORS)
+    errors = emulated * np.clip(ranks * ERROR_PER_RANK, *EMULATION_ERRORS)
     points = pd.DataFrame(
         {
             "series": names[series[first]],

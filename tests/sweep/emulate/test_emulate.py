@@ -60,7 +60,7 @@ def test_a_series_goes_on_from_measured_to_emulated_to_predicted(folded):
     [far] = fit(study).predict([1024]).to_dict("records")
     assert far["low"] < 0.02 + 0.32 / 1024 < far["high"]
     [near] = fit(study).predict([16]).to_dict("records")
-    assert near["high"] > 1.49 * near["seconds"]  # 16 ranks shared one core's caches
+    assert near["high"] > 1.59 * near["seconds"]  # as far off as real nodes have been
     assert len(sweep(folded, "amdahl", 0.005, ranks=[1, 4, 8, 16], emulate=True).runs) == 4
 
 
