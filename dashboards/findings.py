@@ -12,7 +12,7 @@ from perfkit.analysis.breakdown.regions import solver_split
 from perfkit.analysis.diagnosis.verdict import Diagnosis
 from perfkit.analysis.prediction.forecast import Fit
 from perfkit.analysis.scaling.doubts import doubts
-from perfkit.analysis.scaling.points import POINT, in_order, scaling
+from perfkit.analysis.scaling.points import POINT, in_order, largest_points, scaling
 from perfkit.analysis.scaling.ranges import predicted_points, with_ranges
 from perfkit.analysis.throughput.instances import Trial, trials
 from perfkit.dashboards.view import View, point_name
@@ -89,8 +89,7 @@ class Findings:
         points = self.points[self.points["name"] == view.point]
         if points.empty:
             points = self.points[self.points["series"].isin(self.shown(view))]
-            points = points.drop_duplicates(["series", "ranks"])  # a measured one comes first
-        return list(points.drop_duplicates("series", keep="last").itertuples())
+        return list(largest_points(points).itertuples())
 
 
 class Details:

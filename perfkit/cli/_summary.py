@@ -9,7 +9,6 @@ from typing import Any
 import pandas as pd
 
 from perfkit.analysis.breakdown.lines import hot_lines
-from perfkit.analysis.diagnosis.losses import UNMARKED
 from perfkit.analysis.diagnosis.verdict import Diagnosis
 from perfkit.analysis.scaling.doubts import doubts
 from perfkit.analysis.scaling.points import POINT, largest_points
@@ -18,7 +17,7 @@ from perfkit.analysis.throughput.instances import trials
 from perfkit.analysis.units import MISSING, amount, capital, counting, number, percent, scale
 from perfkit.cli._instances import print_trials
 from perfkit.cli._output import Columns, heading, paragraph, print_lines, print_paragraph, table
-from perfkit.store.schema import CATEGORIES
+from perfkit.store.schema import CATEGORIES, UNMARKED
 from perfkit.study import Study, fit
 
 POP_HEADINGS = {

@@ -8,6 +8,8 @@ import pyarrow as pa
 from perfkit.record.regions import CATEGORIES as CATEGORIES
 
 FORMAT = 1
+UNMARKED = "(unmarked)"
+"""The region of a rank's time in no other."""
 
 
 @dataclass

@@ -9,8 +9,8 @@ from perfkit.analysis.diagnosis.calls import as_typed, less, ranked
 from perfkit.analysis.diagnosis.evidence import Evidence, Region
 from perfkit.analysis.trace.matching import POLLS
 from perfkit.analysis.units import amount, number, short_path
+from perfkit.store.schema import UNMARKED
 
-UNMARKED = "(unmarked)"
 # What counts as many small messages: a rank's calls, their mean size and their mean time.
 MANY_CALLS, SMALL_BYTES, BRIEF_SECONDS = 1000, 1024, 100e-6
 MOST = 0.8
@@ -87,9 +87,11 @@ def _uneven_work(evidence: Evidence, work: Sequence[Region]) -> Iterator[Loss]:
         for call in evidence.calls[:1]:
             if call.seconds > seconds / 2:
                 late = call.function.startswith(RECEIVING)
-                kind = "late sender" if late and kind == "load imbalance" else kind
-                whom = " for this late sender" if late and kind == "serial section" else ""
-                whom = " out this load imbalance" if kind == "late sender" else whom
+                whom = ""
+                if late and kind == "serial section":
+                    whom = " for this late sender"
+                elif late:
+                    kind, whom = "late sender", " out this load imbalance"
                 function = as_typed(call.function, evidence.calls)
                 detail += f", and they wait{whom} in {function}{place(call.region)}"
         yield Loss(kind, region.path, seconds, detail, rank)

@@ -7,8 +7,9 @@ from typing import Any
 
 from perfkit.analysis.diagnosis.calls import Function, costliest_functions
 from perfkit.analysis.diagnosis.evidence import Evidence
-from perfkit.analysis.diagnosis.losses import UNMARKED, Loss, losses, place
+from perfkit.analysis.diagnosis.losses import Loss, losses, place
 from perfkit.analysis.units import counting, number, percent, scale
+from perfkit.store.schema import UNMARKED
 
 NEGLIGIBLE = 0.02  # of the run time
 

@@ -124,8 +124,9 @@ class Adviser:
         turns = (_last(lambda p: at(p) < at(p - 1), *side) for side in sides)
         ranks = min(counts[index], *turns, key=at)
         reach = ranks / self.model.ranks[-1]
-        ending = f", if the model holds to {reach:.0f} times the largest count that was run"
-        ending = ending if reach >= 2 else "; more are no faster"
+        ending = "; more are no faster"
+        if reach >= 2:
+            ending = f", if the model holds to {reach:.0f} times the largest count that was run"
         sentence = f"The fastest count is {self.at(ranks)}{ending}."
         return Advice("fastest", sentence, self.figures(ranks))
 

@@ -12,6 +12,7 @@ from perfkit.analysis.replay import collectives
 from perfkit.analysis.replay.graph import Floats, Graph, Integers
 from perfkit.analysis.replay.limits import NotReplayableError, require_replayable
 from perfkit.analysis.replay.machine import Machine
+from perfkit.analysis.trace.matching import calls_of
 from perfkit.store.schema import Operation
 
 TOO_BRIEF_TO_QUEUE = 0.1  # of the latency
@@ -27,10 +28,7 @@ class Replay:
         self.rank, self.size = matched["rank"].to_numpy(int), matched["bytes"].to_numpy()
         self.ranks = int(self.rank.max()) + 1
         start, finish = matched["start"].to_numpy(), matched["finish"].to_numpy()
-        opens = (np.diff(self.rank, prepend=-1) != 0) | (np.diff(start, prepend=np.nan) != 0)
-        self.calls = np.flatnonzero(opens)
-        """The first row of each call."""
-        self.call = np.cumsum(opens) - 1
+        self.calls, self.call = calls_of(self.rank, start)
         self.finish = np.where(finish >= 0, self.call[finish], -1)
         """For each row, the call that waits for it to complete, or -1."""
         self.is_io = self._named("MPI_File_")[self.calls]

@@ -62,6 +62,12 @@ def _partners(operation: Any, rank: Any, comm: Any, peer: Any, tag: Any) -> Any:
     return partner
 
 
+def calls_of(rank: Any, start: Any) -> tuple[Any, Any]:
+    """The first row of each call, and the call of each row. A call's rows share their start."""
+    opens = (np.diff(start, prepend=np.nan) != 0) | (np.diff(rank, prepend=-1) != 0)
+    return np.flatnonzero(opens), np.cumsum(opens) - 1
+
+
 def waits(matched: pd.DataFrame) -> pd.DataFrame:
     """For each call that waited: its row, and the `late_rank` that it waited `seconds` for.
 
@@ -69,8 +75,7 @@ def waits(matched: pd.DataFrame) -> pd.DataFrame:
     the last rank to join a collective. One that begins after it has ended cannot have held it up.
     """
     start, end, rank = _arrays(matched, "start", "end", "rank")
-    opens = (np.diff(start, prepend=np.nan) != 0) | (np.diff(rank, prepend=-1) != 0)
-    calls, call = np.flatnonzero(opens), np.cumsum(opens) - 1
+    calls, call = calls_of(rank, start)
     row, late = _dependencies(matched)
     held = (row >= 0) & (start[late] <= end[row]) & (rank[late] != rank[row])
     cause = _latest(late[held], start, call[row[held]], len(calls))

@@ -151,3 +151,4 @@ FUNCTIONS = [
     for name in names.split()
 ]
 """A function's index here is its number in the raw files."""
+NAMES = [function.name for function in FUNCTIONS]

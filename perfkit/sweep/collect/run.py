@@ -8,14 +8,13 @@ import numpy as np
 
 from perfkit.errors import PerfkitError
 from perfkit.store.layout import Layout
-from perfkit.store.schema import CATEGORIES, Run
+from perfkit.store.schema import CATEGORIES, UNMARKED, Run
 from perfkit.store.writer import StudyWriter
 from perfkit.sweep.collect.doubts import doubts, overlapping_threads
 from perfkit.sweep.collect.failure import cause_of_failure
 from perfkit.sweep.collect.printed import printed_seconds, require_printed
 from perfkit.sweep.collect.raw import RawRank, read_ranks
 from perfkit.sweep.collect.tables import RunTables, as_columns, rank_rows
-from perfkit.sweep.collect.tree import UNMARKED
 from perfkit.sweep.launch.files import Launch, Outcome
 from perfkit.sweep.scalene import merged_lines
 

@@ -13,13 +13,10 @@ from perfkit.analysis.replay.machine import IDEAL
 from perfkit.analysis.replay.replay import Replay
 from perfkit.analysis.trace.matching import match, waits
 from perfkit.analysis.trace.timeline import innermost_at
-from perfkit.record.interposer.functions import FUNCTIONS
-from perfkit.store.schema import CATEGORIES, TABLES
+from perfkit.record.interposer.functions import NAMES
+from perfkit.store.schema import CATEGORIES, TABLES, UNMARKED
 from perfkit.sweep.collect.tables import RunTables
 from perfkit.sweep.collect.trace_rows import Columns, TraceRows, taken
-from perfkit.sweep.collect.tree import UNMARKED
-
-_NAMES = [function.name for function in FUNCTIONS]
 
 
 class Trace:
@@ -74,7 +71,7 @@ class Trace:
         table: Columns = {"rank": np.repeat(np.arange(len(ranks), dtype=np.int32), lengths)}
         for name in list(ranks[0]):
             table[name] = np.concatenate([rows.pop(name) for rows in ranks])
-        names = {"region": list(self.rows.regions), "category": CATEGORIES, "function": _NAMES}
+        names = {"region": list(self.rows.regions), "category": CATEGORIES, "function": NAMES}
         for name, known in names.items():
             table[name] = pd.Categorical.from_codes(table[name], pd.Index(known))
         return pd.DataFrame(table, copy=False)
@@ -124,16 +121,16 @@ class Trace:
         region = np.where(inside >= 0, self.spans[rank]["region"][inside], places["startup"])
         unmarked = region == places[UNMARKED]
         calls, moments = self._calls(rank, "start", "end", "function"), moments[unmarked]
-        functions = [_NAMES.index("MPI_Init"), calls["function"], _NAMES.index("MPI_Finalize")]
+        functions = [NAMES.index("MPI_Init"), calls["function"], NAMES.index("MPI_Finalize")]
         function, begun = np.hstack(functions), np.searchsorted(calls["start"], moments, "right")
         in_call = moments < np.append(-np.inf, calls["end"])[begun]
         following = np.where(in_call, 0, function[begun + 1] + 1)
-        codes, pairs = pd.factorize(function[begun] * (len(_NAMES) + 1) + following)
+        codes, pairs = pd.factorize(function[begun] * (len(NAMES) + 1) + following)
         names = [
-            f"(between {_NAMES[last]} and {_NAMES[after - 1]})"
+            f"(between {NAMES[last]} and {NAMES[after - 1]})"
             if after
-            else f"(inside {_NAMES[last]})"
-            for last, after in (divmod(pair, len(_NAMES) + 1) for pair in pairs.tolist())
+            else f"(inside {NAMES[last]})"
+            for last, after in (divmod(pair, len(NAMES) + 1) for pair in pairs.tolist())
         ]
         region[unmarked] = np.array([places.setdefault(n, len(places)) for n in names], int)[codes]
         return region

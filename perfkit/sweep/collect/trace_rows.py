@@ -7,10 +7,9 @@ import numpy as np
 
 from perfkit.analysis.trace.timeline import seconds_in
 from perfkit.record.interposer.functions import FUNCTIONS
-from perfkit.store.schema import CATEGORIES
+from perfkit.store.schema import CATEGORIES, UNMARKED
 from perfkit.sweep.collect.raw import EVENT, TIMER_SPAN
 from perfkit.sweep.collect.tables import RunTables, labelled
-from perfkit.sweep.collect.tree import UNMARKED
 
 COMMUNICATION, IO, STARTUP = map(CATEGORIES.index, ("communication", "io", "startup"))
 _IN_MPI = np.array([IO if f.kind == "FILE_IO" else COMMUNICATION for f in FUNCTIONS], np.int8)

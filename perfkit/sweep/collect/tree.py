@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from perfkit.record.interposer.functions import FUNCTIONS
+from perfkit.store.schema import UNMARKED
 from perfkit.sweep.collect.raw import AWAITED, FIRST_TIMER, OTHER_THREAD, RawRank, is_automatic
 
-UNMARKED = "(unmarked)"
 SHUTDOWN = 0  # the interposer's region once Python has exited; in other programs, the root
 
 

@@ -13,15 +13,14 @@ import pandas as pd
 from perfkit.analysis.replay.machine import Machine
 from perfkit.analysis.replay.replay import Replay
 from perfkit.analysis.trace.matching import match
-from perfkit.record.interposer.functions import FUNCTIONS
+from perfkit.record.interposer.functions import FUNCTIONS, NAMES
 from perfkit.store.schema import Operation
 from perfkit.sweep.collect.raw import FIRST_TIMER, RECORD, TIMER_SPAN, RawRank
 from perfkit.sweep.collect.tree import RankTree
 
 LONG_NS = 1_000_000  # as in the interposer
-_NAMES = [function.name for function in FUNCTIONS]
 _IS_POLL = np.array([bool({"flag", "done"} & {*function.arguments}) for function in FUNCTIONS])
-_IS_POLL[_NAMES.index("MPI_Waitsome")] = False
+_IS_POLL[NAMES.index("MPI_Waitsome")] = False
 
 
 def retime(ranks: Sequence[RawRank], machine: Machine, per_node: int) -> None:
@@ -66,7 +65,7 @@ class FoldedRank:
             rank=self.rank.rank,
             start=rows["start"] / 1e9,
             end=rows["end"] / 1e9,
-            function=pd.Categorical.from_codes(rows["function"], pd.Index(_NAMES)),
+            function=pd.Categorical.from_codes(rows["function"], pd.Index(NAMES)),
             work=work[self.call],
         )
 
