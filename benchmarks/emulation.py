@@ -20,9 +20,9 @@ from statistics import median
 import numpy as np
 import pandas as pd
 
-from perfkit.analysis.replay.machine import find_machine
-from perfkit.analysis.replay.replay import Replay
 from perfkit.analysis.trace.matching import match
+from perfkit.emulation.machine import find_machine
+from perfkit.emulation.replay import Replay
 from perfkit.store.schema import Operation, Run
 from perfkit.sweep.plan.options import make_plan
 from perfkit.sweep.sweep import Sweep

@@ -25,7 +25,7 @@ SAMPLE = 16 << 20  # bytes of one CosmoFlow sample
 SMALL = 64 << 10
 WITH_PEAK = """
 import os, runpy
-runpy.run_module("perfkit.record.staging.broadcast", run_name="__main__")
+runpy.run_module("perfkit.ensemble.staging.broadcast", run_name="__main__")
 os.write(1, open("/proc/self/status", "rb").read().split(b"VmHWM:")[1].split(b"kB")[0])
 """
 

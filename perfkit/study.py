@@ -17,9 +17,9 @@ from perfkit.analysis.scaling.points import POINT, scaling
 from perfkit.analysis.scaling.tables import spelt_points
 from perfkit.analysis.throughput.score import score
 from perfkit.analysis.units import counting
-from perfkit.store.interpret.options import Reading
-from perfkit.store.opening import open_source
-from perfkit.store.readers.mlperf import LogFolder
+from perfkit.importers.interpret.options import Reading
+from perfkit.importers.opening import open_source
+from perfkit.importers.readers.mlperf import LogFolder
 from perfkit.store.source import Source
 
 SHOWN_POINTS = 40
@@ -89,7 +89,7 @@ class Study:
 
     def what_if(self, *machines: str, ranks_per_node: int | None = None) -> pd.DataFrame:
         """Each traced point replayed on each machine: a name, a file, or by default `ideal`."""
-        from perfkit.analysis.replay.what_if import what_if
+        from perfkit.emulation.what_if import what_if
 
         table = what_if(self.source, machines or ["ideal"], ranks_per_node)
         metrics = self.efficiencies()[[*POINT, "serialisation", "transfer"]]

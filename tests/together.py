@@ -2,9 +2,9 @@
 
 import perfkit
 from perfkit.analysis.throughput.instances import trials
+from perfkit.ensemble.campaign import Campaign
+from perfkit.ensemble.request import Request
 from perfkit.sweep.plan.options import make_plan
-from perfkit.sweep.throughput.campaign import Campaign
-from perfkit.sweep.throughput.request import Request
 
 
 def throughput(*command, ranks=1, timeout=60, **request):

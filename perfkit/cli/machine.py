@@ -26,7 +26,7 @@ def command(name: str | None, listing: bool, against: str | None, **given: Any) 
     perfkit machine > laptop.toml
     perfkit machine --launcher slurm --nodes 2 --ranks-per-node 128 --against laptop.toml
     """
-    from perfkit.analysis.replay.machine import SHIPPED, find_machine
+    from perfkit.emulation.machine import SHIPPED, find_machine
 
     given = {option: value for option, value in given.items() if value}
     if (name or listing) and (given or against):

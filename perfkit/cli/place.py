@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from perfkit.analysis.throughput.placement import Placement, Shape, moved, spell
 from perfkit.analysis.units import counting
 from perfkit.cli._output import print_json
+from perfkit.ensemble.placement import Placement, Shape, moved, spell
 from perfkit.errors import PerfkitError
 
 

@@ -41,8 +41,8 @@ def command(target: tuple[str, ...], dry_run: bool, as_json: bool, **given: Any)
     perfkit throughput cosmoflow --instances 4 --ranks 2 --jobs 2
     perfkit throughput --instances 8 --stage data=set.tar.gz -- ./train {data} --seed {seed}
     """
-    from perfkit.sweep.throughput.campaign import Campaign
-    from perfkit.sweep.throughput.request import Request, read_stage
+    from perfkit.ensemble.campaign import Campaign
+    from perfkit.ensemble.request import Request, read_stage
 
     own = ("instances", "jobs", "seed", "full", "local", "start_timeout")
     asked = {name: given.pop(name) for name in own}

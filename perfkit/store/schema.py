@@ -10,6 +10,8 @@ from perfkit.record.regions import CATEGORIES as CATEGORIES
 FORMAT = 1
 UNMARKED = "(unmarked)"
 """The region of a rank's time in no other."""
+IDLE = "(idle)"
+"""The region of a rank that waits for the others to reach MPI_Init, MPI_Finalize or their end."""
 
 
 @dataclass

@@ -7,8 +7,8 @@ import pytest
 from click.testing import CliRunner
 from support import MPI_ENVIRONMENT, execute
 
-from perfkit.analysis.throughput.placement import Placement
 from perfkit.cli import main
+from perfkit.ensemble.placement import Placement
 
 
 def place(line, *more, status=0):

@@ -8,7 +8,7 @@ from support import compiled
 from support import perfkit as typed
 
 import perfkit
-from perfkit.analysis.replay.machine import find_machine
+from perfkit.emulation.machine import find_machine
 
 POISSON, SOLVER, FIT, REPLAY, *MEASURING, PAPER, PAPER_FIT = commands("emulation.md")
 

@@ -5,6 +5,8 @@ import pandas as pd
 from perfkit.analysis.units import MISSING, capital, cost_unit, interval, number, percent
 
 TIMERS = {
+    "whole": "the whole program's elapsed time",
+    "window": "the window that the program marks",
     "recorded": "the slowest rank's time outside startup",
     "program": "the time that the program printed",
     "wall": "the slowest process's wall time",

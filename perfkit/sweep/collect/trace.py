@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from perfkit.analysis.replay.limits import NotReplayableError
-from perfkit.analysis.replay.machine import IDEAL
-from perfkit.analysis.replay.replay import Replay
 from perfkit.analysis.trace.matching import match, waits
 from perfkit.analysis.trace.timeline import innermost_at
+from perfkit.emulation.limits import NotReplayableError
+from perfkit.emulation.machine import IDEAL
+from perfkit.emulation.replay import Replay
 from perfkit.record.interposer.functions import NAMES
 from perfkit.store.schema import CATEGORIES, TABLES, UNMARKED
 from perfkit.sweep.collect.tables import RunTables

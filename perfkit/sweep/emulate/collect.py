@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from perfkit.analysis.replay.machine import Machine
+from perfkit.emulation.machine import Machine
 from perfkit.errors import PerfkitError
 from perfkit.record.interposer.functions import FUNCTIONS
 from perfkit.store.schema import Run

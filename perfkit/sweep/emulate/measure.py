@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from perfkit.analysis.replay.machine import Machine
+from perfkit.emulation.machine import Machine
 from perfkit.errors import PerfkitError
 from perfkit.store.layout import Layout
 from perfkit.sweep.collect.doubts import SHARED_CORES

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perfkit.analysis.replay.machine import Machine
-from perfkit.analysis.replay.replay import Replay
 from perfkit.analysis.trace.matching import match
+from perfkit.emulation.machine import Machine
+from perfkit.emulation.replay import Replay
 from perfkit.record.interposer.functions import FUNCTIONS, NAMES
 from perfkit.store.schema import Operation
 from perfkit.sweep.collect.raw import FIRST_TIMER, RECORD, TIMER_SPAN, RawRank

@@ -5,7 +5,7 @@ from math import ceil
 from pathlib import Path
 from typing import Any
 
-from perfkit.analysis.replay.machine import DEFAULT, Machine, find_machine
+from perfkit.emulation.machine import DEFAULT, Machine, find_machine
 from perfkit.errors import PerfkitError
 from perfkit.sweep.machine import (
     allocated_cores,

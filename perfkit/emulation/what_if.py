@@ -1,0 +1,53 @@
+"""A study's stored traces, replayed on other machines."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from perfkit.analysis.scaling.points import POINT, in_order
+from perfkit.analysis.trace.matching import match
+from perfkit.analysis.units import counting
+from perfkit.emulation.limits import NotReplayableError
+from perfkit.emulation.machine import IDEAL, Machine, find_machine
+from perfkit.emulation.replay import Replay
+from perfkit.errors import PerfkitError
+from perfkit.store.schema import Run
+from perfkit.store.source import Source
+
+
+def what_if(source: Source, names: Sequence[str], per_node: int | None) -> pd.DataFrame:
+    """One row per traced point and machine: its `seconds` as stored, and `emulated_seconds`."""
+    machines = {name: IDEAL if name == IDEAL.name else find_machine(name) for name in names}
+    runs = [run for run in source.records if run.status == "ok" and source.has("events", run.run)]
+    if not runs:
+        raise PerfkitError(
+            f"{source.name} has no whole trace to replay. Sweep it with --trace or --emulate."
+        )
+    rows = pd.DataFrame(row for run in runs for row in _replayed(source, run, machines, per_node))
+    return in_order(rows.groupby([*POINT, "machine"], sort=False).median().reset_index())
+
+
+def _replayed(
+    source: Source, run: Run, machines: Mapping[str, Machine], per_node: int | None
+) -> Iterator[dict[str, Any]]:
+    try:
+        replay = Replay(match(source.table("events", [run.run])))
+    except NotReplayableError as error:
+        raise PerfkitError(f"{run.series}, {counting(run.ranks, 'ranks')}: {error}") from None
+    ranks = source.table("ranks", [run.run])
+    busy = int(ranks.groupby("host")["cores"].nunique().max())
+    for name, machine in machines.items():
+        if machine is IDEAL:
+            replayed = replay.seconds(IDEAL)
+        else:
+            fitting = max(1, machine.cores_per_node // run.threads)
+            ranks_there = machine.per_node(run.ranks, per_node or fitting)
+            scale = machine.work_scale(ranks_there * run.threads, busy * run.threads)
+            replayed = replay.seconds(machine, ranks_there, scale / (run.work_scale or 1))
+        point = {column: getattr(run, column) for column in POINT}
+        yield point | {
+            "machine": name,
+            "seconds": ranks["seconds"].max(),
+            "emulated_seconds": replayed,
+        }

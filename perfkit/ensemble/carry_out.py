@@ -1,0 +1,98 @@
+"""Starts a trial's jobs, as processes or in Slurm, and waits for its instances to end."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from perfkit.ensemble.party import started
+from perfkit.ensemble.trial import PHASES, Trial
+from perfkit.errors import PerfkitError
+from perfkit.store.writer import StudyWriter
+from perfkit.sweep.launch import slurm
+from perfkit.sweep.launch.files import Launch, Outcome
+from perfkit.sweep.launch.job_script import job_script
+from perfkit.sweep.launch.prepare import describe
+from perfkit.sweep.plan.points import Point
+
+BODY = "perfkit.ensemble.job"
+
+Ended = tuple[int, Outcome]
+"""An instance, and how it ended."""
+
+
+def planned(trial: Trial, instance: int) -> Launch:
+    """An instance's launch, less what only its job knows."""
+    return describe(trial.task(instance, {}), trial.layout, trial.runs[instance])
+
+
+def run_here(trial: Trial) -> Iterator[Ended]:
+    with started(BODY, [trial.folder / str(job) for job in trial.jobs]) as processes:
+        running = dict(enumerate(processes))
+        while running:
+            time.sleep(0.05)
+            for job in [job for job, process in running.items() if process.poll() is not None]:
+                problem = f"Its job ended early, with status {running.pop(job).returncode}."
+                _wait_no_longer(trial, trial.members(job))
+                for instance in trial.members(job):
+                    outcome = Outcome.read(trial.scratch(instance))
+                    yield instance, outcome or Outcome(time.time(), problem=problem)
+
+
+def allocation(trial: Trial, job: int) -> Point:
+    """The job as one point, which is what Slurm is asked for."""
+    point, seats = trial.point, [trial.seats[instance] for instance in trial.members(job)]
+    nodes = seats[-1].nodes[-1] + 1
+    per_node = (max(seat.place for seat in seats) + 1) * (point.plan.ranks_per_node or 1)
+    plan = replace(point.plan, ranks_per_node=per_node)
+    if plan.timeout:  # the time limit must cover the waits and the staging too
+        plan = replace(plan, timeout=(plan.timeout + trial.start_timeout) * (1 + bool(trial.stage)))
+    return replace(point, plan=plan, nodes=nodes, ranks=nodes * per_node)
+
+
+def script(trial: Trial, job: int) -> str:
+    first = planned(trial, trial.members(job)[0])
+    return job_script(allocation(trial, job), first, trial.folder / str(job), BODY)
+
+
+def submit(trial: Trial) -> None:
+    """Submit all of the jobs, or none."""
+    jobs = [slurm.Job(f"perfkit-{trial.name}-{number}") for number in trial.jobs]
+    try:
+        for number, job in enumerate(jobs):
+            members = trial.members(number)
+            for instance in members:
+                planned(trial, instance).save(trial.scratch(instance))
+            refusal = slurm.submit(script(trial, number), job, trial.scratch(members[0]))
+            if refusal is not None:
+                raise PerfkitError(
+                    f"Slurm refused job {number}: {refusal}\nSee its script with --dry-run."
+                )
+            for instance in members:
+                job.save(trial.scratch(instance))
+    except BaseException:
+        for job in jobs:
+            slurm.cancel(job)
+        raise
+
+
+def is_submitted(trial: Trial) -> bool:
+    last = slurm.Job.read(trial.scratch(len(trial.runs) - 1))
+    return bool(last and last.id)
+
+
+def wait_for_jobs(trial: Trial, study: StudyWriter) -> Iterator[Ended]:
+    instance_of = {run: instance for instance, run in enumerate(trial.runs)}
+    kept = set(trial.jobs)
+    for launch, outcome in slurm.run_as_jobs([], study, len(trial.runs)):
+        instance = instance_of[launch.record["run"]]
+        _wait_no_longer(trial, [instance])
+        if absent := trial.absent():  # a job that has missed the start may still be in the queue
+            for number in [number for number in kept if absent.issuperset(trial.members(number))]:
+                kept.remove(number)
+                slurm.cancel(slurm.Job(f"perfkit-{trial.name}-{number}"))
+        yield instance, outcome
+
+
+def _wait_no_longer(trial: Trial, instances: Sequence[int]) -> None:
+    for phase in PHASES:
+        trial.flags(phase).flag(instances)

@@ -1,0 +1,88 @@
+"""Columns that say how a run went and what it ran on."""
+
+import json
+from collections.abc import Iterable
+
+import pandas as pd
+
+from perfkit.importers.interpret import names
+from perfkit.importers.interpret.cells import BLANK, bad_cell, count_of
+from perfkit.importers.interpret.columns import FAILURES
+from perfkit.importers.interpret.table import named
+
+ORIGINS = ("measured", "emulated", "predicted")
+_TRUE, _FALSE = names.vocabulary("true yes y 1"), names.vocabulary("false no n 0")
+
+
+def take_facts(rest: pd.DataFrame, scale: str) -> pd.DataFrame:
+    """Fields of `Run` for each line. Removes from `rest` the columns that hold nothing more."""
+    facts = pd.DataFrame({"origin": "measured", "parameters": "{}", "cause": ""}, rest.index)
+    for name in list(rest.columns):
+        if names.key(name) in ("origin", "source", "type", "kind", "data"):
+            _take_choice(facts, "origin", rest, name, ORIGINS)
+        if name in rest and names.key(name) in ("kind", "scaling", "type", "mode", "scalingtype"):
+            _take_choice(facts, "kind", rest, name, ("strong", "weak"))
+
+    if name := named(rest, "parameters") or "":
+        objects = {cell: _json_object(cell) for cell in rest[name].unique()}
+        if all(objects.values()):
+            facts["parameters"] = rest[name].map(objects)
+            if named(rest, "series"):
+                del rest[name]
+    for origin in ORIGINS[1:]:
+        if (flags := _take_flags(rest, origin)) is not None:
+            facts["origin"] = facts["origin"].mask(flags, origin)
+    if name := named(rest, "status", "state") or "":
+        status = rest[name]
+        failed = [cell for cell in status.unique() if _spoilt(cell)]
+        facts["cause"] = status.where(status.isin(failed), "")
+        if failed:
+            del rest[name]
+    if name := named(rest, "exitcode", "exitstatus", "returncode", "rc") or "":
+        codes = rest.pop(name)
+        fine = codes.str.lower().isin({"0", "0.0", "0:0", *BLANK})
+        facts["cause"] = facts["cause"].mask(~fine & (facts["cause"] == ""), "exit status " + codes)
+
+    for word in ("success", "ok", "completed", "converged"):
+        if (flags := _take_flags(rest, word)) is not None:
+            facts["cause"] = facts["cause"].mask(~flags, f"{word} is false")
+
+    for name in rest.columns:
+        unit = names.scale_unit(name)
+        if unit in ("nodes", "cores", "threads") and unit != scale and unit not in facts:
+            counts = {cell: count_of(cell) for cell in rest[name].unique()}
+            facts[unit] = pd.to_numeric(rest[name].map(counts))
+    return facts
+
+
+def _take_choice(
+    facts: pd.DataFrame, field: str, rest: pd.DataFrame, name: str, choices: Iterable[str]
+) -> None:
+    meant = {
+        cell: next((choice for choice in choices if names.key(cell).startswith(choice)), None)
+        for cell in rest[name].unique()
+    }
+    if any(meant.values()):
+        for cell in (cell for cell in meant if not meant[cell]):
+            raise bad_cell(rest[name], cell, f"must be one of: {', '.join(choices)}.")
+        facts[field] = rest.pop(name).map(meant)
+
+
+def _take_flags(rest: pd.DataFrame, word: str) -> "pd.Series[bool] | None":
+    name = named(rest, word)
+    if name is None or not rest[name].str.lower().isin(_TRUE | _FALSE).all():
+        return None
+    return rest.pop(name).str.lower().isin(_TRUE)
+
+
+def _spoilt(status: str) -> bool:
+    unfinished = ("running", "pending", "warmup", "profile")
+    return bool(FAILURES.match(status)) or names.key(status) in unfinished
+
+
+def _json_object(cell: str) -> str | None:
+    try:
+        value = json.loads(cell or "{}")
+    except (ValueError, RecursionError):
+        return None
+    return json.dumps(value) if isinstance(value, dict) else None
