@@ -4,8 +4,9 @@ import re
 import sys
 import time
 import traceback
-from collections.abc import Callable
-from contextlib import suppress
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any
 
@@ -47,73 +48,80 @@ def minimize(
     """
     if max_evaluations is not None and max_evaluations < 1:
         raise PerfkitError(f"max_evaluations is {max_evaluations}. Allow at least one.")
-    with region("startup", "startup"):
-        from scipy.optimize import OptimizeResult
-
-        objective = Objective(fun, x0, args)
-        team = _Team(objective, rooted(comm, root).Dup(), root)
     result = None
     with suppress(_Failed):
-        if team.comm.rank == root:
-            result = team.lead(method, max_evaluations, keywords)
+        with region("startup", "startup"):
+            from scipy.optimize import OptimizeResult
+
+            objective = Objective(fun, x0, args)
+            driver = _Driver(objective, method, rooted(comm, root).Dup(), root)
+            driver.warm_up()
+        if driver.comm.rank == root:
+            result = driver.optimize(max_evaluations, keywords)
         else:
-            team.follow()
-    result = team.finish(result)
+            driver.serve()
+    result = driver.finish(result)
     return OptimizeResult(result, x=objective.unflatten(result["x"]))
 
 
 class _Signal(IntEnum):
-    OBJECTIVE = 0
-    GRADIENT = 1
-    HESSIAN_PRODUCT = 2
-    STOP = 3
+    EVALUATE = 0
+    HESSIAN_PRODUCT = 1
+    STOP = 2
 
 
 class _Failed(BaseException):
     """Raised on every rank together, once any rank's evaluation has failed."""
 
 
-class _Spent(BaseException):
+class _LimitReached(BaseException):
     """No evaluations are left."""
 
 
-class _Team:
-    def __init__(self, objective: Objective, comm: MPI.Intracomm, root: int) -> None:
-        self.objective, self.comm, self.root = objective, comm, root
+class _Driver:
+    def __init__(self, objective: Objective, method: Any, comm: MPI.Intracomm, root: int) -> None:
+        self.objective, self.method, self.comm, self.root = objective, method, comm, root
+        self.name = method.lower() if isinstance(method, str) else ""
+        self.gradient = self.name not in WITHOUT_GRADIENT
         self.error: BaseException | None = None
 
-    def lead(self, method: Any, limit: int | None, keywords: dict[str, Any]) -> Any:
-        from scipy import optimize
+    def warm_up(self) -> None:
+        """Compile, and run new code once at the start: its first run loads PETSc, for one."""
+        hessian = self.name in WITH_HESSIAN | WITH_HESSIAN_PRODUCT
+        with self._summed(1) as new:
+            new[0] = self.objective.compile(self.gradient, hessian)
+        if not new[0]:
+            return
+        if self.name:  # SciPy imports some methods on first use, and refuses unknown ones later
+            with suppress(ValueError), warnings.catch_warnings(action="ignore"):
+                self._scipy(lambda x: (x @ x, 2 * x), lambda _, v: 2 * v, np.ones(1), {})
+        start = self._signal(_Signal.EVALUATE, self.objective.start)[1]
+        with self._summed(0):
+            self.objective(start)
+            if hessian:
+                self.objective.hessian_product(start, np.ones_like(start))
 
-        name = method.lower() if isinstance(method, str) else ""
-        signal = _Signal.OBJECTIVE if name in WITHOUT_GRADIENT else _Signal.GRADIENT
+    def optimize(self, limit: int | None, keywords: dict[str, Any]) -> Any:
         history: list[float] = []
         best: dict[str, Any] = {"x": self.objective.start, "fun": np.inf}
 
-        def objective(x: Array) -> Any:
+        def objective(x: Array) -> tuple[float, Array]:
             if len(history) == limit:
-                raise _Spent
-            value, gradient = self._evaluate(*self._signal(signal, x))
+                raise _LimitReached
+            value, gradient = self._evaluate(*self._signal(_Signal.EVALUATE, x))
             history.append(value)
             if value < best["fun"]:
                 best.update(x=x.copy(), fun=value)
-            return (value, gradient) if signal == _Signal.GRADIENT else value
+            return value, gradient
 
         def product(x: Array, direction: Array) -> Array:
             return self._evaluate(*self._signal(_Signal.HESSIAN_PRODUCT, x, direction))[1]
 
-        derivatives: dict[str, Any] = {"jac": True} if signal == _Signal.GRADIENT else {}
-        if name in WITH_HESSIAN_PRODUCT:
-            derivatives["hessp"] = product
-        if name in WITH_HESSIAN:
-            derivatives["hess"] = lambda x: np.array([product(x, e) for e in np.eye(len(x))])
         result = None
         try:
-            found = optimize.minimize(
-                objective, self.objective.start, method=method, **derivatives | keywords
-            )
+            found = self._scipy(objective, product, self.objective.start, keywords)
             result = {**found, "history": np.array(history)}
-        except _Spent:
+        except _LimitReached:
             stopped = {"success": False, "message": f"Stopped after {limit} evaluations."}
             result = {**best, **stopped, "nfev": limit, "history": np.array(history)}
         except _Failed:
@@ -123,7 +131,19 @@ class _Team:
         self._signal(_Signal.STOP)
         return result
 
-    def follow(self) -> None:
+    def _scipy(self, objective: Any, product: Any, start: Array, keywords: dict[str, Any]) -> Any:
+        """Give the method those derivatives that it uses."""
+        from scipy import optimize
+
+        derivatives: dict[str, Any] = {"jac": True} if self.gradient else {}
+        if self.name in WITH_HESSIAN_PRODUCT:
+            derivatives["hessp"] = product
+        if self.name in WITH_HESSIAN:
+            derivatives["hess"] = lambda x: np.array([product(x, e) for e in np.eye(len(x))])
+        fun = objective if self.gradient else lambda x: objective(x)[0]
+        return optimize.minimize(fun, start, method=self.method, **derivatives | keywords)
+
+    def serve(self) -> None:
         while (order := self._signal())[0] != _Signal.STOP:
             self._evaluate(*order)
 
@@ -151,25 +171,23 @@ class _Team:
         return int(message[0]), x, direction
 
     def _evaluate(self, signal: int, x: Array, direction: Array) -> tuple[float, Array]:
-        totals = np.zeros(2 + x.size)  # ranks that failed, value, gradient or Hessian product
-        try:
+        """The value, with the gradient or the Hessian product."""
+        name = "hessian_product" if signal == _Signal.HESSIAN_PRODUCT else "step"
+        with region(name, "solve"), self._summed(1 + x.size) as totals:
             if signal == _Signal.HESSIAN_PRODUCT:
-                totals[2:] = self.objective.hessian_product(x, direction)
+                totals[1:] = self.objective.hessian_product(x, direction)
             else:
-                self.objective.prepare(gradient=signal == _Signal.GRADIENT)
-        except BaseException as error:
-            self.error = error
-        if self.error is not None or signal == _Signal.HESSIAN_PRODUCT:
-            return self._add(totals)
-        with region("step", "solve"):
-            try:
-                totals[1], totals[2:] = self.objective(x, gradient=signal == _Signal.GRADIENT)
-            except BaseException as error:
-                self.error = error
-            return self._add(totals)
+                totals[0], totals[1:] = self.objective(x)
+        return float(totals[0]), totals[1:]
 
-    def _add(self, totals: Array) -> tuple[float, Array]:
-        totals[0] = self.error is not None
+    @contextmanager
+    def _summed(self, size: int) -> Iterator[Array]:
+        """Numbers to fill in, which are then summed over the ranks, unless a rank has failed."""
+        totals = np.zeros(1 + size)
+        try:
+            yield totals[1:]
+        except BaseException as error:
+            self.error, totals[0] = error, 1
         with region("allreduce"):
             request = self.comm.Iallreduce(MPI.IN_PLACE, totals)
             if self.error is not None:
@@ -177,7 +195,6 @@ class _Team:
             request.Wait()
         if totals[0]:
             raise _Failed
-        return float(totals[1]), totals[2:]
 
 
 def _wait_or_abort(request: MPI.Request, error: BaseException) -> None:

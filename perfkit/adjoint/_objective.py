@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from typing import Any
+from weakref import WeakSet
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +11,8 @@ import numpy as np
 
 from perfkit import PerfkitError, region
 from perfkit.adjoint._operation import Array
+
+_has_run: WeakSet[Any] = WeakSet()  # jaxprs, which JAX keeps for as long as their compiled code
 
 
 class Objective:
@@ -20,34 +23,36 @@ class Objective:
         self._dtypes = [jnp.result_type(leaf, float) for leaf in leaves]
         self._ends = np.cumsum([np.size(leaf) for leaf in leaves])
         self.start = _flatten(x0)
-        self._compiled: dict[bool, tuple[Any, Any]] = {}
 
     def unflatten(self, x: Array) -> Any:
         parts = zip(np.split(x, self._ends[:-1]), self._shapes, self._dtypes, strict=True)
         return jax.tree.unflatten(self._tree, (p.reshape(s).astype(t) for p, s, t in parts))
 
-    def prepare(self, gradient: bool) -> None:
-        """Compile, unless that is done. Forward and backward are apart so that each is timed."""
-        if gradient in self._compiled:
-            return
-        with region("startup", "startup"):
-            forward = _forward.lower(self._fun, gradient, self.unflatten(self.start), self._args)
-            backward = _backward.lower(*forward.out_info).compile() if gradient else None
-            self._compiled[gradient] = forward.compile(), backward
+    def compile(self, gradient: bool, hessian: bool) -> bool:
+        """Whether any of the code is new. Forward and backward are apart so that each is timed."""
+        x = self.unflatten(self.start)
+        traced = {"forward": _forward.trace(self._fun, gradient, x, self._args)}
+        if gradient:
+            traced["backward"] = _backward.trace(*traced["forward"].out_info)
+        if hessian:
+            traced["hessian"] = _hessian_product.trace(self._fun, x, x, self._args)
+        self._compiled = {name: function.lower().compile() for name, function in traced.items()}
+        new = {function.jaxpr for function in traced.values()} - set(_has_run)
+        _has_run.update(new)
+        return bool(new)
 
-    def __call__(self, x: Array, gradient: bool) -> tuple[float, Array | float]:
-        forward, backward = self._compiled[gradient]
+    def __call__(self, x: Array) -> tuple[float, Array | float]:
         with region("forward"):
+            forward = self._compiled["forward"]
             value, pullback = jax.block_until_ready(forward(self.unflatten(x), self._args))
-        if not gradient:
+        if pullback is None:
             return float(value), 0.0
         with region("backward"):
-            return float(value), _flatten(backward(value, pullback))
+            return float(value), _flatten(self._compiled["backward"](value, pullback))
 
     def hessian_product(self, x: Array, direction: Array) -> Array:
-        with region("hessian_product", "solve"):
-            points = self.unflatten(x), self.unflatten(direction)
-            return _flatten(_hessian_product(self._fun, *points, self._args))
+        points = self.unflatten(x), self.unflatten(direction)
+        return _flatten(self._compiled["hessian"](*points, self._args))
 
 
 def _flatten(tree: Any) -> Array:

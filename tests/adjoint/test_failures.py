@@ -15,7 +15,8 @@ def objective(x):
 
 
 def test_minimize_aborts_ranks_that_wait_inside_the_objective():
-    program = OBJECTIVE + "try: adjoint.minimize(objective, 1.0)\nexcept OSError: pass"
+    waits = "lambda x: objective(x) + MPI.COMM_WORLD.allreduce(1)"
+    program = OBJECTIVE + f"try: adjoint.minimize({waits}, 1.0)\nexcept OSError: pass"
     done = mpi_python(2, "-c", program, status=1, timeout=90)
     assert "minimize failed on rank 1" in done.stderr
     assert "the mesh is missing" in done.stderr

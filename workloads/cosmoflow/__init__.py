@@ -21,7 +21,6 @@ class CosmoFlow:
 
     requires: ClassVar = ("jax", "mpi4py", "numba", "isal", "google_crc32c")
     extra: ClassVar = "cosmoflow"
-    VERSION: ClassVar = "0.1.0"  # the last release that changed its timings
 
     size: int | None = None
     """Voxels per side: 128 with `data`, otherwise 32."""

@@ -77,7 +77,9 @@ class Training:
             self.world.Barrier()
         ready()
         self._train(batches, self.steps)
-        self._report(self._evaluate()[0])
+        error = self._evaluate()[0]
+        MPI.Pcontrol(0)
+        self._report(error)
 
     def train(self) -> None:
         """Train until the target or a limit, evaluating and saving after each epoch."""
@@ -102,6 +104,7 @@ class Training:
             self._save()
         converged = error <= self.settings.target
         self.log("run_stop", status="success" if converged else "aborted")
+        MPI.Pcontrol(0)
         self._report(error)
         if self.leads:
             self.streams[-1].close()

@@ -17,7 +17,6 @@ class Poisson:
 
     requires: ClassVar = ("jax", "mpi4py", "petsc4py")
     extra: ClassVar = "poisson"
-    VERSION: ClassVar = "0.1.0"  # the last release that changed its timings
 
     grid: int = 300
     """Interior points per side: of the whole grid, or of each rank's block if weak."""

@@ -39,19 +39,19 @@ class Inversion:
     def time(self, steps: int) -> None:
         """Take exactly `steps` steps, each at new parameters."""
         seeds = iter(range(self.job.seed, self.job.seed + steps + 1))
-        with region("startup", "startup"):
-            self.minimize(network.initial(self.job.seed + steps), 1)
-        ready()
+        self._warm_up(self.job.seed + steps)
         history: list[float] = []
         while len(history) < steps:  # a search that can get no further starts again elsewhere
             history.extend(
                 self.minimize(network.initial(next(seeds)), steps - len(history)).history
             )
+        MPI.Pcontrol(0)
         self._report_loss(history)
 
     def invert(self, steps: int) -> None:
-        ready()
+        self._warm_up(self.job.seed + steps)
         result = self.minimize(network.initial(self.job.seed), steps)
+        MPI.Pcontrol(0)
         with region("results", "io"):
             self._report_loss(result.history)
             y, x = coordinates(self.layout, *self.block)
@@ -60,6 +60,12 @@ class Inversion:
             seen = self._gather(np.where(self.data[2], self.data[1], np.nan))
             if self.comm.rank == 0:
                 self._save(kappa, u, seen, result.history)
+
+    def _warm_up(self, seed: int) -> None:
+        """Compile, at parameters that no step uses, so that none finds its solution known."""
+        with region("startup", "startup"):
+            self.minimize(network.initial(seed), 1)
+        ready()
 
     def _solve(self, layers: network.Layers, problem: Problem) -> jax.Array:
         fast = self.settings.method == "fast"

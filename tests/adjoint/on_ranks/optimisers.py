@@ -40,6 +40,8 @@ def check_an_exception_on_one_rank_is_raised_on_all():
 
     with pytest.raises(ZeroDivisionError if RANK == SIZE - 1 else PerfkitError, match="by zero"):
         adjoint.minimize(fails_on_the_last, 1.0)
+    with pytest.raises(ZeroDivisionError if RANK == SIZE - 1 else PerfkitError, match="by zero"):
+        adjoint.minimize(lambda x: adjoint.allreduce(fails_on_the_last(x)), 1.0)
     with pytest.raises(PerfkitError if RANK else ValueError, match="Unknown solver"):
         adjoint.minimize(jnp.square, 1.0, method="guess")
     with pytest.raises(PerfkitError, match="a scalar"):
