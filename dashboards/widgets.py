@@ -6,9 +6,9 @@ from urllib.parse import quote
 
 import pandas as pd
 
-from perfkit.analysis.units import percent
 from perfkit.dashboards.markup import Content, Element, Plot, element, flatten
 from perfkit.store.export import to_csv, to_latex, to_markdown
+from perfkit.units import percent
 
 
 def chart(plot: Plot, caption: str = "", *, wide: bool = False) -> Element:

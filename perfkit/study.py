@@ -16,11 +16,11 @@ from perfkit.analysis.prediction.forecast import Fit
 from perfkit.analysis.scaling.points import POINT, scaling
 from perfkit.analysis.scaling.tables import spelt_points
 from perfkit.analysis.throughput.score import score
-from perfkit.analysis.units import counting
 from perfkit.importers.interpret.options import Reading
 from perfkit.importers.opening import open_source
 from perfkit.importers.readers.mlperf import LogFolder
 from perfkit.store.source import Source
+from perfkit.units import plural
 
 SHOWN_POINTS = 40
 
@@ -35,7 +35,7 @@ class Study:
 
     def __repr__(self) -> str:
         failed = (self.runs["status"] == "failed").sum()
-        runs = counting(len(self.runs), "runs") + (f", {failed:,} failed" if failed else "")
+        runs = plural(len(self.runs), "runs") + (f", {failed:,} failed" if failed else "")
         lines = [f"<Study {self.source.name!r}: {runs}>", *self.source.notes]
         if len(points := self._scaling(None)):
             shown = pd.DataFrame(spelt_points(points.head(SHOWN_POINTS), self.source.unit))

@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from perfkit.analysis.units import capital, counting, number, percent
 from perfkit.dashboards.figures import style
 from perfkit.dashboards.markup import Figure
+from perfkit.units import capital, number, percent, plural
 
 WORK = ["solve", "communication", "io", "overhead"]
 HATCHED = {"fgcolor": "#fff", "fillmode": "overlay", "size": 6, "solidity": 0.25}
@@ -35,7 +35,7 @@ def stacked_figure(points: pd.DataFrame, unit: str, *, shares: bool) -> Figure:
             "legendgroup": name,
             "showlegend": False,
             **style.hover(
-                f"{counting(ranks, unit)}, {origin}\n{name}: {number(s)} s ({percent(part)})"
+                f"{plural(ranks, unit)}, {origin}\n{name}: {number(s)} s ({percent(part)})"
                 for ranks, origin, s, part in facts
             ),
         }
@@ -64,7 +64,7 @@ def parts_figure(points: pd.DataFrame, parts: Mapping[str, str], unit: str) -> F
             lines.append(
                 style.line(ranks, seconds, customdata=style.cells(rows, "name"))
                 | style.marks(origin, colour)
-                | style.hover(f"{counting(r, unit)}, {origin}\n{name}: {s} s" for r, s in facts)
+                | style.hover(f"{plural(r, unit)}, {origin}\n{name}: {s} s" for r, s in facts)
             )
         traces += [{**line, "legendgroup": name} for line in lines]
         traces.append(style.key(name, line={"color": colour, "width": 3}))

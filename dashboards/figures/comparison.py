@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from perfkit.analysis.units import counting, number
 from perfkit.dashboards.figures import style
 from perfkit.dashboards.markup import Figure
+from perfkit.units import number, plural
 
 
 def times_figure(points: pd.DataFrame, unit: str) -> Figure:
@@ -38,7 +38,7 @@ def _lines(points: pd.DataFrame, unit: str) -> Iterator[tuple[pd.DataFrame, str,
     for (series, of_series), colour in zip(points.groupby("series"), style.LINES, strict=False):
         for origin, rows in of_series.groupby("origin"):
             described = style.hover(
-                f"{series}\n{counting(row['ranks'], unit)}, {origin}\n"
+                f"{series}\n{plural(row['ranks'], unit)}, {origin}\n"
                 f"{number(row['before'])} s to {number(row['after'])} s: {row['verdict']}"
                 for row in rows.to_dict("records")
             )

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perfkit.analysis.units import number, short_path
 from perfkit.dashboards.figures import style
 from perfkit.dashboards.figures.breakdown import WORK
 from perfkit.dashboards.markup import Figure
+from perfkit.units import number, short_path
 
 ROW = 22  # pixels for each named row of a figure
 

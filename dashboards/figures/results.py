@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from perfkit.analysis.units import capital
 from perfkit.dashboards.figures import style
 from perfkit.dashboards.markup import Figure
+from perfkit.units import capital
 
 MOST_SAMPLES = 4000  # in all the curves of one figure
 

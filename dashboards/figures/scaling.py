@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perfkit.analysis.units import counting, number, percent
 from perfkit.dashboards.figures import style
 from perfkit.dashboards.markup import Plot
+from perfkit.units import number, percent, plural
 
 TITLES = {"seconds": "Time", "speedup": "Speedup", "efficiency": "Efficiency"}
 IDEAL = {"color": style.RULE, "width": 1.5}
@@ -111,10 +111,10 @@ def _points(
 
 
 def _describe(point: Any, unit: str) -> str:
-    nodes = f" on {counting(int(point.nodes), 'nodes')}" if _on_nodes(point, unit) else ""
+    nodes = f" on {plural(int(point.nodes), 'nodes')}" if _on_nodes(point, unit) else ""
     interval = f" ({number(point.low)} to {number(point.high)})" if pd.notna(point.low) else ""
     return (
-        f"{point.series}\n{counting(point.ranks, unit)}{nodes}, {point.origin}\n"
+        f"{point.series}\n{plural(point.ranks, unit)}{nodes}, {point.origin}\n"
         f"{number(point.seconds)} s{interval}\n"
         f"speedup {number(point.speedup)}, efficiency {percent(point.efficiency)}"
     )
@@ -147,7 +147,7 @@ def _boundary_marks(boundaries: list[tuple[float, int, str]], log: bool) -> dict
             {
                 **caption,
                 "x": np.log10(x) if log else x,
-                "text": counting(nodes, "nodes"),
+                "text": plural(nodes, "nodes"),
                 "font": {"size": 10, "color": colour},
             }
             for x, (nodes, colour) in distinct.items()

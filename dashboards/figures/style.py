@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from perfkit.analysis.units import capital
 from perfkit.dashboards.markup import Figure
+from perfkit.units import capital
 
 INK, MUTED, RULE, GRID = "#1b2430", "#5b6675", "#b9c0ca", "#edf0f3"
 FONT = "Inter, system-ui, -apple-system, 'Segoe UI', Helvetica, Arial, sans-serif"

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perfkit.analysis.units import number
 from perfkit.dashboards.figures import style
 from perfkit.dashboards.markup import Figure
+from perfkit.units import number
 
 LOOKS = {True: ("counted", style.LINES[0]), False: ("not counted", style.LINES[5])}
 

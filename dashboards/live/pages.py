@@ -7,7 +7,6 @@ from functools import lru_cache, partial
 from itertools import islice
 
 from perfkit.analysis.scaling.points import counted
-from perfkit.analysis.units import counting
 from perfkit.dashboards.findings import Findings
 from perfkit.dashboards.live.library import MOST_SOURCES, Library
 from perfkit.dashboards.markup import Content, Element, Node, element, flatten
@@ -17,6 +16,7 @@ from perfkit.dashboards.sections.record import byline
 from perfkit.dashboards.view import View
 from perfkit.dashboards.widgets import caution
 from perfkit.errors import PerfkitError
+from perfkit.units import plural
 
 TABS = {
     "": ("Overview", ["verdict", "throughput", "table", "scaling"]),
@@ -168,7 +168,7 @@ def _summary(library: Library, name: str) -> Iterator[Content]:
     if findings.trials:
         yield element("p", f"Throughput: {list(findings.trials)[-1]}")
     elif len(runs):
-        largest = counting(runs["ranks"].max(), findings.unit)
+        largest = plural(runs["ranks"].max(), findings.unit)
         kinds = " and ".join(runs["kind"].unique()).capitalize()
         yield element("p", f"{kinds} scaling, {runs['series'].nunique():,} series, up to {largest}")
     yield element("p.note", byline(findings))

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import pandas as pd
 
 from perfkit.analysis.scaling.compare import Comparison, compare
-from perfkit.analysis.units import MISSING, capital, counting, number
 from perfkit.dashboards.figures.comparison import changes_figure, times_figure
 from perfkit.dashboards.figures.style import LINES
 from perfkit.dashboards.findings import Findings
 from perfkit.dashboards.markup import Content, Element, Plot, element
 from perfkit.dashboards.widgets import card, caution, chart, exports, group, table
 from perfkit.errors import PerfkitError
+from perfkit.units import MISSING, capital, number, plural
 
 MOST_POINTS, MOST_REGIONS = 100, 12
 
@@ -44,11 +44,11 @@ def _sentences(found: Comparison, unit: str) -> Iterator[str]:
     tally = ", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.items())
     yield (
         f"{'A regression' if found.regressed else 'No regression'}. "
-        f"Of {counting(len(found.points), 'shared points')}: {tally or 'none to test'}. "
+        f"Of {plural(len(found.points), 'shared points')}: {tally or 'none to test'}. "
         "A change counts if it is significant and over 5%."
     )
     for row in found.broken.to_dict("records"):
-        yield f"Every run of {row['series']} on {counting(row['ranks'], unit)} now fails."
+        yield f"Every run of {row['series']} on {plural(row['ranks'], unit)} now fails."
     yield from found.notes
 
 

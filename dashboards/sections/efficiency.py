@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from perfkit.analysis.units import capital, percent
 from perfkit.dashboards.findings import Findings
 from perfkit.dashboards.markup import Content, Element, element
 from perfkit.dashboards.view import View
 from perfkit.dashboards.widgets import card, exports, file_name, group, table
+from perfkit.units import capital, percent
 
 # Each metric's name, and its depth in the hierarchy.
 METRICS = {

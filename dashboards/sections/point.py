@@ -14,7 +14,6 @@ from perfkit.analysis.breakdown.ranks import (
     step_spread,
     typical_run,
 )
-from perfkit.analysis.units import counting
 from perfkit.dashboards.figures import ranks as figures
 from perfkit.dashboards.findings import Findings, at
 from perfkit.dashboards.markup import Content, Plot
@@ -22,6 +21,7 @@ from perfkit.dashboards.sections.profiles import profiled_lines, timeline
 from perfkit.dashboards.view import View
 from perfkit.dashboards.widgets import chart, group
 from perfkit.store.source import Source
+from perfkit.units import plural
 
 # The most that a figure holds, whatever the size of the run.
 REGIONS, RANK_GROUPS, STEPS = 12, 64, 200
@@ -37,7 +37,7 @@ def ranks_and_regions(findings: Findings, view: View) -> Iterator[Content]:
             timeline(details.study.source, point),
             profiled_lines(details.hot_lines, point.series, findings.unit),
         ]
-        scale = f"{counting(point.ranks, findings.unit)}, {point.origin}"
+        scale = f"{plural(point.ranks, findings.unit)}, {point.origin}"
         yield group(point.series, cards, aside=scale)
 
 
@@ -94,4 +94,4 @@ def _by_rank(source: Source, point: Any, run: int) -> Iterator[Content]:
 def _placement(ranks: pd.DataFrame) -> str:
     peak = ranks["peak_bytes"].max()
     memory = f" The largest rank peaked at {peak / 2**20:,.0f} MiB." if pd.notna(peak) else ""
-    return f"They ran on {counting(ranks['host'].nunique(), 'hosts')}.{memory}"
+    return f"They ran on {plural(ranks['host'].nunique(), 'hosts')}.{memory}"

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from perfkit.analysis.trace.timeline import innermost
-from perfkit.analysis.units import counting, number
 from perfkit.dashboards.figures.ranks import timeline_figure
 from perfkit.dashboards.markup import Content, Plot, element
 from perfkit.dashboards.widgets import card, chart, table
 from perfkit.store.source import Source
+from perfkit.units import number, plural
 
 TIMELINE_RANKS, STRETCHES = 16, 2400
 
@@ -26,7 +26,7 @@ def timeline(source: Source, point: Any) -> Content:
         return None
     run = runs.iloc[nearest]
     spans = source.table("timeline", [run.run])
-    title = f"Timeline on {counting(run.ranks, source.unit)}, {run.origin}"
+    title = f"Timeline on {plural(run.ranks, source.unit)}, {run.origin}"
     ranks = np.unique(spans["rank"])
     shown = ranks[np.linspace(0, len(ranks) - 1, min(len(ranks), TIMELINE_RANKS)).astype(int)]
     stretches = innermost(spans[spans["rank"].isin(shown)], STRETCHES // max(1, len(shown)))
@@ -51,7 +51,7 @@ def profiled_lines(lines: pd.DataFrame, series: str, unit: str) -> Content:
         **{heading: list(map(number, lines[part])) for part, heading in parts.items()},
     }
     return card(
-        f"Hot lines on {counting(lines['ranks'].iloc[0], unit)}",
+        f"Hot lines on {plural(lines['ranks'].iloc[0], unit)}",
         table(columns, text=["Line", "Code"]),
         caption="Scalene's samples, as a mean over ranks, from a run that is not in the timings. "
         "It can charge an MPI call with the time of the line before.",

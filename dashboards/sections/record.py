@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from perfkit.analysis.units import counting
 from perfkit.dashboards.findings import Findings
 from perfkit.dashboards.markup import Content, element
 from perfkit.dashboards.view import View
 from perfkit.dashboards.widgets import card, facts, group
+from perfkit.units import plural
 
 MOST_FAILURES, MOST_WARNINGS, MOST_COMMANDS = 12, 30, 6
 
@@ -19,7 +19,7 @@ def byline(findings: Findings) -> str:
     statuses = findings.study.runs["status"].value_counts()
     made = findings.source.sweeps[-1].get("provenance", {}) if findings.source.sweeps else {}
     parts = [
-        counting(statuses.get("ok", 0), "runs"),
+        plural(statuses.get("ok", 0), "runs"),
         f"{statuses['failed']:,} failed" if "failed" in statuses else None,
         made.get("host"),
         made.get("cpu"),
@@ -53,11 +53,11 @@ def failures(findings: Findings, view: View) -> Iterator[Content]:
     for run in source.only(failed.tail(MOST_FAILURES)).records:
         output = source.last_output(run.run)
         yield card(
-            f"Run {run.run} failed: {run.series}, {counting(run.ranks, source.unit)}",
+            f"Run {run.run} failed: {run.series}, {plural(run.ranks, source.unit)}",
             [element("p.cause", run.cause), element("pre", _plain(output)) if output else None],
         )
     if len(failed) > MOST_FAILURES:
-        earlier = counting(len(failed) - MOST_FAILURES, "earlier runs")
+        earlier = plural(len(failed) - MOST_FAILURES, "earlier runs")
         logs = " The study's output folder has their logs." if source.sweeps else ""
         yield element("p.note", f"{earlier} failed too.{logs}")
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from perfkit.analysis.units import counting
 from perfkit.dashboards.figures.results import curves_figure, field_figure
 from perfkit.dashboards.findings import Findings
 from perfkit.dashboards.markup import Content, Plot, element
 from perfkit.dashboards.view import View
 from perfkit.dashboards.widgets import chart, group, key_figures
+from perfkit.units import plural
 
 
 def results(findings: Findings, view: View) -> Iterator[Content]:
@@ -17,7 +17,7 @@ def results(findings: Findings, view: View) -> Iterator[Content]:
         runs = runs.loc[(runs["series"] == series) & (runs["status"] == "ok"), ["ranks", "run"]]
         for ranks, run in sorted(runs.to_numpy().tolist(), reverse=True):
             if reported := findings.source.results(run):
-                aside = f"run {run}, on {counting(ranks, findings.unit)}"
+                aside = f"run {run}, on {plural(ranks, findings.unit)}"
                 yield group(series, _summaries(series, reported), aside=aside)
                 yield group("", _fields(series, reported), columns=4)
                 break

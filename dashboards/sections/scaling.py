@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from perfkit.analysis.scaling.ranges import predicted_points
-from perfkit.analysis.units import counting
 from perfkit.dashboards.figures.scaling import TITLES, scaling_plot
 from perfkit.dashboards.figures.style import LINES
 from perfkit.dashboards.findings import Findings
 from perfkit.dashboards.markup import Content
 from perfkit.dashboards.view import View
 from perfkit.dashboards.widgets import chart, group
+from perfkit.units import plural
 
 KINDS = {"strong": "the same problem", "weak": "the problem grows in step"}
 
@@ -33,7 +33,7 @@ def _three_figures(findings: Findings, points: pd.DataFrame, kind: str, suffix: 
         scaling_plot(f"{title.lower()}-{kind}{suffix}", measure, points, curves, findings.unit)
         for measure, title in TITLES.items()
     ]
-    bases = " or ".join(counting(b, findings.unit) for b in points["baseline"].unique())
+    bases = " or ".join(plural(b, findings.unit) for b in points["baseline"].unique())
     laws = [
         f"{series}: " * several + findings.details(series).fit.sentences[series]
         for series in curves["series"].unique()

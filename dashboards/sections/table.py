@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import pandas as pd
 
 from perfkit.analysis.scaling.tables import TIMERS, in_own_units, spelt_points
-from perfkit.analysis.units import capital, cost_unit
 from perfkit.dashboards.findings import Findings
 from perfkit.dashboards.markup import Content, element
 from perfkit.dashboards.view import View
 from perfkit.dashboards.widgets import card, exports, meter, origin_tag, table
+from perfkit.units import capital, cost_unit
 
 EXPORTED = [
     *("series", "kind", "ranks", "nodes", "threads", "origin", "runs", "seconds", "low", "high"),

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from perfkit.analysis.throughput.score import as_they_finish, throughput
-from perfkit.analysis.units import counting, number
 from perfkit.dashboards.figures.throughput import instances_figure, throughput_figure
 from perfkit.dashboards.findings import MOST_SERIES, Findings
 from perfkit.dashboards.markup import Content, Plot
 from perfkit.dashboards.view import View
 from perfkit.dashboards.widgets import chart, group
+from perfkit.units import number, plural
 
 
 def instances(findings: Findings, view: View) -> Iterator[Content]:
@@ -32,7 +32,7 @@ def instances(findings: Findings, view: View) -> Iterator[Content]:
                 "What the throughput would be, had the run ended with that instance.",
             ),
         ]
-        aside = f"{rows['counted'].sum():,} of {counting(len(rows), 'instances')} count"
+        aside = f"{rows['counted'].sum():,} of {plural(len(rows), 'instances')} count"
         for rate in throughput(rows)["models_per_minute"]:
             aside += f": {number(rate)} per minute"
         yield group(str(series), charts, aside=aside)

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from perfkit.analysis.throughput.instances import Trial
-from perfkit.analysis.units import cost_unit, counting, number, percent
 from perfkit.dashboards.findings import MOST_SERIES, Findings
 from perfkit.dashboards.markup import Content, Element, element
 from perfkit.dashboards.view import View
 from perfkit.dashboards.widgets import caution, group, key_figures
+from perfkit.units import cost_unit, number, percent, plural
 
 
 def verdict(findings: Findings, view: View) -> Iterator[Content]:
     statuses = findings.study.runs["status"]
     if failed := int((statuses == "failed").sum()):
-        yield caution(f"{counting(failed, 'runs')} failed, and no figure counts a failed run.")
+        yield caution(f"{plural(failed, 'runs')} failed, and no figure counts a failed run.")
     shown = findings.shown(view)
     if not shown:
         yield caution("No run has finished yet.")
@@ -66,7 +66,7 @@ def _outlook(findings: Findings, series: str, view: View) -> Iterator[Content]:
     point: Any
     for point in findings.predictions(series, view.counts).itertuples() if view.predict else ():
         sentence = (
-            f"Predicted on {counting(point.ranks, findings.unit)}: {number(point.seconds)} s "
+            f"Predicted on {plural(point.ranks, findings.unit)}: {number(point.seconds)} s "
             f"({number(point.low)} to {number(point.high)}), at {percent(point.efficiency)} "
             f"efficiency, for {number(point.core_hours)} {cost_unit(findings.unit)}."
         )
@@ -85,7 +85,7 @@ def _is_score(findings: Findings) -> bool:
 
 
 def _key_figures(point: Any, unit: str) -> Element:
-    figures = {f"on {counting(point.ranks, unit)}, {point.origin}": f"{number(point.seconds)} s"}
+    figures = {f"on {plural(point.ranks, unit)}, {point.origin}": f"{number(point.seconds)} s"}
     if point.ranks != point.baseline:
         figures["scaled speedup" if point.kind == "weak" else "speedup"] = (
             f"{number(point.speedup)}×"

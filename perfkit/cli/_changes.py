@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from perfkit.analysis.scaling.compare import Comparison
-from perfkit.analysis.units import MISSING, counting, number
 from perfkit.cli._output import heading, paragraph, records, table
+from perfkit.units import MISSING, number, plural
 
 SHOWN_REGIONS = 12
 
@@ -38,11 +38,11 @@ def comparison_lines(
 
 def _conclusion(comparison: Comparison, unit: str, threshold: float) -> Iterator[str]:
     for row in records(comparison.broken):
-        place = f"{row['series']} on {counting(row['ranks'], unit)}"
+        place = f"{row['series']} on {plural(row['ranks'], unit)}"
         yield f"Regression: every run of {place} now fails. {row['cause']}"
     verdicts = comparison.points["verdict"]
     slower, faster, unclear = ((verdicts == name).sum() for name in ("slower", "faster", "unclear"))
-    of_all, beyond = f"of {counting(len(verdicts), 'points')}", f"by more than {100 * threshold:g}%"
+    of_all, beyond = f"of {plural(len(verdicts), 'points')}", f"by more than {100 * threshold:g}%"
     if slower:
         yield f"Regression: {slower:,} {of_all} got significantly slower, {beyond}."
     elif not comparison.regressed:
@@ -50,7 +50,7 @@ def _conclusion(comparison: Comparison, unit: str, threshold: float) -> Iterator
     if faster:
         yield f"Improvement: {faster:,} {of_all} got significantly faster."
     if unclear:
-        yield f"Noise leaves {counting(unclear, 'points')} unclear; more repeats would tell."
+        yield f"Noise leaves {plural(unclear, 'points')} unclear; more repeats would tell."
 
 
 def _by_series(rows: pd.DataFrame) -> dict[str, list[dict[str, Any]]]:

@@ -9,9 +9,9 @@ from perfkit.analysis.models.parts import Part
 from perfkit.analysis.prediction.advice import Advice
 from perfkit.analysis.prediction.forecast import Fit
 from perfkit.analysis.scaling.tables import in_own_units
-from perfkit.analysis.units import cost_unit, counting, interval, number, percent
 from perfkit.cli._output import heading, paragraph, records, table
 from perfkit.store.source import Source
+from perfkit.units import cost_unit, interval, number, percent, plural
 
 SHOWN_REGIONS = 8
 
@@ -55,7 +55,7 @@ def _parts(parts: Mapping[Part, Model], ranks: int, unit: str) -> Iterator[str]:
     regions = sorted((p for p in parts if p.scope == "region"), key=lambda p: -times[p].low)
     shown = [*(p for p in parts if p.scope == "category"), *regions[:SHOWN_REGIONS]]
     more = f"; --json has all {len(regions):,} regions" if len(regions) > SHOWN_REGIONS else ""
-    yield "\n" + paragraph(f"Parts, each predicted by itself on {counting(ranks, unit)}{more}")
+    yield "\n" + paragraph(f"Parts, each predicted by itself on {plural(ranks, unit)}{more}")
     columns = {
         "part": [f"{p.scope} {p.name}" for p in shown],
         "seconds": [number(times[p].seconds) for p in shown],

@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from perfkit.analysis.throughput.instances import Trial
-from perfkit.analysis.units import number
 from perfkit.cli._output import print_paragraph, print_table, printable
+from perfkit.units import number
 
 SHOWN_INSTANCES = 32
 

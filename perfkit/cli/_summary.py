@@ -14,11 +14,11 @@ from perfkit.analysis.scaling.doubts import doubts
 from perfkit.analysis.scaling.points import POINT, largest_points
 from perfkit.analysis.scaling.tables import TIMERS, spelt_points
 from perfkit.analysis.throughput.instances import trials
-from perfkit.analysis.units import MISSING, amount, capital, counting, number, percent, scale
 from perfkit.cli._instances import print_trials
 from perfkit.cli._output import Columns, heading, paragraph, print_lines, print_paragraph, table
 from perfkit.store.schema import CATEGORIES, UNMARKED
 from perfkit.study import Study, fit
+from perfkit.units import MISSING, amount, capital, number, percent, plural, scale
 
 POP_HEADINGS = {
     "load_balance": "load balance",
@@ -49,7 +49,7 @@ def print_summary(
             lines = [heading(f"{series}: where the time went"), *scaling.breakdown(at)]
             lines += details.regions(series, largest)
         else:
-            lines = [heading(f"{series}: {kind} scaling against {counting(base, unit)}")]
+            lines = [heading(f"{series}: {kind} scaling against {plural(base, unit)}")]
             lines += [*scaling.times(series), *scaling.breakdown(at)]
             lines += details.of(series, largest) if details else []
         print_lines(lines)
@@ -62,7 +62,7 @@ def print_warnings(study: Study, failures: bool = True) -> None:
         if len(failed) > SHOWN_FAILURES:
             lines.append(f"{len(failed):,} runs failed. The last {SHOWN_FAILURES}:")
         for run in failed.tail(SHOWN_FAILURES).to_dict("records"):
-            place = f"{run['series']}, {counting(run['ranks'], unit)}"
+            place = f"{run['series']}, {plural(run['ranks'], unit)}"
             lines.append(f"Run {run['run']} ({place}) failed. {run['cause']}")
     for line in lines:
         print_paragraph(line, err=True)
@@ -169,7 +169,7 @@ def _functions(diagnosis: Diagnosis) -> Iterator[str]:
 
 
 def _hot_lines(lines: pd.DataFrame) -> Iterator[str]:
-    yield f"\nScalene's hot lines on {counting(lines['ranks'].iloc[0], 'ranks')}, in seconds"
+    yield f"\nScalene's hot lines on {plural(lines['ranks'].iloc[0], 'ranks')}, in seconds"
     columns = {name: _cells(lines[name]) for name in ("python", "native", "system")}
     if lines["peak_bytes"].notna().any():
         columns["MiB"] = _cells(lines["peak_bytes"] / 2**20)

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
-from perfkit.analysis.units import counting
 from perfkit.cli._output import print_json
 from perfkit.ensemble.placement import Placement, Shape, moved, spell
 from perfkit.errors import PerfkitError
+from perfkit.units import plural
 
 
 def _shape(_: click.Context, __: click.Parameter, text: str | None) -> Shape | None:
@@ -49,7 +49,7 @@ def command(
     hops = placement.hops()
     if out:
         _write_rank_files(placement, out, hosts, ranks_per_node)
-        click.echo(f"Wrote {counting(jobs * each, 'rank files')} under {out}.", err=True)
+        click.echo(f"Wrote {plural(jobs * each, 'rank files')} under {out}.", err=True)
     if as_json:
         print_json(
             {
@@ -64,9 +64,9 @@ def command(
         )
         return
     click.echo(
-        f"{counting(prod(machine), 'nodes')} hold {counting(jobs, 'jobs')} of "
-        f"{spell(placement.job)}, each with {counting(each, 'instances')} of {spell(instance)}: "
-        f"{counting(jobs * each, 'instances')} of {counting(len(hops), 'nodes')}."
+        f"{plural(prod(machine), 'nodes')} hold {plural(jobs, 'jobs')} of "
+        f"{spell(placement.job)}, each with {plural(each, 'instances')} of {spell(instance)}: "
+        f"{plural(jobs * each, 'instances')} of {plural(len(hops), 'nodes')}."
     )
     if len(hops) > 1:
         click.echo(
@@ -84,7 +84,7 @@ def _write_rank_files(placement: Placement, out: Path, hosts: Path | None, copie
     names = hosts.read_text(encoding="utf-8-sig", errors="replace").split() if hosts else []
     if hosts and len(names) != prod(placement.machine):
         raise PerfkitError(
-            f"{hosts} has {counting(len(names), 'names')}, and the machine has "
+            f"{hosts} has {plural(len(names), 'names')}, and the machine has "
             f"{prod(placement.machine):,} nodes. List each node once, and nothing else."
         )
     if out.exists() and any(out.glob("job*/instance*")):

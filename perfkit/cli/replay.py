@@ -18,8 +18,8 @@ from perfkit.cli._output import print_json, print_table, printable
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def command(study: Path, names: tuple[str, ...], ranks_per_node: int | None, as_json: bool) -> None:
     """What if the traced runs had been on another machine, or on an ideal network?"""
-    from perfkit.analysis.units import number, percent
     from perfkit.study import load
+    from perfkit.units import number, percent
 
     table = load(study).what_if(*names, ranks_per_node=ranks_per_node)
     if as_json:

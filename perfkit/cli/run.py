@@ -19,9 +19,9 @@ def command(target: tuple[str, ...], dry_run: bool, **given: Any) -> None:
     perfkit run poisson --ranks 4 --set grid=200
     """
     plans, name = read_plans(target, given)
-    from perfkit.analysis.units import number
     from perfkit.store.layout import Layout
     from perfkit.sweep.sweep import Sweep
+    from perfkit.units import number
 
     once = {"for_result": True, "per_rank": True, "until": None}
     plans = [replace(p, ranks=p.ranks or (() if p.nodes else (1,)), **once) for p in plans]  # type: ignore[arg-type]

@@ -7,13 +7,13 @@ import pandas as pd
 
 from perfkit.analysis.scaling.points import POINT, in_order
 from perfkit.analysis.trace.matching import match
-from perfkit.analysis.units import counting
 from perfkit.emulation.limits import NotReplayableError
 from perfkit.emulation.machine import IDEAL, Machine, find_machine
 from perfkit.emulation.replay import Replay
 from perfkit.errors import PerfkitError
 from perfkit.store.schema import Run
 from perfkit.store.source import Source
+from perfkit.units import plural
 
 
 def what_if(source: Source, names: Sequence[str], per_node: int | None) -> pd.DataFrame:
@@ -34,7 +34,7 @@ def _replayed(
     try:
         replay = Replay(match(source.table("events", [run.run])))
     except NotReplayableError as error:
-        raise PerfkitError(f"{run.series}, {counting(run.ranks, 'ranks')}: {error}") from None
+        raise PerfkitError(f"{run.series}, {plural(run.ranks, 'ranks')}: {error}") from None
     ranks = source.table("ranks", [run.run])
     busy = int(ranks.groupby("host")["cores"].nunique().max())
     for name, machine in machines.items():

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from perfkit.analysis.units import counting, number
 from perfkit.ensemble import carry_out
 from perfkit.ensemble.judge import Verdict, judge
 from perfkit.ensemble.request import Request
@@ -23,6 +22,7 @@ from perfkit.sweep.launch.mpi import find_mpi
 from perfkit.sweep.plan.options import Plan
 from perfkit.sweep.progress import Progress, say
 from perfkit.sweep.sweep import Sweep, program_name
+from perfkit.units import number, plural
 
 
 class Campaign(Sweep):
@@ -59,7 +59,7 @@ class Campaign(Sweep):
             self._note_plans(study)
             verdict = None
             if earlier := self._pick_up(study):
-                say(f"Waiting for the {counting(len(earlier.jobs), 'jobs')} submitted earlier.")
+                say(f"Waiting for the {plural(len(earlier.jobs), 'jobs')} submitted earlier.")
                 verdict = self._finish(earlier, study)
                 if not any(earlier.is_like(self._trial(both)) for both in (False, True)):
                     verdict = None

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from perfkit.analysis.units import counting
 from perfkit.ensemble.carry_out import planned
 from perfkit.ensemble.stage import read_report
 from perfkit.ensemble.trial import Trial
@@ -18,6 +17,7 @@ from perfkit.sweep.collect.run import Tables, collect
 from perfkit.sweep.collect.tables import as_columns
 from perfkit.sweep.collect.tree import RankTree
 from perfkit.sweep.launch.files import Outcome
+from perfkit.units import plural
 
 
 @dataclass
@@ -87,7 +87,7 @@ def judge(trial: Trial, outcomes: Mapping[int, Outcome], study: StudyWriter) -> 
 
 def series_name(trial: Trial, sharing: bool) -> str:
     """It names the ranks, so that no two sizes of instance ever pass for a scaling curve."""
-    name = f"{counting(len(trial.runs), 'instances')} of {counting(trial.point.ranks, 'ranks')}"
+    name = f"{plural(len(trial.runs), 'instances')} of {plural(trial.point.ranks, 'ranks')}"
     name += " alone" * (len(trial.runs) == 1) + f" in {len(trial.jobs)} jobs" * (
         len(trial.jobs) > 1
     )

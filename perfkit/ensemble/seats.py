@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass
 
-from perfkit.analysis.units import counting
 from perfkit.errors import PerfkitError
 from perfkit.sweep import machine
 from perfkit.sweep.launch.job_script import node_sizes
 from perfkit.sweep.plan.points import Point
+from perfkit.units import plural
 
 MOST_RANKS_PER_CORE = 32
 
@@ -36,7 +36,7 @@ def seat_instances(
     )
     if cores and room * point.threads > max(cores):
         raise PerfkitError(
-            f"{counting(room, 'ranks')} on a node need {room * point.threads} cores, and a node "
+            f"{plural(room, 'ranks')} on a node need {room * point.threads} cores, and a node "
             f"has {max(cores)}. Lower --ranks-per-node or --threads."
         )
     seats = on_nodes(point.ranks, point.threads, sizes, room, as_jobs, point.plan.exclusive)
@@ -49,7 +49,7 @@ def seat_instances(
     if cores and needed > have:
         sharing = ", or let jobs share nodes with --no-exclusive" * (as_jobs and unit == "nodes")
         raise PerfkitError(
-            f"{counting(instances, 'instances')} in {counting(jobs, 'jobs')} need {needed:,} "
+            f"{plural(instances, 'instances')} in {plural(jobs, 'jobs')} need {needed:,} "
             f"{unit} at once, and the {'partition' if as_jobs else 'allocation'} has {have:,}. "
             f"Use fewer{sharing}."
         )
@@ -83,7 +83,7 @@ def _on_one_machine(point: Point, sizes: list[int]) -> list[Seat]:
         )
     if sum(sizes) * point.ranks > MOST_RANKS_PER_CORE * cores:
         raise PerfkitError(
-            f"{sum(sizes) * point.ranks:,} ranks would swamp {counting(cores, 'cores')}, which "
+            f"{sum(sizes) * point.ranks:,} ranks would swamp {plural(cores, 'cores')}, which "
             f"take {MOST_RANKS_PER_CORE * cores} at most. Use fewer instances, or --launcher slurm."
         )
     places = [(job, place) for job, size in enumerate(sizes) for place in range(size)]

@@ -32,12 +32,15 @@ class StudyFolder(Source):
             try:
                 with pq.ParquetFile(path, pre_buffer=False) as file:
                     large = file.metadata.num_rows > THREADED_ROWS
-                    parts.append(file.read(columns, use_threads=large))
+                    parts.append(file.read(columns, use_threads=large))  # those that it has
             except FileNotFoundError:
                 continue  # a run has no file for a table in which it has no rows
             except (pa.ArrowException, OSError) as error:
                 raise damaged(path, error) from error
-        return pa.concat_tables(parts).to_pandas() if parts else None
+        if not parts:
+            return None
+        rows = pa.concat_tables(parts, promote_options="default").to_pandas()
+        return pd.DataFrame(rows).reindex(columns=columns)
 
     def results(self, run: int) -> list[dict[str, Any]]:
         return self.layout.read_results(run)

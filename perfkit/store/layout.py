@@ -2,7 +2,8 @@
 
 import json
 import os
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -41,25 +42,38 @@ class Layout:
     def read_manifest(self) -> dict[str, Any]:
         manifest = _read_object(self.manifest)
         version = manifest.get("format")
-        if version != FORMAT:
+        if version not in range(1, FORMAT + 1):
             raise PerfkitError(
-                f"{self.root} has study format {version}, and this perfkit reads format {FORMAT}. "
-                "Upgrade perfkit to open it."
+                f"{self.root} has study format {version}, and this perfkit reads formats up to "
+                f"{FORMAT}. Upgrade perfkit to open it."
             )
         return manifest
 
     def finished_runs(self) -> list[Run]:
         """A run that counts is finished once its timings exist; any other, once its record does."""
-        timed = set(_numbered(self.root / "timings"))  # listed first: they appear last
-        runs = []
-        for number in _numbered(self.root / "runs"):
+        timed = set(_numbered(self.root / "timings", ".parquet"))  # listed first: they appear last
+        known, runs = {field.name for field in fields(Run)}, []
+        for number in _numbered(self.root / "runs", ".json"):
+            record = _read_object(self.record(number))
             try:
-                run = Run(**_read_object(self.record(number)))
+                run = Run(**{name: value for name, value in record.items() if name in known})
             except TypeError as error:
                 raise damaged(self.record(number), error) from error
-            if run.status != "ok" or number in timed:
+            if run.status != "ok":
+                runs.append(run)
+            elif number in timed:
+                self._require_whole(run)
                 runs.append(run)
         return runs
+
+    def _require_whole(self, run: Run) -> None:
+        for name in ["regions"] if run.communication is None else ["regions", "ranks"]:
+            if not (path := self.table(name, run.run)).exists():
+                raise PerfkitError(f"{path} is missing. Restore it from a copy of the study.")
+        with (path := self.table("timings", run.run)).open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - 4))
+            if file.read() != b"PAR1":  # Parquet's last bytes
+                raise damaged(path, "it is cut short")
 
     def read_results(self, run: int) -> list[dict[str, Any]]:
         path = self.results(run) / RESULTS_FILE
@@ -72,8 +86,9 @@ class Layout:
 
     def next_run(self) -> int:
         """A number that no run has had, finished or not."""
-        folders = ("runs", "output", "results", ".scratch")
-        return 1 + max((n for folder in folders for n in _numbered(self.root / folder)), default=0)
+        folders = {"runs": ".json", "output": ".log", "results": "", ".scratch": ""}
+        taken = (n for name, end in folders.items() for n in _numbered(self.root / name, end))
+        return 1 + max(taken, default=0)
 
 
 def damaged(path: Path, cause: object) -> PerfkitError:
@@ -87,9 +102,11 @@ def read_tail(path: Path, lines: int) -> str:
         return "\n".join(file.read().decode(errors="replace").rstrip().splitlines()[-lines:])
 
 
-def _numbered(folder: Path) -> list[int]:
-    stems = (name.partition(".")[0] for name in os.listdir(folder)) if folder.is_dir() else ()
-    return sorted({int(stem) for stem in stems if stem.isdecimal()})
+def _numbered(folder: Path, suffix: str) -> list[int]:
+    """Of the files that perfkit wrote. Any other, such as an editor's backup, is passed over."""
+    own = re.compile(r"([0-9]{6,})" + re.escape(suffix))
+    names = os.listdir(folder) if folder.is_dir() else []
+    return sorted(int(found[1]) for found in map(own.fullmatch, names) if found)
 
 
 def _read_object(path: Path) -> dict[str, Any]:

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from perfkit.analysis.units import counting, number
 from perfkit.store.layout import read_tail
 from perfkit.store.schema import Run
+from perfkit.units import number, plural
 
 OUTPUT_LINES = 8
 _LAUNCHER_NOTICE = re.compile(r"^(-{60,}\n.*?\n-{60,}|={60,}\n.*?\n={60,})$\n?", re.M | re.S)
@@ -37,7 +37,7 @@ class Progress:
     def finished(self, run: Run, output: Path, echoed: bool) -> None:
         self.done += 1
         self.bar.update()
-        point = f"{run.series}: {counting(run.ranks, 'ranks')}"
+        point = f"{run.series}: {plural(run.ranks, 'ranks')}"
         if run.status == "failed":
             say(f"Run {run.run} ({point}) failed. {run.cause}")
             if run.cause not in self.causes and not echoed and output.exists():

@@ -11,7 +11,6 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from perfkit.analysis.units import counting
 from perfkit.errors import PerfkitError
 from perfkit.store.layout import Layout
 from perfkit.store.schema import Run
@@ -32,6 +31,7 @@ from perfkit.sweep.plan.options import Plan
 from perfkit.sweep.plan.points import expand
 from perfkit.sweep.progress import Progress, say
 from perfkit.sweep.provenance import provenance
+from perfkit.units import plural
 
 
 @dataclass
@@ -78,7 +78,7 @@ class Sweep:
         tasks = schedule.missing(self.points, layout.finished_runs())
         if self.as_jobs and tasks:
             say(self._cost(tasks))
-        runs = counting(len(tasks), "runs")
+        runs = plural(len(tasks), "runs")
         say(f"{runs} would be added to {self.root}. Each point is shown once.")
         run, mpi_of = layout.next_run(), {}
         for task in {task.point: task for task in tasks}.values():
@@ -103,7 +103,7 @@ class Sweep:
             tasks = schedule.missing(self.points, study.runs)
             if known and not self.plan.for_result:
                 done = sum(run.status == "ok" for run in study.runs)
-                say(f"Resuming {self.root}: {counting(done, 'runs')} done, {len(tasks):,} to go.")
+                say(f"Resuming {self.root}: {plural(done, 'runs')} done, {len(tasks):,} to go.")
             tasks = tasks or schedule.too_uncertain(self.points, study.runs)
             if tasks:
                 self._note_plans(study)

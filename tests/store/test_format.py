@@ -47,7 +47,7 @@ def test_a_newer_format_and_a_damaged_file_are_named(tmp_path):
     (tmp_path / "regions" / "000001.parquet").write_bytes(b"PAR1")
     with pytest.raises(perfkit.PerfkitError, match=r"000001\.parquet is damaged"):
         perfkit.load(tmp_path).scaling()
-    (tmp_path / "study.json").write_text(json.dumps({"format": 2}))
+    (tmp_path / "study.json").write_text(json.dumps({"format": 99}))
     with pytest.raises(perfkit.PerfkitError, match="Upgrade perfkit"):
         perfkit.load(tmp_path)
 

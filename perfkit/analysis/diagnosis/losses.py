@@ -8,8 +8,8 @@ from math import isnan
 from perfkit.analysis.diagnosis.calls import as_typed, less, ranked
 from perfkit.analysis.diagnosis.evidence import Evidence, Region
 from perfkit.analysis.trace.matching import POLLS
-from perfkit.analysis.units import amount, number, short_path
 from perfkit.store.schema import UNMARKED
+from perfkit.units import amount, number, short_path
 
 # What counts as many small messages: a rank's calls, their mean size and their mean time.
 MANY_CALLS, SMALL_BYTES, BRIEF_SECONDS = 1000, 1024, 100e-6

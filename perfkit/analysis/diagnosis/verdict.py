@@ -8,8 +8,8 @@ from typing import Any
 from perfkit.analysis.diagnosis.calls import Function, costliest_functions
 from perfkit.analysis.diagnosis.evidence import Evidence
 from perfkit.analysis.diagnosis.losses import Loss, losses, place
-from perfkit.analysis.units import counting, number, percent, scale
 from perfkit.store.schema import UNMARKED
+from perfkit.units import number, percent, plural, scale
 
 NEGLIGIBLE = 0.02  # of the run time
 
@@ -61,7 +61,7 @@ def _headline(point: Any, unit: str) -> str:
     taken = f"On {scale(point.ranks, unit, point.origin)} it takes {number(point.seconds)} s"
     if point.ranks == point.baseline or isnan(point.efficiency):
         return f"{taken}."
-    baseline, efficiency = counting(point.baseline, unit), percent(point.efficiency)
+    baseline, efficiency = plural(point.baseline, unit), percent(point.efficiency)
     if point.kind == "weak":
         ratio = number(1 / point.efficiency)
         return f"{taken}, {ratio} times as long as on {baseline}: {efficiency} weak efficiency."

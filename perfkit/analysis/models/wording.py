@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from perfkit.analysis.models.model import FEWEST_POINTS, Model
-from perfkit.analysis.units import counting
+from perfkit.units import plural
 
 
 def model_sentence(model: Model, unit: str) -> str:
@@ -51,8 +51,8 @@ def too_few_sentence(ranks: Sequence[int], unit: str) -> str:
         return "No law can be fitted, since no run finished with a time above zero."
     *wanted, last = (ranks[-1] * 2 ** (k + 1) for k in range(FEWEST_POINTS - len(ranks)))
     runs = f"Runs on {wanted[0]:,} and" if wanted else "A run on"
-    have = "".join(f"{count:,} and " for count in ranks[:-1]) + counting(ranks[-1], unit)
+    have = "".join(f"{count:,} and " for count in ranks[:-1]) + plural(ranks[-1], unit)
     return (
         f"Too few points to fit a law: it takes {FEWEST_POINTS}, and there are times only for "
-        f"{have}. {runs} {counting(last, unit)} would help most."
+        f"{have}. {runs} {plural(last, unit)} would help most."
     )

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from perfkit.analysis.models.model import FEWEST_POINTS, Model, Prediction
 from perfkit.analysis.prediction.costs import Allocation
 from perfkit.analysis.scaling.tables import cost_column
-from perfkit.analysis.units import cost_unit, counting, number, percent, short_path
 from perfkit.errors import PerfkitError
+from perfkit.units import cost_unit, number, percent, plural, short_path
 
 MOST_RANKS = 2**31 - 1
 HORIZON = 64
@@ -95,7 +95,7 @@ class Adviser:
 
         counts = self._counts(horizon)
         ranks = next(filter(keeps, reversed(counts)))
-        kept = f"{percent(least)} efficiency against {counting(counts[0], self.unit)}"
+        kept = f"{percent(least)} efficiency against {plural(counts[0], self.unit)}"
         if ranks == horizon:
             ranks = next(filter(keeps, reversed(self._counts(int(self.model.ranks[-1])))))
             sentence = (
@@ -116,7 +116,7 @@ class Adviser:
             largest = int(self.model.ranks[-1])
             sentence = (
                 f"No fastest count is in sight: going from {largest:,} to "
-                f"{counting(4 * largest, self.unit)} is predicted to save "
+                f"{plural(4 * largest, self.unit)} is predicted to save "
                 f"{percent(1 - at(4 * largest) / at(largest))} of the time."
             )
             return Advice("fastest", sentence, {"ranks": None})
@@ -134,7 +134,7 @@ class Adviser:
         times = self.model.predict(ranks)
         cost, low, high = (runs * self.allocation.core_hours(ranks, seconds) for seconds in times)
         sentence = (
-            f"{counting(runs, 'runs')} on {counting(ranks, self.unit)} would cost {number(cost)} "
+            f"{plural(runs, 'runs')} on {plural(ranks, self.unit)} would cost {number(cost)} "
             f"{cost_unit(self.unit)} ({number(low)} to {number(high)})"
             + (", startup included." if self.allocation.startup else ".")
         )
@@ -167,7 +167,7 @@ class Adviser:
             shares = now[region] / whole, then[region] / sum(then.values())
             sentence = (
                 f"Region '{short_path(region)}' takes {percent(shares[0])} of the time on "
-                f"{counting(largest, self.unit)}, but is predicted to be the largest on {ranks:,}, "
+                f"{plural(largest, self.unit)}, but is predicted to be the largest on {ranks:,}, "
                 f"with {percent(shares[1])}."
             )
             figures = {"region": region, "ranks": ranks, "share_now": shares[0], "share": shares[1]}
@@ -179,7 +179,7 @@ class Adviser:
 
     def at(self, ranks: int) -> str:
         seconds, low, high = map(number, self.model.predict(ranks))
-        return f"{counting(ranks, self.unit)} (predicted {seconds} s, {low} to {high})"
+        return f"{plural(ranks, self.unit)} (predicted {seconds} s, {low} to {high})"
 
     def figures(self, ranks: int, **more: Any) -> dict[str, Any]:
         time = self.model.predict(ranks)._asdict()

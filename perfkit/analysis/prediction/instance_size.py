@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from perfkit.analysis.prediction.advice import Advice, Adviser
-from perfkit.analysis.units import counting, number
+from perfkit.units import number, plural
 
 
 def instance_size(
@@ -15,7 +15,7 @@ def instance_size(
         return _none("In a weak series each size does different work, so none is the best.")
     if smallest > machine:
         return _none(
-            f"The smallest measured size, {counting(smallest, unit)}, is larger than the machine. "
+            f"The smallest measured size, {plural(smallest, unit)}, is larger than the machine. "
             "Give --smallest if the problem fits in fewer."
         )
 
@@ -26,7 +26,7 @@ def instance_size(
     if not in_time:
         size = min(sizes, key=walls.__getitem__)
         return _none(
-            f"No instance size meets the deadline: the fastest, {counting(size, unit)}, "
+            f"No instance size meets the deadline: the fastest, {plural(size, unit)}, "
             f"is predicted to take {number(walls[size])} s."
         )
 
@@ -38,15 +38,15 @@ def instance_size(
     size = best(in_time)
     seconds, low, high = wall = adviser.wall(size)
     sentence = (
-        f"On a machine of {counting(machine, unit)}, the best throughput is from "
-        f"{counting(machine // size, 'instances')} of {counting(size, unit)}: a predicted "
+        f"On a machine of {plural(machine, unit)}, the best throughput is from "
+        f"{plural(machine // size, 'instances')} of {plural(size, unit)}: a predicted "
         f"{number(rates[size])} runs an hour, each taking {number(seconds)} s "
         f"({number(low)} to {number(high)})."
     )
     if deadline is not None and high > deadline:
         safe = [size for size in in_time if adviser.wall(size).high <= deadline]
         sentence += " That may miss the deadline; " + (
-            f"{counting(best(safe), unit)} would meet it with the whole interval."
+            f"{plural(best(safe), unit)} would meet it with the whole interval."
             if safe
             else "so may any other size."
         )

@@ -7,9 +7,9 @@ import pandas as pd
 from scipy.special import stdtr, stdtrit
 
 from perfkit.analysis.scaling.points import CONFIDENCE, POINT, counted
-from perfkit.analysis.units import percent, scale
 from perfkit.errors import PerfkitError
 from perfkit.store.source import Source
+from perfkit.units import percent, scale
 
 SIGNIFICANCE = 0.05
 """Of the two-sided test, over all points: an unchanged program is called slower half as often."""

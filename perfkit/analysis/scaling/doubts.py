@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from perfkit.analysis.scaling.points import POINT, counted
-from perfkit.analysis.units import counting, number
+from perfkit.units import number, plural
 
 # An outlier is this many robust standard deviations from its point's median, and this far off.
 DEVIATIONS, LEAST_FACTOR = 5, 1.25
@@ -32,7 +32,7 @@ def doubts(runs: pd.DataFrame, unit: str) -> list[str]:
     far = outliers(runs)
     for run in far.head(5).to_dict("records"):
         lines.append(
-            f"Run {run['run']} ({run['series']}, {counting(run['ranks'], unit)}) is an outlier: "
+            f"Run {run['run']} ({run['series']}, {plural(run['ranks'], unit)}) is an outlier: "
             f"{number(run['seconds'])} s against a median of {number(run['median'])} s."
         )
     return lines + ([f"{len(far) - 5} more runs are outliers."] if len(far) > 5 else [])

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from perfkit.analysis.units import MISSING, capital, cost_unit, interval, number, percent
+from perfkit.units import MISSING, capital, cost_unit, interval, number, percent
 
 TIMERS = {
     "whole": "the whole program's elapsed time",

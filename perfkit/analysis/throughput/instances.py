@@ -6,8 +6,8 @@ from math import isnan, nan
 import pandas as pd
 
 from perfkit.analysis.throughput.score import throughput
-from perfkit.analysis.units import counting, number
 from perfkit.store.source import Source
+from perfkit.units import number, plural
 
 HELD = {
     "launch": "at launch, so their spans include their set-up",
@@ -51,7 +51,7 @@ class Trial:
             f"They started within {number(1000 * self.skew)} ms, {HELD[rows['held_at'].iloc[0]]}."
         )
         if rows["staging"].notna().any():
-            readers = counting(int((rows["shared_bytes"] > 0).sum()), "jobs")
+            readers = plural(int((rows["shared_bytes"] > 0).sum()), "jobs")
             lines.append(
                 f"Spans include up to {number(rows['staging'].max())} s of staging, in which "
                 f"{readers} read {number(rows['shared_bytes'].sum() / 1e6)} MB of shared storage."

@@ -1,4 +1,4 @@
-"""Numbers as every view spells them."""
+"""Numbers as every view writes them."""
 
 import math
 
@@ -29,7 +29,7 @@ def percent(fraction: float) -> str:
     return f"{fraction:.0%}" if math.isfinite(fraction) else MISSING
 
 
-def counting(count: int, unit: str) -> str:
+def plural(count: int, unit: str) -> str:
     """As in "1 rank" and "3,600 ranks", from the plural."""
     singular = unit.removesuffix("es" if unit.endswith("sses") else "s")
     return f"{count:,} {singular if count == 1 else unit}"
@@ -37,7 +37,7 @@ def counting(count: int, unit: str) -> str:
 
 def scale(count: int, unit: str, origin: str) -> str:
     """As in "2 ranks" and "64 ranks (emulated)"."""
-    return counting(count, unit) + ("" if origin == "measured" else f" ({origin})")
+    return plural(count, unit) + ("" if origin == "measured" else f" ({origin})")
 
 
 def short_path(region: str, width: int = 56) -> str:

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perfkit.analysis.units import amount, number, short_path
+from perfkit.units import amount, number, short_path
 
 
 @given(st.floats(1e-9, 1e15))
