@@ -16,9 +16,9 @@ from perfkit.analysis.prediction.forecast import Fit
 from perfkit.analysis.scaling.points import POINT, scaling
 from perfkit.analysis.scaling.tables import spelt_points
 from perfkit.analysis.throughput.score import score
-from perfkit.importers.interpret.options import Reading
+from perfkit.importers.mlperf import LogFolder
 from perfkit.importers.opening import open_source
-from perfkit.importers.readers.mlperf import LogFolder
+from perfkit.importers.options import ImportOptions
 from perfkit.store.source import Source
 from perfkit.units import plural
 
@@ -109,7 +109,7 @@ def load(path: str | PathLike[str], **options: Any) -> Study:
     `options` say how to read a file, as on the command line: `weak=True`, `time_column="wall"`,
     `where={"solver": "cg"}`. See docs/importing.md.
     """
-    reading = Reading.of(options)
+    reading = ImportOptions.of(options)
     source = open_source(Path(path), reading)
     if isinstance(source, LogFolder):
         result = score(source.logs, reading.weak)

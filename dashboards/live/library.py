@@ -10,8 +10,8 @@ from typing import Any
 
 from perfkit.dashboards.findings import Findings
 from perfkit.errors import PerfkitError
-from perfkit.importers.readers.formats import WORKBOOKS
-from perfkit.importers.readers.walking import files_below
+from perfkit.importers.files import files_below
+from perfkit.importers.formats import WORKBOOKS
 from perfkit.record.job import RESULTS_FILE
 from perfkit.store.layout import Layout
 from perfkit.store.schema import TABLES

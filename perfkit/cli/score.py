@@ -16,7 +16,7 @@ def command(folder: Path, weak: bool | None, as_json: bool) -> None:
     Exits with 1 if the runs earn no score.
     """
     from perfkit.analysis.throughput.score import score
-    from perfkit.importers.readers.mlperf import read_logs
+    from perfkit.importers.mlperf import read_logs
 
     if not folder.is_dir():
         raise PerfkitError(f"{folder} is not a folder. Give the one that holds result_N.txt.")

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import perfkit
 from perfkit.errors import PerfkitError
-from perfkit.importers.interpret.options import Reading
+from perfkit.importers.options import ImportOptions
 
 CLEAN = [(1, 1200.5), (2, 630.25), (1024, 90.0)]
 
@@ -252,4 +252,4 @@ def test_tables_below_each_other_never_share_a_unit_by_mistake(load):
 
 def test_a_misspelt_keyword_is_named():
     with pytest.raises(PerfkitError, match="Did you mean 'time_column'"):
-        Reading.of({"time_colum": "wall"})
+        ImportOptions.of({"time_colum": "wall"})

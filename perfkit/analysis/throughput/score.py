@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from perfkit.importers.readers.mlperf import BENCHMARKS, Logs
+from perfkit.importers.mlperf import BENCHMARKS, Logs
 
 
 def as_they_finish(instances: pd.DataFrame) -> pd.DataFrame:

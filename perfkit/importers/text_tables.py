@@ -8,11 +8,11 @@ from contextlib import suppress
 from itertools import islice
 
 from perfkit.errors import PerfkitError
-from perfkit.importers.interpret.cells import ERRORS, is_numeric
-from perfkit.importers.interpret.options import Reading
-from perfkit.importers.interpret.table import Table
-from perfkit.importers.readers.grid import to_table
-from perfkit.importers.readers.header import HEAD, Row, find_header
+from perfkit.importers.options import ImportOptions
+from perfkit.importers.tables.cells import ERRORS, is_numeric
+from perfkit.importers.tables.grid import to_table
+from perfkit.importers.tables.header import HEAD, Row, find_header
+from perfkit.importers.tables.table import RawTable
 
 _ALIGNED = {
     # A unit stays with its number or its heading.
@@ -24,21 +24,21 @@ _ALIGNED = {
 _NOT_A_RULE = re.compile(r"[^-=:+|_*,;\s]")
 
 
-def read(text: str, reading: Reading) -> Table:
+def read(text: str, options: ImportOptions) -> RawTable:
     head = "\n".join(text.split("\n", 5 * HEAD)[: 5 * HEAD])
-    scores = {s: _score(head, s, reading) for s in ["\t", ";", "|", ",", *_ALIGNED]}
+    scores = {s: _score(head, s, options) for s in ["\t", ";", "|", ",", *_ALIGNED]}
     separator = max(scores, key=scores.__getitem__)
-    table = to_table(list(_rows(text, separator)), reading.ranks_column, separator in _ALIGNED)
+    table = to_table(list(_rows(text, separator)), options.ranks_column, separator in _ALIGNED)
     table.semicolons = separator == ";"
     return table
 
 
-def _score(text: str, separator: str, reading: Reading) -> tuple[bool, int]:
+def _score(text: str, separator: str, options: ImportOptions) -> tuple[bool, int]:
     """Whether the separator brings out a header, and how many numbers then have a heading."""
     rows: list[Row] = []
     with suppress(PerfkitError):
         rows.extend(islice(_rows(text, separator), HEAD))
-    position, sure = find_header(rows, reading.ranks_column)
+    position, sure = find_header(rows, options.ranks_column)
     if position is None:
         return False, sum(is_numeric(cell) for row in rows for cell in row.cells)
     heading = rows[position].cells

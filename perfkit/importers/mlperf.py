@@ -11,7 +11,7 @@ import pandas as pd
 
 from perfkit import mllog
 from perfkit.errors import PerfkitError, unknown
-from perfkit.importers.readers.walking import files_below
+from perfkit.importers.files import files_below
 from perfkit.store.schema import Run
 from perfkit.store.source import Source
 

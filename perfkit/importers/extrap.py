@@ -6,8 +6,8 @@ from statistics import fmean, median
 from typing import Any, NamedTuple
 
 from perfkit.errors import PerfkitError
-from perfkit.importers.interpret.profile import Profile, from_self_times, from_totals, path_of
-from perfkit.importers.interpret.table import Table, listed
+from perfkit.importers.profile import Profile, from_self_times, from_totals, path_of
+from perfkit.importers.tables.table import RawTable, listed
 
 _WHOLE = re.compile(r"(?:int )?(?:main|total|MAIN_+)(?:\(.*\))?", re.IGNORECASE)
 _UNNAMED = "total"
@@ -26,7 +26,7 @@ def is_text(text: str) -> bool:
     )
 
 
-def read_text(text: str) -> Table:
+def read_text(text: str) -> RawTable:
     table = _table(_text_measurements(text))
     table.title = "\n".join(re.findall(r"^#.*", text, re.MULTILINE))
     if counted := re.search(r"^# p counts (\w+)$", table.title, re.MULTILINE):
@@ -72,7 +72,7 @@ def _text_measurements(text: str) -> Iterator[Measurement]:
             raise PerfkitError(f"line {number}: {error}. Correct the line.") from None
 
 
-def read_json(document: dict[str, Any]) -> Table:
+def read_json(document: dict[str, Any]) -> RawTable:
     if "callpaths" in document:
         return _table(_with_ids(document))
     return _table(
@@ -106,7 +106,7 @@ def _with_ids(document: dict[str, Any]) -> Iterator[Measurement]:
         yield Measurement(point, metric, callpath, _floats(entry["value"]))
 
 
-def read_lines(entries: list[dict[str, Any]]) -> Table:
+def read_lines(entries: list[dict[str, Any]]) -> RawTable:
     return _table(
         Measurement(
             {name: float(value) for name, value in entry["params"].items()},
@@ -122,7 +122,7 @@ def _floats(values: Any) -> list[float]:
     return [float(value) for value in (values if isinstance(values, list) else [values])]
 
 
-def _table(measurements: Iterable[Measurement]) -> Table:
+def _table(measurements: Iterable[Measurement]) -> RawTable:
     metrics: dict[str, dict[tuple[tuple[str, Any], ...], dict[str, list[float]]]] = {}
     for coordinates, metric, callpath, values in measurements:
         points = metrics.setdefault("time" if metric in ("", "<default>") else metric, {})
@@ -151,7 +151,7 @@ def _table(measurements: Iterable[Measurement]) -> Table:
                 value = profile[root].total_mean
                 rows.append({**dict(point), **series, "metric": metric, "value": value})
                 profiles.append({} if list(profile) == [_UNNAMED] else profile)
-    return Table.of_rows(rows, ["series", "metric", "value"], profiles, notes)
+    return RawTable.of_rows(rows, ["series", "metric", "value"], profiles, notes)
 
 
 def _trees(paths: dict[str, list[float]], whole: str | None) -> dict[str, dict[str, list[float]]]:

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from perfkit.importers.interpret.profile import Profile
+from perfkit.importers.profile import Profile
 from perfkit.store.schema import CATEGORIES, POINT_COLUMNS, TABLES
 from perfkit.store.source import Source
 
@@ -44,7 +44,7 @@ class ImportedSource(Source):
         if name not in ("timings", "regions"):
             return None
         rows = self._timings(runs) if name == "timings" else self._regions(runs)
-        typed = pa.Table.from_pandas(rows.reindex(columns=TABLES[name].names), TABLES[name])
+        typed = pa.RawTable.from_pandas(rows.reindex(columns=TABLES[name].names), TABLES[name])
         table: pd.DataFrame = typed.select(columns).to_pandas(ignore_metadata=True)
         return table
 

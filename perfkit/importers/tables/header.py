@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from perfkit.errors import PerfkitError
-from perfkit.importers.interpret.cells import count_of, is_numeric
-from perfkit.importers.interpret.names import SECONDS_IN, key, scale_unit, time_unit
+from perfkit.importers.tables.cells import count_of, is_numeric
+from perfkit.importers.tables.headings import SECONDS_IN, key, scale_unit, time_unit
 
 HEAD = 200
 """The header is sought in this many rows."""

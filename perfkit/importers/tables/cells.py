@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from perfkit.errors import PerfkitError
-from perfkit.importers.interpret.names import SECONDS_IN, vocabulary
+from perfkit.importers.tables.headings import SECONDS_IN, vocabulary
 
 ERRORS = vocabulary("#n/a #div/0! #value! #ref! #name? #num! #null!")
 """What a spreadsheet's formulas give when they fail."""

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from perfkit.importers.interpret.cells import count_of, is_numeric
-from perfkit.importers.interpret.names import scale_unit
-from perfkit.importers.readers.header import HEAD, MAX_COLUMNS, Row
+from perfkit.importers.tables.cells import count_of, is_numeric
+from perfkit.importers.tables.header import HEAD, MAX_COLUMNS, Row
+from perfkit.importers.tables.headings import scale_unit
 
 
 def upright(rows: Sequence[Row]) -> Sequence[Row]:

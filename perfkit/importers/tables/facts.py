@@ -5,22 +5,28 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from perfkit.importers.interpret import names
-from perfkit.importers.interpret.cells import BLANK, bad_cell, count_of
-from perfkit.importers.interpret.columns import FAILURES
-from perfkit.importers.interpret.table import named
+from perfkit.importers.tables import headings
+from perfkit.importers.tables.cells import BLANK, bad_cell, count_of
+from perfkit.importers.tables.columns import FAILURES
+from perfkit.importers.tables.table import named
 
 ORIGINS = ("measured", "emulated", "predicted")
-_TRUE, _FALSE = names.vocabulary("true yes y 1"), names.vocabulary("false no n 0")
+_TRUE, _FALSE = headings.vocabulary("true yes y 1"), headings.vocabulary("false no n 0")
 
 
 def take_facts(rest: pd.DataFrame, scale: str) -> pd.DataFrame:
     """Fields of `Run` for each line. Removes from `rest` the columns that hold nothing more."""
     facts = pd.DataFrame({"origin": "measured", "parameters": "{}", "cause": ""}, rest.index)
     for name in list(rest.columns):
-        if names.key(name) in ("origin", "source", "type", "kind", "data"):
+        if headings.key(name) in ("origin", "source", "type", "kind", "data"):
             _take_choice(facts, "origin", rest, name, ORIGINS)
-        if name in rest and names.key(name) in ("kind", "scaling", "type", "mode", "scalingtype"):
+        if name in rest and headings.key(name) in (
+            "kind",
+            "scaling",
+            "type",
+            "mode",
+            "scalingtype",
+        ):
             _take_choice(facts, "kind", rest, name, ("strong", "weak"))
 
     if name := named(rest, "parameters") or "":
@@ -48,7 +54,7 @@ def take_facts(rest: pd.DataFrame, scale: str) -> pd.DataFrame:
             facts["cause"] = facts["cause"].mask(~flags, f"{word} is false")
 
     for name in rest.columns:
-        unit = names.scale_unit(name)
+        unit = headings.scale_unit(name)
         if unit in ("nodes", "cores", "threads") and unit != scale and unit not in facts:
             counts = {cell: count_of(cell) for cell in rest[name].unique()}
             facts[unit] = pd.to_numeric(rest[name].map(counts))
@@ -59,7 +65,7 @@ def _take_choice(
     facts: pd.DataFrame, field: str, rest: pd.DataFrame, name: str, choices: Iterable[str]
 ) -> None:
     meant = {
-        cell: next((choice for choice in choices if names.key(cell).startswith(choice)), None)
+        cell: next((choice for choice in choices if headings.key(cell).startswith(choice)), None)
         for cell in rest[name].unique()
     }
     if any(meant.values()):
@@ -77,7 +83,7 @@ def _take_flags(rest: pd.DataFrame, word: str) -> "pd.Series[bool] | None":
 
 def _spoilt(status: str) -> bool:
     unfinished = ("running", "pending", "warmup", "profile")
-    return bool(FAILURES.match(status)) or names.key(status) in unfinished
+    return bool(FAILURES.match(status)) or headings.key(status) in unfinished
 
 
 def _json_object(cell: str) -> str | None:

@@ -5,10 +5,10 @@ import math
 import pandas as pd
 
 from perfkit.errors import PerfkitError
-from perfkit.importers.interpret import columns, names
-from perfkit.importers.interpret.options import Reading
-from perfkit.importers.interpret.profile import Profile, Region, path_of
-from perfkit.importers.interpret.table import Table, listed
+from perfkit.importers.options import ImportOptions
+from perfkit.importers.profile import Profile, RegionTimes, path_of
+from perfkit.importers.tables import columns, headings
+from perfkit.importers.tables.table import RawTable, listed
 from perfkit.store.schema import CATEGORIES
 
 _CATEGORY = {
@@ -17,26 +17,26 @@ _CATEGORY = {
     **dict.fromkeys(["compute", "computation", "comp"], "solve"),
     "ipero": "io",
 }
-_NOT_A_PART = names.vocabulary("min max minimum maximum per queue queued best worst serial")
+_NOT_A_PART = headings.vocabulary("min max minimum maximum per queue queued best worst serial")
 
 
 def read_parts(
     others: dict[str, "pd.Series[str]"],
     totals: "pd.Series[float]",
     unit: str,
-    table: Table,
-    reading: Reading,
+    table: RawTable,
+    options: ImportOptions,
 ) -> tuple[list[str], dict[int, Profile]]:
     """The columns that were read, and each line's regions in seconds."""
     parts: dict[str, tuple[str | None, list[float]]] = {}
     for name, cells in others.items():
-        words = names.timed(name)
-        category = _CATEGORY.get("".join(words) if words else names.key(name))
-        if names.scale_unit(name) or names.is_processor_time(name):
+        words = headings.timed(name)
+        category = _CATEGORY.get("".join(words) if words else headings.key(name))
+        if headings.scale_unit(name) or headings.is_processor_time(name):
             continue
         if category or (words and not _NOT_A_PART & {*words} and not words[-1].isdigit()):
             try:
-                seconds = columns.seconds(cells, names.time_unit(name) or unit, table, reading)
+                seconds = columns.seconds(cells, headings.time_unit(name) or unit, table, options)
             except PerfkitError:
                 continue  # not times after all
             parts[name] = category, seconds.tolist()
@@ -53,13 +53,13 @@ def read_parts(
     profiles, paths = {}, {name: path_of(name) for name in parts}
     for row, (line, total, other) in enumerate(zip(totals.index, totals, left, strict=True)):
         profile = {
-            paths[name]: Region(category, self_mean=seconds[row], total_mean=seconds[row])
+            paths[name]: RegionTimes(category, self_mean=seconds[row], total_mean=seconds[row])
             if disjoint
-            else Region(total_mean=seconds[row])
+            else RegionTimes(total_mean=seconds[row])
             for name, (category, seconds) in parts.items()
             if not math.isnan(seconds[row])
         }
         if profile and disjoint and other > 1e-6 * total:
-            profile.setdefault("other", Region(self_mean=other, total_mean=other))
+            profile.setdefault("other", RegionTimes(self_mean=other, total_mean=other))
         profiles[line] = profile
     return list(parts), profiles

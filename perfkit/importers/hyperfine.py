@@ -4,13 +4,13 @@ import re
 from collections import Counter
 from typing import Any
 
-from perfkit.importers.interpret.names import scale_unit
-from perfkit.importers.interpret.table import Table
+from perfkit.importers.tables.headings import scale_unit
+from perfkit.importers.tables.table import RawTable
 
 _LAUNCH = re.compile(r"(\b(?:mpiexec|mpirun|srun)\b.*?\s(?:--?np?|--ntasks)[ =]?)(\d+)(?!\S)")
 
 
-def read(document: dict[str, Any]) -> Table:
+def read(document: dict[str, Any]) -> RawTable:
     """The rank count is the launcher's or a parameter's, and each command is a series."""
     results = document["results"]
     given = [dict(result.get("parameters") or {}) for result in results]
@@ -37,7 +37,7 @@ def read(document: dict[str, Any]) -> Table:
         for seconds, code in zip(times, result.get("exit_codes") or [0] * len(times), strict=True):
             outcome = {"seconds": seconds, "exit code": "of a signal" if code is None else code}
             rows.append({**values, "series": command, **outcome})
-    table = Table.of_rows(rows, ["series", "seconds", "exit code"])
+    table = RawTable.of_rows(rows, ["series", "seconds", "exit code"])
     if table.cells["series"].nunique() == 1:
         del table.cells["series"]
     return table

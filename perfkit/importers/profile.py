@@ -10,7 +10,7 @@ MAX_DEPTH = 200
 
 
 @dataclass
-class Region:
+class RegionTimes:
     """A row of the `regions` table. What the format does not give is None."""
 
     category: str | None = None
@@ -24,7 +24,7 @@ class Region:
     """Self time."""
 
 
-Profile = dict[str, Region]
+Profile = dict[str, RegionTimes]
 
 
 def path_of(*names: str) -> str:
@@ -41,7 +41,9 @@ def from_totals(totals: Mapping[str, float]) -> Profile:
         parent = next((p for p in lineage(path) if p != path and p in totals), None)
         if parent is not None:
             own[parent] -= seconds
-    return _categorised({p: Region(self_mean=max(own[p], 0), total_mean=totals[p]) for p in own})
+    return _categorised(
+        {p: RegionTimes(self_mean=max(own[p], 0), total_mean=totals[p]) for p in own}
+    )
 
 
 def from_self_times(own: Mapping[str, float]) -> Profile:
@@ -49,7 +51,9 @@ def from_self_times(own: Mapping[str, float]) -> Profile:
     for path, seconds in own.items():
         for around in reversed(list(lineage(path))):
             totals[around] = totals.get(around, 0) + seconds
-    return _categorised({p: Region(self_mean=own.get(p, 0), total_mean=totals[p]) for p in totals})
+    return _categorised(
+        {p: RegionTimes(self_mean=own.get(p, 0), total_mean=totals[p]) for p in totals}
+    )
 
 
 def _categorised(profile: Profile) -> Profile:

@@ -6,8 +6,8 @@ from collections import defaultdict
 from typing import Any
 
 from perfkit.errors import PerfkitError
-from perfkit.importers.interpret.names import SECONDS_IN, SETTINGS, key
-from perfkit.importers.interpret.profile import Profile, from_self_times, from_totals, path_of
+from perfkit.importers.profile import Profile, from_self_times, from_totals, path_of
+from perfkit.importers.tables.headings import SECONDS_IN, SETTINGS, key
 
 MAGIC = "__rec="
 _OUTSIDE = "outside regions"

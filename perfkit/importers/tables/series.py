@@ -8,34 +8,38 @@ import numpy as np
 import pandas as pd
 
 from perfkit.errors import PerfkitError
-from perfkit.importers.interpret import names
-from perfkit.importers.interpret.cells import BLANK, is_numeric, value_of
-from perfkit.importers.interpret.kinds import kinds
-from perfkit.importers.interpret.options import Reading
-from perfkit.importers.interpret.table import Table, find, heads_blocks, listed, named
+from perfkit.importers.options import ImportOptions
+from perfkit.importers.tables import headings
+from perfkit.importers.tables.cells import BLANK, is_numeric, value_of
+from perfkit.importers.tables.kinds import kinds
+from perfkit.importers.tables.table import RawTable, find, heads_blocks, listed, named
 
 _NO_VALUE = BLANK - {"none"}  # as a preconditioner, "none" is a choice
 _DATE = re.compile(r"\d[-/:.]\d+[-/:.]\d\d")
 
 
-def separate(runs: pd.DataFrame, rest: pd.DataFrame, table: Table, reading: Reading) -> None:
+def separate(
+    runs: pd.DataFrame, rest: pd.DataFrame, table: RawTable, options: ImportOptions
+) -> None:
     """Set `series`, `kind` and `parameters` in `runs`, from the `rest` of their columns."""
     rest = rest.copy()
     explicit = named(rest, "series")
     if explicit:
         _extend(runs, _tidy(rest.pop(explicit), runs["ranks"]))
-    settings = [n for n in rest.columns if n in table.settings or names.key(n) in names.SETTINGS]
+    settings = [
+        n for n in rest.columns if n in table.settings or headings.key(n) in headings.SETTINGS
+    ]
     for name in settings:
         rest[name] = _tidy(rest[name], runs["ranks"])
     values = {name: _values(rest[name]) for name in settings}
-    asked = [find(name, table.cells.columns) for name in reading.series_column]
+    asked = [find(name, table.cells.columns) for name in options.series_column]
     for name in (name for name in asked if name in rest):
         values[name] = _values(_tidy(rest.pop(name), runs["ranks"]))
         _extend(runs, _label(name, values[name]))
 
-    sizes = [n for n in values if names.key(n) in names.SIZES and _numeric(values[n])]
+    sizes = [n for n in values if headings.key(n) in headings.SIZES and _numeric(values[n])]
     labels = rest["section"] if "section" in rest else runs["series"]
-    runs["kind"] = kinds(runs, labels, [values[n] for n in sizes if n not in asked], table, reading)
+    runs["kind"] = kinds(runs, labels, [values[n] for n in sizes if n not in asked], table, options)
     if (runs.groupby("series")["kind"].nunique() > 1).any():
         _extend(runs, runs["kind"])
     for name in sorted(rest.columns, key=lambda name: name not in settings):
@@ -49,10 +53,12 @@ def separate(runs: pd.DataFrame, rest: pd.DataFrame, table: Table, reading: Read
             del rest[name]
     _note_changes(runs, rest, sizes, table)
     runs["series"] = runs["series"].mask(runs["series"] == "", runs["kind"])
-    _add_parameters(runs, {n: v for n, v in values.items() if names.scale_unit(n) is None})
+    _add_parameters(runs, {n: v for n, v in values.items() if headings.scale_unit(n) is None})
 
 
-def _note_changes(runs: pd.DataFrame, rest: pd.DataFrame, sizes: list[str], table: Table) -> None:
+def _note_changes(
+    runs: pd.DataFrame, rest: pd.DataFrame, sizes: list[str], table: RawTable
+) -> None:
     """Point out text that changes within a series, and sizes that do within a strong one."""
     strong = (runs["kind"] == "strong").all()
     changing = [
@@ -74,7 +80,7 @@ def _is_number(cell: str) -> bool:
 
 
 def _labels_repeats(name: str) -> bool:
-    return names.key(name) in names.LABELS or name.isdigit() or name.startswith("Unnamed")
+    return headings.key(name) in headings.LABELS or name.isdigit() or name.startswith("Unnamed")
 
 
 def _extend(runs: pd.DataFrame, label: "pd.Series[str]") -> None:
@@ -113,7 +119,7 @@ def _telling(
     name: str, cells: "pd.Series[str]", setting: bool, runs: pd.DataFrame, titled: bool
 ) -> pd.Series | None:
     """The column's values, if they part runs that would otherwise pass for one series."""
-    scale = names.scale_unit(name)
+    scale = headings.scale_unit(name)
     if not setting and (_labels_repeats(name) or (not scale and _DATE.search(cells.iloc[0]))):
         return None
     distinct, text = cells.nunique(), not all(map(_is_number, cells.iloc[:20]))
@@ -131,14 +137,16 @@ def _telling(
         if clashes:
             grows = (runs["kind"] == "weak").all() or scale
             return _per_rank(values, runs["ranks"]) if grows else values
-        lasting = (spans > 1).any() if names.key(name) in names.SETTINGS else (spans > 1).all()
+        lasting = (
+            (spans > 1).any() if headings.key(name) in headings.SETTINGS else (spans > 1).all()
+        )
         weak_size = (runs["kind"] == "weak").any() and _numeric(values)
         return values if len(spans) and lasting and not weak_size else None
     if not clashes:
         apart = titled and name == "section" and len(spans) and (spans > 1).all()
         return values if apart else None
     if scale:
-        if names.key(name) in ("rank", "task", "process") and 0 in values.unique():
+        if headings.key(name) in ("rank", "task", "process") and 0 in values.unique():
             raise PerfkitError(
                 f"it has a row for each {name!r}, and a run lasts as long as its slowest rank. "
                 f"Give one row per run, or take one rank's times with --where {name}=0."
@@ -147,7 +155,7 @@ def _telling(
     if (spans > 1).mean() < 0.7:
         scatter = (point["seconds"].max() / point["seconds"].min())[point["value"].nunique() > 1]
         return values if text and scatter.median() > 1.5 else None
-    reported = names.OUTCOMES & {*names.words(name)} or names.timed(name) is not None
+    reported = headings.OUTCOMES & {*headings.words(name)} or headings.timed(name) is not None
     if reported or (not text and distinct > 20):
         offset = np.log(rows["seconds"] / point["seconds"].transform("median"))
         by_value = pd.Series(offset).groupby([rows["series"], rows["value"]]).mean()

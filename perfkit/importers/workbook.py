@@ -11,24 +11,24 @@ from pathlib import Path
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum
 
 from perfkit.errors import PerfkitError
-from perfkit.importers.interpret.options import Reading
-from perfkit.importers.interpret.table import Table, find, listed
-from perfkit.importers.readers.extent import refuse_vast
-from perfkit.importers.readers.grid import to_table
-from perfkit.importers.readers.header import HEAD, Row, find_header
+from perfkit.importers.options import ImportOptions
+from perfkit.importers.tables.grid import to_table
+from perfkit.importers.tables.header import HEAD, Row, find_header
+from perfkit.importers.tables.table import RawTable, find, listed
+from perfkit.importers.workbook_size import refuse_vast
 
 
-def read(path: Path, reading: Reading) -> Table:
+def read(path: Path, options: ImportOptions) -> RawTable:
     try:
-        sheets = _sheets(path, reading.sheet)
+        sheets = _sheets(path, options.sheet)
     except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise PerfkitError(f"it cannot be read as a workbook ({error}). Save it as CSV.") from error
     heads = {name: list(islice(_rows(sheet), HEAD)) for name, sheet in sheets.items()}
-    names = [name for name in heads if find_header(heads[name], reading.ranks_column)[1]]
+    names = [name for name in heads if find_header(heads[name], options.ranks_column)[1]]
     names = names or [name for name in heads if heads[name]]
     if len(names) > 1:
         raise PerfkitError(f"it has tables on the sheets {listed(names)}. Choose one with --sheet.")
-    table = to_table([row for name in names for row in _rows(sheets[name])], reading.ranks_column)
+    table = to_table([row for name in names for row in _rows(sheets[name])], options.ranks_column)
     table.title += f"\n{names[0]}"
     if len(sheets) > 1:
         table.notes.append(f"Read the sheet {names[0]!r}.")

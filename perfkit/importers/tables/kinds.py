@@ -3,20 +3,20 @@
 import pandas as pd
 
 from perfkit.errors import PerfkitError
-from perfkit.importers.interpret import names
-from perfkit.importers.interpret.options import Reading
-from perfkit.importers.interpret.table import Table, listed
+from perfkit.importers.options import ImportOptions
+from perfkit.importers.tables import headings
+from perfkit.importers.tables.table import RawTable, listed
 
 
 def kinds(
     runs: pd.DataFrame,
     labels: "pd.Series[str]",
     sizes: list[pd.Series],
-    table: Table,
-    reading: Reading,
+    table: RawTable,
+    options: ImportOptions,
 ) -> "pd.Series[str] | str":
     """From a column, the options, the runs' `labels`, the title or the `sizes`, in that order."""
-    asked = None if reading.weak is None else "weak" if reading.weak else "strong"
+    asked = None if options.weak is None else "weak" if options.weak else "strong"
     if "kind" in runs:
         if asked and (runs["kind"] != asked).any():
             raise PerfkitError(
@@ -50,5 +50,5 @@ def kinds(
 
 
 def _mentioned(text: str) -> str:
-    said = {"strong", "weak"} & {*names.words(text)}
+    said = {"strong", "weak"} & {*headings.words(text)}
     return said.pop() if len(said) == 1 else ""

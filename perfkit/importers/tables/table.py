@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from perfkit.errors import PerfkitError, unknown
-from perfkit.importers.interpret.cells import value_of
-from perfkit.importers.interpret.names import key
-from perfkit.importers.interpret.profile import Profile
+from perfkit.importers.profile import Profile
+from perfkit.importers.tables.cells import value_of
+from perfkit.importers.tables.headings import key
 
 
 @dataclass
-class Table:
+class RawTable:
     cells: pd.DataFrame
     """Text, indexed by `line`, or by `entry` in a format where lines mean nothing."""
     title: str = ""
@@ -38,7 +38,7 @@ class Table:
         results: Iterable[str] | None = None,
         profiles: Sequence[Profile] = (),
         notes: Iterable[str] = (),
-    ) -> "Table":
+    ) -> "RawTable":
         """From dictionaries. Given the `results` among their keys, the rest are settings."""
         if not rows:
             raise PerfkitError("it holds no measurements. Give a file with at least one.")

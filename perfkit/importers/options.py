@@ -8,7 +8,7 @@ from perfkit.errors import unknown
 
 
 @dataclass
-class Reading:
+class ImportOptions:
     """The keywords of `perfkit.load`, and the options of every command that takes a SOURCE."""
 
     weak: bool | None = None

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import pandas as pd
 
 from perfkit.errors import PerfkitError
-from perfkit.importers.interpret.cells import BLANK, count_of, is_numeric
-from perfkit.importers.interpret.names import key, scale_unit, vocabulary
-from perfkit.importers.interpret.table import Table, on_lines
-from perfkit.importers.readers import header
-from perfkit.importers.readers.arrangement import stacked, upright
-from perfkit.importers.readers.header import MAX_COLUMNS, Row, find_header
+from perfkit.importers.tables import header
+from perfkit.importers.tables.arrangement import stacked, upright
+from perfkit.importers.tables.cells import BLANK, count_of, is_numeric
+from perfkit.importers.tables.header import MAX_COLUMNS, Row, find_header
+from perfkit.importers.tables.headings import key, scale_unit, vocabulary
+from perfkit.importers.tables.table import RawTable, on_lines
 from perfkit.store.export import FORMULA
 
 _SUMMARIES = vocabulary(
@@ -19,7 +19,7 @@ _SUMMARIES = vocabulary(
 )
 
 
-def to_table(rows: Sequence[Row], scale: str | None, aligned: bool = False) -> Table:
+def to_table(rows: Sequence[Row], scale: str | None, aligned: bool = False) -> RawTable:
     """`aligned` cells are parted by blanks, so that an empty one would shift the others."""
     rows = upright(rows)
     position, _ = find_header(rows, scale)
@@ -57,7 +57,7 @@ def to_table(rows: Sequence[Row], scale: str | None, aligned: bool = False) -> T
 
 def _data(
     body: Sequence[Row], headers: list[list[str]], names: list[str], section: str, aligned: bool
-) -> Table:
+) -> RawTable:
     width = len(names)
     lines, data, sections, skipped = [], [], [], []
     titled = False
@@ -111,7 +111,7 @@ def _data(
         frame["section"] = pd.Series(sections, lines, object)
     skipped = [line for line in skipped if line]
     notes = [f"Passed over a title, comment or summary on {on_lines(skipped)}."] if skipped else []
-    return Table(frame, notes=notes, sections=titles, titled=titled)
+    return RawTable(frame, notes=notes, sections=titles, titled=titled)
 
 
 def _counts_scale(cells: list[str], names: list[str]) -> bool:

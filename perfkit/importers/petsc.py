@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from perfkit.errors import PerfkitError
-from perfkit.importers.interpret.profile import Profile, Region, path_of
+from perfkit.importers.profile import Profile, RegionTimes, path_of
 
 BANNER = "PETSc Performance Summary:"
 NOTE = "PETSc's events overlap, so only its stages add up to the run; an event has its maximum."
@@ -20,10 +20,10 @@ def runs(text: str) -> Iterator[tuple[dict[str, object], Profile]]:
         if not ranks or not time:
             raise PerfkitError("a -log_view summary ends before its time. Give the whole output.")
         threads = re.search(r"^Using (\d+) OpenMP threads", summary, re.MULTILINE)
-        options = summary.partition("#PETSc Option Table entries:")[2].partition("#End of")[0]
+        given = summary.partition("#PETSc Option RawTable entries:")[2].partition("#End of")[0]
         row: dict[str, object] = {
             name: value.partition(" # (source")[0].strip() or "true"
-            for name, value in re.findall(r"^-(\w+)(.*)", options, re.MULTILINE)
+            for name, value in re.findall(r"^-(\w+)(.*)", given, re.MULTILINE)
             if not re.search("^log_|^options_|_view|_monitor|_reason", name)
         }
         row |= {"ranks": ranks[1], "threads": threads[1] if threads else 1, "seconds": time[1]}
@@ -33,10 +33,10 @@ def runs(text: str) -> Iterator[tuple[dict[str, object], Profile]]:
 def _profile(summary: str) -> Profile:
     head, *stages = re.split(r"^--- Event Stage \d+: (.*)", summary, flags=re.MULTILINE)
     profile = {
-        path_of(name): Region(self_mean=float(seconds), total_mean=float(seconds))
+        path_of(name): RegionTimes(self_mean=float(seconds), total_mean=float(seconds))
         for name, seconds in _STAGE.findall(head)
     }
     for stage, events in zip(stages[::2], stages[1::2], strict=True):
         for name, calls, seconds in _EVENT.findall(events):
-            profile[path_of(stage, name)] = Region(calls=int(calls), total_max=float(seconds))
+            profile[path_of(stage, name)] = RegionTimes(calls=int(calls), total_max=float(seconds))
     return profile

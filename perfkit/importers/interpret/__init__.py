@@ -1,1 +1,0 @@
-"""From a reader's table of text to runs: what its columns and rows mean."""

@@ -1,1 +1,0 @@
-"""One reader per foreign format. See docs/importing.md."""

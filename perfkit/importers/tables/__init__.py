@@ -1,0 +1,1 @@
+"""Finds a table in rows of cells, and turns any table into runs."""
