@@ -70,8 +70,8 @@ def leaving_sources_out(points, held, weights):
     `weights` are those of the held-out points in that choice.
     """
     grid = [
-        TUNING._replace(bend=bend, growth=growth, caution=caution)
-        for bend, growth, caution in product(BENDS, GROWTHS, CAUTIONS)
+        TUNING._replace(curvature=curvature, growth=growth, misfit_penalty=misfit_penalty)
+        for curvature, growth, misfit_penalty in product(BENDS, GROWTHS, CAUTIONS)
     ]
     capped = np.array([errors(predict(points, held, t)[:, 0], held).clip(max=100) for t in grid])
     predictions = np.empty((len(held), 3))

@@ -20,10 +20,9 @@ from views_study import write_run
 
 import perfkit
 from perfkit.dashboards import plots
-from perfkit.dashboards.findings import Findings
 from perfkit.dashboards.report import render_report
-from perfkit.dashboards.view import View
-from perfkit.store.export import to_csv, to_extrap, to_latex
+from perfkit.report.export import to_csv
+from perfkit.report.view import View
 from perfkit.store.writer import writing
 
 RANKS = [1, 2, 4, 8, 16]
@@ -150,9 +149,9 @@ SOURCES = {
 }
 STEPS = {
     "timings": lambda study: study.timings,
-    "CSV, LaTeX": lambda study: [spell(study.scaling()) for spell in (to_csv, to_latex)],
-    "Extra-P": lambda study: to_extrap(study.source),
-    "report": lambda study: render_report([Findings(study)], View()),
+    "CSV": lambda study: to_csv(study.scaling()),
+    "Extra-P": lambda study: study.to_extrap(),
+    "report": lambda study: render_report([study], View()),
     "plots": lambda study: next(iter(plots(study).values())),
 }
 
@@ -185,8 +184,8 @@ def main():
             path = (options.folder or Path(temporary)) / f"{options.scale}-{name}"
             if not path.exists():
                 SOURCES[name](path, options.scale)
-            spelt = (f"{step} {seconds:.2f}" for step, seconds in measure(path).items())
-            print(f"{name}: {', '.join(spelt)}", flush=True)
+            times = (f"{step} {seconds:.2f}" for step, seconds in measure(path).items())
+            print(f"{name}: {', '.join(times)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -2,37 +2,27 @@
 
 import json
 from typing import Any
-from uuid import uuid4
 
 import plotly.graph_objects
 from plotly.io import renderers
-from plotly.io.json import to_json_plotly
-from plotly.offline import get_plotlyjs
 
-from perfkit.dashboards.figures.style import INK, label
-from perfkit.dashboards.markup import CONFIG, Plot
+from perfkit.dashboards.markup import CONFIG
+from perfkit.report.document import Chart
+from perfkit.report.figures.style import INK, label
 
 _CONFIG = CONFIG | {
     "modeBarButtons": [["toImage"], *CONFIG["modeBarButtons"]],
     "typesetMath": False,
     "toImageButtonOptions": {"format": "svg"},
 }
-_DRAWING = """<div id="{id}" class="tex2jax_ignore mathjax_ignore" style="height:{height}px">
-plotly.js has not loaded. Trust the notebook, or restart the kernel and run it again.</div>
-<script>(function draw() {{
-  const place = document.getElementById("{id}");
-  if (!place || !window.Plotly) return setTimeout(draw, 200);
-  place.textContent = "";
-  Plotly.newPlot(place, {figure});
-}})()</script>"""
 _sent: dict[str | None, str | None] = {}
 """The cell whose output holds plotly.js, and which run of it that was."""
 
 
-class Figure(plotly.graph_objects.Figure):  # type: ignore[misc]
-    """Plotly's own needs nbformat beside the kernel, and its extension in the Jupyter server.
+class InlineFigure(plotly.graph_objects.Figure):  # type: ignore[misc]
+    """Plotly's `show` needs nbformat beside the kernel, and its extension in the Jupyter server.
 
-    On a cluster's hub neither is a given, so this also sends HTML that draws it without them.
+    On a cluster's hub neither is a given, so this also sends Plotly's HTML, which needs neither.
     """
 
     def show(self, *arguments: Any, **options: Any) -> None:
@@ -41,35 +31,34 @@ class Figure(plotly.graph_objects.Figure):  # type: ignore[misc]
             return
         from IPython.display import display
 
-        figure = json.loads(self.to_json()) | {"config": _CONFIG}
-        drawing = _DRAWING.format(
-            id=uuid4(), height=self.layout.height or 450, figure=to_json_plotly(figure)
-        )
-        forms = {"application/vnd.plotly.v1+json": figure, "text/html": _script() + drawing}
+        forms = {
+            "application/vnd.plotly.v1+json": json.loads(self.to_json()) | {"config": _CONFIG},
+            "text/html": self.to_html(_CONFIG, include_plotlyjs=_needs_script(), full_html=False),
+        }
         display(forms, raw=True)  # type: ignore[no-untyped-call]
 
     def _ipython_display_(self) -> None:
         self.show()
 
 
-def _script() -> str:
-    """plotly.js, once for each kernel, and again when running its cell anew has wiped it."""
+def _needs_script() -> bool:
+    """Once for each kernel, and again when running its cell anew has wiped it."""
     from IPython.core.getipython import get_ipython
 
     request = getattr(get_ipython(), "parent_header", {})
     cell, run = request.get("metadata", {}).get("cellId"), request.get("msg_id")
     if _sent and (cell is None or _sent.get(cell, run) == run):
-        return ""
+        return False
     _sent[cell] = run
-    return f"<script>{get_plotlyjs()}</script>"
+    return True
 
 
-def titled_figure(plot: Plot) -> Figure:
-    layout = plot.figure["layout"]
+def titled_figure(chart: Chart) -> InlineFigure:
+    layout = chart.figure["layout"]
     changes = {
         "template": "none",
-        "title": {"text": label(plot.title), "x": 0.01, "y": 0.97, "font": {"color": INK}},
+        "title": {"text": label(chart.title), "x": 0.01, "y": 0.97, "font": {"color": INK}},
         "margin": layout["margin"] | {"t": layout["margin"]["t"] + 30},
         "height": layout["height"] + 30,
     }
-    return Figure(plot.figure["data"], layout | changes)
+    return InlineFigure(chart.figure["data"], layout | changes)

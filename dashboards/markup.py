@@ -3,16 +3,14 @@
 A string in the tree is always text, so nothing that a user named can become markup.
 """
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass
 from html import escape
 from typing import Any, TypeAlias
 
 from plotly.io.json import to_json_plotly
 
-Figure: TypeAlias = dict[str, Any]
-"""Plotly's `data` and `layout`, as plain values: its own classes are slow to build."""
-
+from perfkit.report.document import Chart
 
 CONFIG: dict[str, Any] = {
     "displaylogo": False,
@@ -24,33 +22,17 @@ CONFIG: dict[str, Any] = {
 
 
 @dataclass(frozen=True)
-class Plot:
-    name: str
-    title: str
-    figure: Figure
-    linear: dict[str, Any] = field(default_factory=dict)
-    """For a figure with logarithmic axes: the parts of its layout that make them linear."""
-
-    def element(self, **layout: Any) -> "Element":
-        """What assets/plots.js draws, with any changes to the layout."""
-        layout = self.figure["layout"] | layout
-        drawing = {**self.figure, "layout": layout, "linear": self.linear, "config": CONFIG}
-        style = f"height:{layout['height']}px"
-        return element("div.plot", style=style, data_figure=to_json_plotly(drawing))
-
-
-@dataclass(frozen=True)
 class Element:
     tag: str
     attributes: dict[str, str]
     children: list["Node"]
 
 
-Node: TypeAlias = Element | Plot | str
-Content: TypeAlias = Node | Iterable["Content"] | None
+Node: TypeAlias = Element | Chart | str
+Markup: TypeAlias = Node | Iterable["Markup"] | None
 
 
-def element(selector: str, *content: Content, **attributes: str) -> Element:
+def element(selector: str, *content: Markup, **attributes: str) -> Element:
     """`selector` is a tag and its classes, as in "p.note". Nested content is flattened."""
     tag, *classes = selector.split(".")
     named = {name.replace("_", "-"): value for name, value in attributes.items()}
@@ -59,25 +41,25 @@ def element(selector: str, *content: Content, **attributes: str) -> Element:
     return Element(tag, named, flatten(content))
 
 
-def flatten(content: Content) -> list[Node]:
-    if isinstance(content, Element | Plot | str):
+def flatten(content: Markup) -> list[Node]:
+    if isinstance(content, Element | Chart | str):
         return [content]
     return [node for part in content or () for node in flatten(part)]
 
 
-def plots_in(content: Content) -> Iterator[Plot]:
-    for node in flatten(content):
-        if isinstance(node, Plot):
-            yield node
-        elif isinstance(node, Element):
-            yield from plots_in(node.children)
+def plot_element(chart: Chart, **layout: Any) -> Element:
+    """What assets/plots.js draws, with any changes to the layout."""
+    layout = chart.figure["layout"] | layout
+    drawing = {**chart.figure, "layout": layout, "linear": chart.linear, "config": CONFIG}
+    style = f"height:{layout['height']}px"
+    return element("div.plot", style=style, data_figure=to_json_plotly(drawing))
 
 
 def to_html(node: Node) -> str:
     if isinstance(node, str):
         return escape(node, quote=False)
-    if isinstance(node, Plot):
-        node = node.element()
+    if isinstance(node, Chart):
+        node = plot_element(node)
     attributes = "".join(f' {name}="{escape(value)}"' for name, value in node.attributes.items())
     closing = "" if node.tag == "input" else f"</{node.tag}>"
     return f"<{node.tag}{attributes}>{''.join(map(to_html, node.children))}{closing}"

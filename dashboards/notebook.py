@@ -3,20 +3,23 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from perfkit.analysis.prediction.forecast import rank_counts
-from perfkit.dashboards.findings import Findings
-from perfkit.dashboards.markup import Plot, plots_in
-from perfkit.dashboards.outline import SECTIONS
-from perfkit.dashboards.view import View
 from perfkit.errors import unknown
+from perfkit.forecast import rank_counts
+from perfkit.report.document import Chart, leaves
+from perfkit.report.outline import study_document
+from perfkit.report.sections.verdict import warnings
+from perfkit.report.view import View
 from perfkit.study import Study
+
+ILLUSTRATED = ["throughput", "scaling", "breakdown", "point", "results"]
 
 
 class Figures(Mapping[str, Any]):
     """By name, or by as many of its first words as tell it apart. Each is built on first use."""
 
-    def __init__(self, drawn: Iterable[Plot]) -> None:
-        self._plots: dict[str, Plot] = {}
+    def __init__(self, drawn: Iterable[Chart], warnings: Iterable[str]) -> None:
+        self._warnings = [f"warning: {line}" for line in warnings]
+        self._plots: dict[str, Chart] = {}
         self._built: dict[str, Any] = {}
         for plot in drawn:
             name = plot.name
@@ -43,8 +46,9 @@ class Figures(Mapping[str, Any]):
         return len(self._plots)
 
     def __repr__(self) -> str:
-        lines = (f"[{name!r}]: {plot.title}" for name, plot in self._plots.items())
-        return "\n".join(lines) or "No figure: it takes two rank counts, or regions."
+        lines = [f"[{name!r}]: {plot.title}" for name, plot in self._plots.items()]
+        lines = lines or ["There is no figure. One takes two rank counts, or regions."]
+        return "\n".join([*lines, *self._warnings])
 
 
 def plots(
@@ -55,9 +59,8 @@ def plots(
     series: str = "",
 ) -> Figures:
     """Each figure of a study's report, as a `plotly.graph_objects.Figure`."""
-    findings = Findings(study, baseline)
-    if series and series not in findings.series:
-        raise unknown("series", series, findings.series)
-    view = View(series=series, predict=",".join(map(str, rank_counts(predict))))
-    illustrated = (section for section in SECTIONS.values() if section.has_figures)
-    return Figures(plots_in(section.content(findings, view) for section in illustrated))
+    if series and series not in study.series:
+        raise unknown("series", series, study.series)
+    view = View(series, predict=tuple(sorted(set(rank_counts(predict)))), baseline=baseline)
+    found = leaves(section.content() for section in study_document(study, view, ILLUSTRATED))
+    return Figures((block for block in found if isinstance(block, Chart)), warnings(study, view))

@@ -1,48 +1,88 @@
-"""The public face of store and analysis."""
+"""The one door to a study's tables and analyses, and their one cache."""
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, wraps
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
+import numpy as np
 import pandas as pd
 
+from perfkit.analysis.breakdown import regions as by_region
 from perfkit.analysis.breakdown.efficiency import pop_metrics
-from perfkit.analysis.breakdown.regions import region_points, region_runs, solver_split
-from perfkit.analysis.diagnosis.evidence import gather
-from perfkit.analysis.diagnosis.verdict import Diagnosis, diagnose
-from perfkit.analysis.prediction.forecast import Fit
-from perfkit.analysis.scaling.points import POINT, scaling
-from perfkit.analysis.scaling.tables import spelt_points
-from perfkit.analysis.throughput.score import score
+from perfkit.analysis.breakdown.ranks import RankProfile, rank_profile
+from perfkit.analysis.diagnosis import calls, frequency
+from perfkit.analysis.diagnosis.losses import losses
+from perfkit.analysis.models.sizes import Sizes
+from perfkit.analysis.scaling import points as by_point
+from perfkit.analysis.scaling.compare import Comparison, compare
+from perfkit.analysis.scaling.outliers import outliers
+from perfkit.analysis.scaling.points import POINT as POINT
+from perfkit.analysis.scaling.points import largest_points as largest_points
+from perfkit.analysis.trace.timeline import innermost
+from perfkit.ensemble import mlperf, rates
+from perfkit.forecast import Counts, Fit
 from perfkit.importers.mlperf import LogFolder
 from perfkit.importers.opening import open_source
 from perfkit.importers.options import ImportOptions
+from perfkit.report import wording
+from perfkit.store.schema import TABLES, UNMARKED
 from perfkit.store.source import Source
-from perfkit.units import plural
 
+RANKS_AT_ONCE = 4096
+"""Runs are read together up to this many ranks, so that memory does not grow with their number."""
+TIMELINE_RANKS, STRETCHES = 16, 2400
 SHOWN_POINTS = 40
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _cached(method: Method) -> Method:
+    """Worked out once for each study and arguments. A caller may change a table that it gets."""
+
+    @wraps(method)
+    def lookup(study: "Study", *arguments: Any, **named: Any) -> Any:
+        key = (
+            method.__name__,
+            *arguments,
+            *(item for item in named.items() if item[1] is not None),
+        )
+        if key not in study._cache:
+            study._cache[key] = method(study, *arguments, **named)
+        found = study._cache[key]
+        return found.copy() if isinstance(found, pd.DataFrame) else found
+
+    return cast(Method, lookup)
 
 
 class Study:
-    """The runs of a study, or a user's own timings, as DataFrames."""
+    """The runs of a study, or a user's own timings, as DataFrames. See docs/diagnosis.md."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self._points: dict[int | None, pd.DataFrame] = {}  # by baseline, like the next
-        self._efficiencies: dict[int | None, pd.DataFrame] = {}
+        self.name, self.unit, self.notes = source.name, source.unit, list(source.notes)
+        self.sweeps, self.results, self.last_output = (
+            source.sweeps,
+            source.results,
+            source.last_output,
+        )
+        self._cache: dict[tuple[Any, ...], Any] = {}
 
     def __repr__(self) -> str:
-        failed = (self.runs["status"] == "failed").sum()
-        runs = plural(len(self.runs), "runs") + (f", {failed:,} failed" if failed else "")
-        lines = [f"<Study {self.source.name!r}: {runs}>", *self.source.notes]
-        if len(points := self._scaling(None)):
-            shown = pd.DataFrame(spelt_points(points.head(SHOWN_POINTS), self.source.unit))
-            lines.append(shown.to_string(index=False))
+        points = self.scaling()
+        lines = [f"<Study {self.name!r}: {wording.run_counts(self.runs)}>", *self.notes]
+        if len(points):
+            shown = wording.points_table(points.head(SHOWN_POINTS), self.unit).with_series()
+            lines += [
+                pd.DataFrame({c.heading: c.cells for c in shown.columns}).to_string(index=False)
+            ]
+            lines += [shown.caption]
         if len(points) > SHOWN_POINTS:
             lines.append(f"scaling() has all {len(points):,} points.")
-        return "\n".join(lines)
+        return "\n".join([*lines, *(f"warning: {line}" for line in self.warnings)])
+
+    # What is stored
 
     @property
     def runs(self) -> pd.DataFrame:
@@ -50,57 +90,249 @@ class Study:
         return self.source.runs
 
     @cached_property
+    def series(self) -> list[str]:
+        """The names of those that have a point."""
+        return list(by_point.successful(self.runs)["series"].unique())
+
+    @cached_property
     def timings(self) -> pd.DataFrame:
         """Self time by run, rank and region."""
         return self.table("timings")
-
-    def table(self, name: str) -> pd.DataFrame:
-        """Any table of the study format, such as `steps`, `counters` or `mpi`."""
-        of_uncounted_runs = name in ("lines", "instances")
-        return self.source.table(name, self.runs["run"] if of_uncounted_runs else None)
-
-    def scaling(self, *, baseline: int | None = None, region: str | None = None) -> pd.DataFrame:
-        """One row per point: time, interval, speedup, efficiency, cost and breakdown."""
-        if region is not None:
-            return scaling(region_runs(self.runs, self.run_regions, region), baseline)
-        return self._scaling(baseline).merge(solver_split(self.regions), on=POINT, how="left")
-
-    def _scaling(self, baseline: int | None) -> pd.DataFrame:
-        if baseline not in self._points:
-            self._points[baseline] = scaling(self.runs, baseline)
-        return self._points[baseline]
 
     @cached_property
     def run_regions(self) -> pd.DataFrame:
         """One row per run and region."""
         return self.table("regions")
 
+    def table(self, name: str) -> pd.DataFrame:
+        """Any table of the study format, such as `steps`, `counters` or `mpi`."""
+        of_uncounted_runs = name in ("lines", "instances")
+        return self.source.table(name, self.runs["run"] if of_uncounted_runs else None)
+
+    @_cached
+    def only(self, *series: str) -> "Study":
+        """The study of just these series, whose analyses read no other's files."""
+        return Study(self.source.only(self.runs["run"][self.runs["series"].isin(series)]))
+
+    def to_extrap(self) -> str:
+        """The measured runs in Extra-P's text format."""
+        from perfkit.store.export import to_extrap
+
+        return to_extrap(self.source)
+
+    # Points
+
+    @cached_property
+    def median_runs(self) -> pd.DataFrame:
+        """The one or two runs of each point from which all its figures come."""
+        return by_point.median_runs(self.runs)
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        """What a reader should know before trusting the figures."""
+        return wording.warnings(self.runs, outliers(self.runs), self.unit)
+
+    @_cached
+    def points(self, *, baseline: int | None = None) -> pd.DataFrame:
+        """`scaling` without the solver's split, for which it would read a file of each point."""
+        return by_point.scaling(self.runs, baseline)
+
+    @_cached
+    def scaling(self, *, baseline: int | None = None, region: str | None = None) -> pd.DataFrame:
+        """One row per point: time, interval, speedup, efficiency, cost, memory and breakdown."""
+        if region is not None:
+            runs = by_region.region_runs(self.runs, self.run_regions, region)
+            return by_point.scaling(runs, baseline)
+        split = by_region.solver_split(self.regions)
+        return self.points(baseline=baseline).merge(split, on=POINT, how="left")
+
+    @_cached
+    def efficiencies(self, *, baseline: int | None = None) -> pd.DataFrame:
+        """POP's metrics for each point whose communication was measured."""
+        runs = self.median_runs
+        ranks = self.source.table("ranks", runs["run"], ["run", "seconds", "communication"])
+        return pop_metrics(runs, ranks, self.points(baseline=baseline))
+
+    # Regions and ranks
+
     @cached_property
     def regions(self) -> pd.DataFrame:
         """One row per point and region."""
-        return region_points(self.runs, self.run_regions)
+        runs = self.median_runs
+        return by_region.region_points(runs, self.source.table("regions", runs["run"]))
 
-    def efficiencies(self, *, baseline: int | None = None) -> pd.DataFrame:
-        """POP's metrics for each point whose communication was measured."""
-        if baseline not in self._efficiencies:
-            ranks = self.source.table("ranks", columns=["run", "seconds", "communication"])
-            self._efficiencies[baseline] = pop_metrics(self.runs, ranks, self._scaling(baseline))
-        return self._efficiencies[baseline].copy()
+    @_cached
+    def costliest_regions(self, *, baseline: int | None = None) -> pd.DataFrame:
+        """`regions` by self time, with the `ideal` that the baseline's time gives."""
+        return by_region.costliest_regions(self.regions, self.points(baseline=baseline))
+
+    @_cached
+    def passes(self) -> pd.DataFrame:
+        """Each point's time in the regions named `forward` and `backward`."""
+        return by_region.pass_split(self.regions)
+
+    @_cached
+    def hot_lines(self) -> pd.DataFrame:
+        """The costliest lines in each series' largest run under Scalene."""
+        profiles = self.runs[self.runs["status"] == "profile"]
+        profiles = profiles.sort_values("ranks").drop_duplicates("series", keep="last")
+        return by_region.hot_lines(self.source.table("lines", profiles["run"]), profiles)
+
+    def rank_profile(self, run: int, regions: Sequence[str]) -> RankProfile:
+        """One run rank by rank, at a size that does not depend on its rank count."""
+        return rank_profile(
+            self.runs["ranks"][self.runs["run"] == run].item(),
+            regions,
+            self.source.table("ranks", [run]),
+            self.source.table("timings", [run], ["rank", "region", "seconds"]),
+            self.source.table("messages", [run]),
+            self.source.table("steps", [run], ["step", "seconds"]),
+        )
+
+    def timeline(self, runs: Iterable[int]) -> pd.DataFrame | None:
+        """What evenly spaced ranks were doing, in the first of these runs that was traced."""
+        if (run := next((run for run in runs if self.source.has("timeline", run)), None)) is None:
+            return None
+        spans = self.source.table("timeline", [run])
+        ranks = np.unique(spans["rank"])
+        shown = ranks[np.linspace(0, len(ranks) - 1, min(len(ranks), TIMELINE_RANKS)).astype(int)]
+        stretches = innermost(spans[spans["rank"].isin(shown)], STRETCHES // len(shown))
+        return stretches if len(stretches) else None
+
+    # Diagnosis, of each series' largest point
+
+    @_cached
+    def mpi_functions(self) -> pd.DataFrame:
+        """The five that take longest, with their calls, bytes and seconds per rank."""
+        return calls.costliest_functions(self._calls)
+
+    @_cached
+    def losses(self, *, baseline: int | None = None) -> pd.DataFrame:
+        """Largest first, with the facts behind each."""
+        waits = self._rank_means("waits", calls.WAIT, ["seconds"])
+        found = losses(self._with_efficiencies(baseline), self.regions, self._calls, waits)
+        unmarked = found["series"][(found["region"] == UNMARKED) & (found["share"] > 0.02)]
+        columns = ["rank", "function", "work"]
+        stretches = self._per_series("events", columns, frequency.longest_stretches, unmarked)
+        return frequency.with_frequency(found, self.regions.merge(self._largest[POINT]), stretches)
+
+    def diagnose(self, *, baseline: int | None = None) -> list[wording.Diagnosis]:
+        """For each series: the losses, and a verdict in plain sentences."""
+        steps = ["step", "steps", "seconds"]
+        return wording.diagnoses(
+            largest_points(self._with_efficiencies(baseline)),
+            self.losses(baseline=baseline),
+            self.mpi_functions(),
+            self._per_series("steps", steps, frequency.slow_step, self.series),
+            self.unit,
+        )
+
+    def _with_efficiencies(self, baseline: int | None) -> pd.DataFrame:
+        metrics = self.efficiencies(baseline=baseline)
+        return self.points(baseline=baseline).merge(metrics, on=POINT, how="left")
+
+    @cached_property
+    def _largest(self) -> pd.DataFrame:
+        return largest_points(self.points())
+
+    @cached_property
+    def _calls(self) -> pd.DataFrame:
+        means = self._rank_means("mpi", calls.CALL, ["calls", "bytes", "seconds"])
+        return calls.communicating(means, self.regions.merge(self._largest[POINT]))
+
+    def _largest_runs_with(self, table: str) -> pd.DataFrame:
+        runs = self.median_runs.merge(self._largest[POINT])
+        return runs[np.array([self.source.has(table, run) for run in runs["run"]], bool)]
+
+    def _rank_means(self, table: str, keys: list[str], amounts: list[str]) -> pd.DataFrame:
+        runs = self._largest_runs_with(table)
+        batches = [
+            batch for _, batch in runs["run"].groupby(runs["ranks"].cumsum() // RANKS_AT_ONCE)
+        ]
+        parts = (
+            self.source.table(table, b, ["run", *keys, *amounts]) for b in batches or [runs["run"]]
+        )
+        return calls.rank_means(parts, runs, keys)
+
+    def _per_series(
+        self,
+        table: str,
+        columns: list[str],
+        reduce: Callable[[pd.DataFrame], pd.DataFrame],
+        series: Iterable[str],
+    ) -> pd.DataFrame:
+        """A large table of one median run of each series' largest point, reduced."""
+        runs = self._largest_runs_with(table).drop_duplicates("series")
+        parts = [
+            reduce(self.source.table(table, [run], columns)).assign(series=name)
+            for run, name in runs.loc[
+                runs["series"].isin(list(series)), ["run", "series"]
+            ].to_numpy()
+        ]
+        return pd.concat(parts) if parts else pd.DataFrame({"series": [], "rank": []})
+
+    # Other scales, machines and studies
+
+    @_cached
+    def fit(self, *, baseline: int | None = None) -> Fit:
+        """As `perfkit.fit`, with efficiency against `baseline`."""
+        return Fit(self, baseline=baseline)
+
+    def predictions(self, ranks: Counts = None, *, baseline: int | None = None) -> pd.DataFrame:
+        """`points`, with predicted ones among them."""
+        predicted = self._against_baseline(self.fit(baseline=baseline).predict(ranks), baseline)
+        return by_point.in_order(pd.concat([self.points(baseline=baseline), predicted]))
+
+    def curves(self, ranks: Counts = None, *, baseline: int | None = None) -> pd.DataFrame:
+        """Each model as closely spaced predicted points, over the span of `predictions`."""
+        counts, models = (
+            self.predictions(ranks, baseline=baseline),
+            self.fit(baseline=baseline).models,
+        )
+        rows = [
+            (series, count, *models[str(series)].predict(count), "predicted")
+            for series, own in counts["ranks"].groupby(counts["series"], sort=False)
+            if series in models
+            for count in np.union1d(np.geomspace(own.min(), own.max(), 50), own).tolist()
+        ]
+        columns = ["series", "ranks", "seconds", "low", "high", "origin"]
+        return self._against_baseline(pd.DataFrame(rows, columns=columns), baseline)
+
+    def _against_baseline(self, rows: pd.DataFrame, baseline: int | None) -> pd.DataFrame:
+        bases = by_point.baseline_points(self.points(baseline=baseline)).set_index("series")
+        bases = bases.loc[rows["series"]]
+        inherited = {name: bases[name].to_numpy() for name in ("threads", "timer")}
+        return rows.assign(**inherited, **by_point.against(bases, rows))
 
     def what_if(self, *machines: str, ranks_per_node: int | None = None) -> pd.DataFrame:
         """Each traced point replayed on each machine: a name, a file, or by default `ideal`."""
         from perfkit.emulation.what_if import what_if
 
-        table = what_if(self.source, machines or ["ideal"], ranks_per_node)
+        source = self.source.only(self.median_runs["run"])
+        traced = any(source.has("events", run) for run in source.runs["run"])
+        table = what_if(source if traced else self.source, machines or ["ideal"], ranks_per_node)
         metrics = self.efficiencies()[[*POINT, "serialisation", "transfer"]]
         return table.merge(metrics, on=POINT, how="left")
 
-    def diagnose(self, *, baseline: int | None = None) -> list[Diagnosis]:
-        """For each series, at its largest point: the losses, and a verdict in plain sentences."""
-        metrics = self.efficiencies(baseline=baseline)
-        points = self._scaling(baseline).merge(metrics, on=POINT, how="left")
-        gathered = gather(self.source, points, self.regions)
-        return [diagnose(evidence, self.source.unit) for evidence in gathered]
+    def compare(self, before: "Study", threshold: float = 0.05) -> Comparison:
+        """How this study differs from an earlier one. See docs/comparing.md."""
+        found = compare(before.runs, self.runs, before.run_regions, self.run_regions, threshold)
+        wording.require_comparable(found, before.unit, self.unit)
+        return found
+
+    # Instances that ran side by side
+
+    @_cached
+    def instances(self) -> pd.DataFrame:
+        """The `instances` table, with each one's `series`, `seconds` and `slowdown`."""
+        table = self.source.table(
+            "instances", self.runs["run"], [*TABLES["instances"].names, "late"]
+        )
+        return rates.with_slowdown(table).merge(self.runs[["run", "series"]], how="left")
+
+    def throughput(self) -> pd.DataFrame:
+        """One row for each time that instances ran together."""
+        return self.runs[["run", "series"]].merge(rates.rates(self.instances()))
 
 
 def load(path: str | PathLike[str], **options: Any) -> Study:
@@ -112,14 +344,14 @@ def load(path: str | PathLike[str], **options: Any) -> Study:
     reading = ImportOptions.of(options)
     source = open_source(Path(path), reading)
     if isinstance(source, LogFolder):
-        result = score(source.logs, reading.weak)
-        source = source.with_score(result.instances, result.weak, result.lines())
+        score = mlperf.score(source.logs, reading.weak)
+        source = source.with_score(score.instances, score.weak, wording.score_lines(score))
     return Study(source)
 
 
-def fit(study: Study, *, size: Mapping[str, float | Sequence[float]] | None = None) -> Fit:
+def fit(study: Study, *, size: Mapping[str, Sizes] | None = None) -> Fit:
     """Model how each series scales, to predict other rank counts. See docs/prediction.md.
 
     With `size={"n": 4000}`, fit over ranks and the parameter `n` together, and predict at that n.
     """
-    return Fit(study.source, size)
+    return Fit(study, size) if size else study.fit()

@@ -56,3 +56,13 @@ def cost_unit(unit: str) -> str:
 
 def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
+
+
+def signed(change: float) -> str:
+    return MISSING if math.isnan(change) else f"{change:+z.1%}"
+
+
+def size(count: float) -> str:
+    """Bytes, as in "512 MB" and "1.50 GB"."""
+    power = min(4, max(0, int(math.log10(max(count, 1) * 1.0005)) // 3))
+    return f"{number(count / 1000**power)} {['B', 'kB', 'MB', 'GB', 'TB'][power]}"

@@ -1,9 +1,11 @@
 """Measures real throughput in the test's own process, which saves starting perfkit each time."""
 
+from types import SimpleNamespace
+
 import perfkit
-from perfkit.analysis.throughput.instances import trials
 from perfkit.ensemble.campaign import Campaign
 from perfkit.ensemble.request import Request
+from perfkit.report.sections.throughput import trials
 from perfkit.sweep.plan.options import make_plan
 
 
@@ -12,4 +14,9 @@ def throughput(*command, ranks=1, timeout=60, **request):
     options = {"command": list(map(str, command)), "ranks": ranks, "timeout": timeout}
     Campaign(make_plan({"out": "study", **options}), Request(**request)).run()
     study = perfkit.load("study")
-    return study, trials(study.source)[-1]
+    return study, last_trial(study)
+
+
+def last_trial(study):
+    trial, instances = trials(study, latest=False)[-1]
+    return SimpleNamespace(**trial._asdict(), instances=instances)

@@ -16,7 +16,7 @@ SOCKETS = Path("/proc/net/tcp")
 """Linux lists the owner of each socket here. Elsewhere, everyone needs the token."""
 
 
-class Gate:
+class Access:
     """Lets in the user who started the dashboard, and whoever has its token."""
 
     def __init__(self, address: Address, prefix: str, hosts: Collection[str]) -> None:

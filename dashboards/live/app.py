@@ -1,6 +1,5 @@
 """Shows the pages with Dash, and keeps them up to date."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib.resources import files
@@ -11,29 +10,21 @@ from typing import Any
 import flask
 from dash import Dash, Input, Output, State, ctx, dcc, html, no_update
 
-from perfkit.dashboards.live.library import Library
+from perfkit.dashboards.blocks import file_name
+from perfkit.dashboards.live.address import Address
 from perfkit.dashboards.live.pages import LIST, page
-from perfkit.dashboards.markup import Node, Plot
+from perfkit.dashboards.markup import Node, plot_element
 from perfkit.dashboards.report import render_report
-from perfkit.dashboards.view import View
-from perfkit.dashboards.widgets import file_name
 from perfkit.errors import PerfkitError
+from perfkit.report.document import Chart
+from perfkit.study_index import StudyIndex
 
 POLL_MILLISECONDS = 400
 PLOTLY = "_dash-component-suites/plotly/package_data/plotly.min.js"
-_UNUSED_SCRIPT = re.compile(r'<script src="[^"]*/(?:deps/polyfill|dash_table/)[^"]*"></script>')
 
 
-class _Dash(Dash):
-    """Without its tables and its stand-ins for old browsers, which slow every other script."""
-
-    def interpolate_index(self, *parts: Any, **named: Any) -> str:
-        index = super().interpolate_index(*parts, **named)  # type: ignore[no-untyped-call]
-        return _UNUSED_SCRIPT.sub("", index)
-
-
-def build_app(library: Library, prefix: str = "/") -> Dash:
-    app = _Dash(
+def build_app(index: StudyIndex, prefix: str, include_output: bool) -> Dash:
+    app = Dash(
         __name__,
         title="perfkit",
         update_title="",
@@ -54,12 +45,12 @@ def build_app(library: Library, prefix: str = "/") -> Dash:
         html.Main(id="content"),
     ]
 
-    def opened(view: View) -> View:
-        only = not view.study and view.tab != LIST and len(names := library.names()) == 1
-        return replace(view, study=names[0]) if only else view
+    def opened(address: Address) -> Address:
+        only = not address.study and address.tab != LIST and len(names := index.names()) == 1
+        return replace(address, study=names[0]) if only else address
 
-    def prepare(view: View) -> None:
-        Thread(target=lambda: page(library, opened(view)), daemon=True).start()
+    def prepare(address: Address) -> None:
+        Thread(target=lambda: page(index, opened(address)), daemon=True).start()
 
     @server.before_request
     def analyse_early() -> None:
@@ -67,9 +58,11 @@ def build_app(library: Library, prefix: str = "/") -> Dash:
         if flask.request.path == "/":
             prepare(_requested())
 
-    def stamp(view: View) -> list[str]:
-        names = [view.study, view.against or view.study] if view.study else library.names()
-        return [name + library.stamp(name) for name in dict.fromkeys(names)]
+    def stamp(address: Address) -> list[str]:
+        names = (
+            [address.study, address.against or address.study] if address.study else index.names()
+        )
+        return [name + index.stamp(name) for name in dict.fromkeys(names)]
 
     @app.callback(
         [Output(part, "children") for part in ("masthead", "tabs", "content")],
@@ -77,12 +70,12 @@ def build_app(library: Library, prefix: str = "/") -> Dash:
         [Input("location", "search"), Input("changed", "data"), State("shown", "data")],
     )
     def show(query: str, _: Any, shown: Any) -> list[Any]:
-        view = opened(_view(query, shown))
-        shown = {"study": view.study, "stamp": stamp(view)}  # first, so that no run is missed
-        built = page(library, view)
+        address = opened(_address(query, shown))
+        shown = {"study": address.study, "stamp": stamp(address)}  # first, so that no run is missed
+        built = page(index, address)
         parts: list[Sequence[Node]] = [[built.masthead], built.tabs, built.content]
-        typed = no_update if ctx.triggered_id == "changed" else view.predict
-        return [*([_component(node, view) for node in part] for part in parts), shown, typed]
+        typed = no_update if ctx.triggered_id == "changed" else address.predict
+        return [*([_component(node, address) for node in part] for part in parts), shown, typed]
 
     @app.callback(
         Output("changed", "data"),
@@ -91,7 +84,7 @@ def build_app(library: Library, prefix: str = "/") -> Dash:
         prevent_initial_call=True,
     )
     def watch(_: int, query: str, shown: Any, changed: Any) -> Any:
-        if not shown or (now := stamp(_view(query, shown))) in (shown["stamp"], changed):
+        if not shown or (now := stamp(_address(query, shown))) in (shown["stamp"], changed):
             return no_update
         return now
 
@@ -102,44 +95,46 @@ def build_app(library: Library, prefix: str = "/") -> Dash:
         prevent_initial_call=True,
     )
     def ask(_: int, typed: str | None, query: str, shown: Any) -> str:
-        return _view(query, shown).link(tab="", predict=typed or "")
+        return _address(query, shown).link(tab="", predict=typed or "")
 
     @server.get("/report")
     def report() -> flask.Response:
-        view = _requested()
+        address = _requested()
         try:
-            studies = [library.open(name) for name in (view.against, view.study) if name]
-            whole = render_report(studies, View(series=view.series, predict=view.predict))
-            name = file_name(f"{library.open(view.study).source.name} report")
+            studies = [index.open(name) for name in (address.against, address.study) if name]
+            whole = render_report(
+                studies, replace(address, point="").view(include_output=include_output)
+            )
+            name = file_name(f"{index.open(address.study).name} report")
         except (PerfkitError, OSError) as error:
             return flask.Response(str(error), 400, mimetype="text/plain")
         return flask.send_file(BytesIO(whole), as_attachment=True, download_name=f"{name}.html")
 
-    prepare(View())  # while the user is opening the browser
+    prepare(Address())  # while the user is opening the browser
     return app
 
 
-def _requested() -> View:
-    return View.parse(flask.request.query_string.decode(errors="replace"))
+def _requested() -> Address:
+    return Address.parse(flask.request.query_string.decode(errors="replace"))
 
 
-def _view(query: str, shown: Any) -> View:
+def _address(query: str, shown: Any) -> Address:
     """A folder's only study opens without being named, and stays open when a second appears."""
-    view = View.parse(query)
-    return replace(view, study=shown["study"]) if shown and view == View() else view
+    address = Address.parse(query)
+    return replace(address, study=shown["study"]) if shown and address == Address() else address
 
 
-def _component(node: Node, view: View) -> Any:
+def _component(node: Node, address: Address) -> Any:
     if isinstance(node, str):
         return node
-    if isinstance(node, Plot):
+    if isinstance(node, Chart):
         # While `uirevision` stays the same, Plotly keeps the zoom and the hidden lines.
-        axes = node.linear if view.axes == "linear" else {}
-        plot = node.element(**axes, uirevision=view.link())
+        axes = node.linear if address.axes == "linear" else {}
+        plot = plot_element(node, **axes, uirevision=address.link())
         node = replace(plot, attributes=plot.attributes | {"id": f"plot {node.name}"})
     named: dict[str, Any] = dict(node.attributes)
     named["className"] = named.pop("class", None)
     if "style" in named:
         named["style"] = dict([named["style"].split(":")])
-    children = [_component(child, view) for child in node.children]
+    children = [_component(child, address) for child in node.children]
     return getattr(html, node.tag.capitalize())(children, **named)

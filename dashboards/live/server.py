@@ -7,10 +7,10 @@ from collections.abc import Collection
 
 import waitress
 
-from perfkit.dashboards.live.access import SOCKETS, Gate
+from perfkit.dashboards.live.access import SOCKETS, Access
 from perfkit.dashboards.live.app import build_app
-from perfkit.dashboards.live.library import Library
 from perfkit.errors import PerfkitError
+from perfkit.study_index import StudyIndex
 
 ADDRESS = "127.0.0.1"
 
@@ -21,7 +21,14 @@ class Server:
     A proxy in front may strip `prefix` from the paths that it passes on, or leave it.
     """
 
-    def __init__(self, library: Library, port: int, prefix: str, hosts: Collection[str]) -> None:
+    def __init__(
+        self,
+        index: StudyIndex,
+        port: int,
+        prefix: str,
+        hosts: Collection[str],
+        include_output: bool,
+    ) -> None:
         try:
             listener = socket.create_server((ADDRESS, port))
         except OSError as error:
@@ -31,11 +38,11 @@ class Server:
             ) from error
         self.port: int = listener.getsockname()[1]
         prefix = f"/{prefix.strip('/')}".rstrip("/")
-        app = build_app(library, f"{prefix}/").server
-        gate = Gate((ADDRESS, self.port), prefix, hosts)
-        gate.guard(app)
+        app = build_app(index, f"{prefix}/", include_output).server
+        access = Access((ADDRESS, self.port), prefix, hosts)
+        access.guard(app)
         plain = f"http://{ADDRESS}:{self.port}{prefix}/"
-        self.shared_url = f"{plain}?token={gate.token}"
+        self.shared_url = f"{plain}?token={access.token}"
         self.url = plain if SOCKETS.exists() else self.shared_url
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a page loads in a burst
         self._waitress = waitress.create_server(

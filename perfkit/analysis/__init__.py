@@ -1,1 +1,1 @@
-"""Pure functions from tables to tables."""
+"""DataFrames in, DataFrames out. `Study` reads the files, and `report` writes the sentences."""

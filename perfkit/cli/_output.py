@@ -1,89 +1,132 @@
-"""Results as text that fits the terminal, or as JSON. Piped text keeps its lines whole."""
+"""Renders a document for the terminal or as JSON, and saves files. Piped lines stay whole."""
 
 import json
 import math
-import re
+import os
 import shutil
 import textwrap
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import islice
-from typing import TYPE_CHECKING, Any
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 import click
 
-if TYPE_CHECKING:
-    import pandas as pd
+from perfkit.errors import PerfkitError
+from perfkit.report.document import (
+    Block,
+    Card,
+    Column,
+    Content,
+    Document,
+    Group,
+    Table,
+    Text,
+    blocks,
+)
 
-Columns = Mapping[str, Sequence[str]]
-
-GAP = "  "
 NARROWEST_TEXT = 24
 """A table's last column wraps, if it is text and has this much room."""
 
 
-class _Wrapper(textwrap.TextWrapper):
-    wordsep_re = re.compile(r"( +|(?<=/)(?=\w\w))")  # a path breaks between its names
+def print_document(document: Document, as_json: bool = False) -> None:
+    if as_json:
+        print_json({key: value for section in document for key, value in section.data().items()})
+    else:
+        print_text([section.content() for section in document])
 
 
-def print_table(columns: Columns, left: Collection[str] = ()) -> None:
-    click.echo(table(columns, left))
+def print_export(table: Table, form: str, notes: Sequence[str], warnings: Sequence[str]) -> None:
+    """A table as `csv`, `markdown` or `latex`. What its reader should know goes to stderr."""
+    from perfkit.report import export
+
+    if form == "csv" and table.exact is not None:
+        text = export.to_csv(table.exact)
+    else:
+        text = (export.to_latex if form == "latex" else export.to_markdown)(table.with_series())
+    click.echo(text, nl=False)
+    print_remarks(notes, warnings)
 
 
-def print_paragraph(text: str, err: bool = False) -> None:
-    click.echo(paragraph(text), err=err)
+def print_remarks(notes: Sequence[str], warnings: Sequence[str]) -> None:
+    for line in [*notes, *(f"warning: {warning}" for warning in warnings)]:
+        click.echo(paragraph(line), err=True)
 
 
-def print_lines(lines: Iterable[str]) -> None:
-    """Many at a time, since each write has its cost."""
-    lines = iter(lines)
-    while some := list(islice(lines, 200)):
-        click.echo("\n".join(some))
+def print_text(content: Content) -> None:
+    """What is about no one series, then each series, and last the warnings, on stderr."""
+    by_series: dict[str | None, list[Block]] = defaultdict(list, {None: []})
+    asides: dict[str | None, str] = {}
+    for series, block in _placed(content, None, asides):
+        by_series[series].append(block)
+    problems = [
+        b for b in by_series[None] if isinstance(b, Text) and b.role in ("warning", "cause")
+    ]
+    by_series[None] = [block for block in by_series[None] if block not in problems]
+
+    started = False
+    for series, own in by_series.items():
+        lines = [line for block in own for line in _lines(block)]
+        if series is not None:
+            title = series + (f": {asides[series]}" if asides.get(series) else "")
+            lines = [*[""] * started, click.style(paragraph(title), bold=True), *lines]
+        if lines:
+            click.echo("\n".join(lines))
+            started = True
+    for text in problems:
+        click.echo(paragraph("warning: " * (text.role == "warning") + text.text), err=True)
 
 
-def heading(text: str) -> str:
-    return "\n" + click.style(paragraph(text), bold=True)
+def _placed(
+    content: Content, series: str | None, asides: dict[str | None, str]
+) -> Iterator[tuple[str | None, Block]]:
+    for block in blocks(content):
+        if isinstance(block, Card):
+            asides[block.series] = block.aside
+            yield from _placed(block.content, block.series, asides)
+        elif isinstance(block, Group):
+            yield from _placed(block.content, series, asides)
+        elif isinstance(block, Table) and block.series:
+            yield from block.by_series()
+        else:
+            yield series, block
+
+
+def _lines(block: Block) -> list[str]:
+    """Key figures repeat the sentences, and charts need a page."""
+    if isinstance(block, Table):
+        return ["", *[paragraph(block.title)] * bool(block.title), table(block.columns)]
+    return [paragraph(block.text)] if isinstance(block, Text) and block.text else []
+
+
+def table(columns: list[Column]) -> str:
+    """One that is wider than the terminal closes its gaps, wraps its last column, or is halved."""
+    from tabulate import simple_separated_format, tabulate
+
+    cells = [list(map(printable, [column.heading, *column.cells])) for column in columns]
+    widths, room = [max(map(len, own)) for own in cells], _room()
+    gap = 2 if sum(widths) + 2 * len(widths) - 2 <= room else 1
+    left = room - sum(widths[:-1]) - gap * (len(widths) - 1)
+    if widths[-1] > left and columns[-1].text and left >= NARROWEST_TEXT:
+        cells[-1] = [textwrap.fill(cell, left) for cell in cells[-1]]
+    elif widths[-1] > left and len(columns) > 3:
+        half = len(columns) // 2 + 1
+        return f"{table(columns[:half])}\n\n{table([*columns[:2], *columns[half:]])}"
+    rows = [  # tabulate's own separators take no cell of several lines
+        line
+        for row in zip(*cells, strict=True)
+        for first, *more in [row[-1].split("\n")]
+        for line in [[*row[:-1], first], *([*[""] * len(row[1:]), rest] for rest in more)]
+    ]
+    sides = ["left" if column.text else "right" for column in columns]
+    return tabulate(
+        rows, tablefmt=simple_separated_format(" " * gap), colalign=sides, disable_numparse=True
+    )
 
 
 def paragraph(text: str) -> str:
     text, room = printable(text), _room()
     return textwrap.fill(text, room, break_on_hyphens=False) if len(text) > room else text
-
-
-def table(columns: Columns, left: Collection[str] = ()) -> str:
-    """Columns under their headings, right-aligned except those named in `left`.
-
-    Those that the terminal has no room for follow below, again after the first and `origin`.
-    """
-    padded = {}
-    for name, texts in columns.items():
-        cells = [name, *(texts if "".join(texts).isprintable() else map(printable, texts))]
-        width = max(map(len, cells))
-        padded[name] = [c.ljust(width) if name in left else c.rjust(width) for c in cells]
-    room = _room()
-    for gap in (GAP, " "):
-        if len(gap.join(cells[0] for cells in padded.values())) <= room:
-            return "\n".join([gap.join(row).rstrip() for row in zip(*padded.values(), strict=True)])
-
-    first, *others = padded
-    keys = [first, *(name for name in others[:2] if name == "origin")]
-    widths = {name: len(cells[0]) + len(GAP) for name, cells in padded.items()}
-    wraps = [*padded][-1] in left
-    blocks = [[first]]
-    for name in others:
-        wrapping = wraps and name == others[-1]
-        needed = min(widths[name], NARROWEST_TEXT) if wrapping else widths[name]
-        if sum(map(widths.__getitem__, blocks[-1])) + needed - len(GAP) > room and name not in keys:
-            blocks.append([*keys])
-        blocks[-1].append(name)
-    return "\n\n".join("\n".join(_rows([padded[n] for n in block], room)) for block in blocks)
-
-
-def _rows(columns: Sequence[Sequence[str]], room: int) -> Iterator[str]:
-    for *cells, last in zip(*columns, strict=True):
-        start, last = GAP.join([*cells, ""]), last.rstrip()
-        width = max(room - len(start), NARROWEST_TEXT - len(GAP))
-        pieces = _Wrapper(width).wrap(last) if len(last) > width else [last]
-        yield (start + f"\n{' ' * len(start)}".join(pieces)).rstrip()
 
 
 def _room() -> int:
@@ -99,19 +142,12 @@ def printable(text: str) -> str:
 
 def print_json(fields: Mapping[str, Any]) -> None:
     """A line for each field, and for each record of a list. A number that is missing is null."""
-    encode = json.JSONEncoder(allow_nan=False).encode  # with `indent` it is ten times slower
     lines = []
     for name, value in _plain(dict(fields)).items():
         nested = isinstance(value, list) and value and isinstance(value[0], dict | list)
-        text = "[\n    " + ",\n    ".join(map(encode, value)) + "\n  ]" if nested else None
-        lines.append(f"  {encode(name)}: {text or encode(value)}")
+        text = "[\n    " + ",\n    ".join(map(json.dumps, value)) + "\n  ]" if nested else None
+        lines.append(f"  {json.dumps(name)}: {text or json.dumps(value)}")
     click.echo("{\n" + ",\n".join(lines) + "\n}")
-
-
-def records(rows: "pd.DataFrame") -> list[dict[str, Any]]:
-    """As `to_dict("records")`, in a quarter of the time."""
-    names = list(rows.columns)
-    return [dict(zip(names, row, strict=True)) for row in rows.to_numpy(object).tolist()]
 
 
 def _plain(value: Any) -> Any:
@@ -125,3 +161,24 @@ def _plain(value: Any) -> Any:
     if isinstance(value, (list, tuple)):
         return [_plain(item) for item in value]
     return _plain(value.item())
+
+
+def save(path: Path, content: bytes) -> None:
+    """The file is whole or as it was, even if the disk fills up."""
+    path = path.resolve()  # so that a link stays one
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".perfkit-{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            if path.exists():
+                shutil.copymode(path, partial)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise PerfkitError(
+            f"Could not write {path}: {error.strerror}. Any earlier file of that name is unchanged."
+        ) from error
+    finally:
+        partial.unlink(missing_ok=True)

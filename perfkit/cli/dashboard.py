@@ -23,9 +23,17 @@ from perfkit.errors import PerfkitError
 @click.option(
     "--allow-host", multiple=True, metavar="NAME", help="A proxy's host name. May be repeated."
 )
+@click.option(
+    "--include-output", is_flag=True, help="Quote failed runs' output in downloaded reports."
+)
 @reading_options
 def command(
-    folder: Path | None, port: int, prefix: str, allow_host: tuple[str, ...], **reading: Any
+    folder: Path | None,
+    port: int,
+    prefix: str,
+    allow_host: tuple[str, ...],
+    include_output: bool,
+    **reading: Any,
 ) -> None:
     """Browse the studies in a folder, and follow a running sweep.
 
@@ -43,10 +51,10 @@ def command(
             "The dashboard needs Dash and waitress, which `perfkit report` does not. "
             + how_to_add("dashboard")
         )
-    from perfkit.dashboards.live.library import Library
     from perfkit.dashboards.live.server import Server
+    from perfkit.study_index import StudyIndex
 
-    server = Server(Library(folder, **reading), port, prefix, allow_host)
+    server = Server(StudyIndex(folder, **reading), port, prefix, allow_host, include_output)
     click.echo(server.url)
     click.echo(
         f"Showing {folder}; Ctrl-C stops. From another machine, first run: "

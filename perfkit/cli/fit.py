@@ -3,15 +3,13 @@ from typing import Any
 
 import click
 
-from perfkit.cli._garbage import pause_collection
-from perfkit.cli._output import print_json, print_lines, print_paragraph, printable
+from perfkit.cli._output import print_document, print_export, printable
 from perfkit.cli._source import reading_options
 from perfkit.cli._values import duration, share
 from perfkit.errors import PerfkitError
 
 COUNT: Any = click.IntRange(min=1)
 NUMBER: Any = click.FLOAT
-FAR = 32  # times the largest count; often a count in the wrong unit
 
 
 def _counts(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> list[int]:
@@ -64,9 +62,8 @@ def command(source: Path, ranks: list[int], size: Any, form: str | None, **optio
 
     SOURCE is a study folder, or a file of timings. Counts are in its own unit, such as nodes.
     """
-    pause_collection()
-    from perfkit.analysis.prediction.forecast import rank_counts
-    from perfkit.cli._forecast import forecast_csv, forecast_json, forecast_lines
+    from perfkit.forecast import rank_counts
+    from perfkit.report.prediction import prediction_section, prediction_warnings, predictions_table
     from perfkit.study import fit, load
 
     names = ("efficiency", "runs", "machine", "smallest", "deadline")
@@ -79,26 +76,13 @@ def command(source: Path, ranks: list[int], size: Any, form: str | None, **optio
         raise PerfkitError(why or f"{source} has no runs. Run its sweep.")
 
     ranks = rank_counts(ranks)
-    largest = int(min(model.ranks[-1] for model in result.models.values()))
-    if max(ranks, default=0) > FAR * largest:
-        print_paragraph(
-            f"warning: {max(ranks):,} {study.source.unit} is {max(ranks) // largest:,} times the "
-            f"{largest:,} that a series ends at. Intervals have been checked up to 5 times.",
-            err=True,
+    section = prediction_section(study, result, ranks, asked)
+    if form != "csv":
+        return print_document([section], form == "json")
+    if asked:
+        raise PerfkitError(
+            f"--csv has no place for advice. Leave out --{min(asked)}, or use --json."
         )
-    if form == "csv":
-        if asked:
-            raise PerfkitError(
-                f"--csv has no place for advice. Leave out --{min(asked)}, or use --json."
-            )
-        for note in study.source.notes:
-            print_paragraph(note, err=True)
-        for series, reason in result.unfitted.items():
-            print_paragraph(f"{series}: {reason}", err=True)
-        click.echo(forecast_csv(result, study.source, ranks), nl=False)
-        return
-    advice = {series: result.advice(series, ranks=ranks, **asked) for series in result.models}
-    if form == "json":
-        print_json(forecast_json(result, study.source, ranks, advice))
-    else:
-        print_lines(forecast_lines(result, study.source, ranks, advice))
+    unfitted = [f"{series}: {reason}" for series, reason in result.unfitted.items()]
+    table = predictions_table(result, ranks, study.unit)
+    print_export(table, "csv", [*study.notes, *unfitted], prediction_warnings(study, result, ranks))

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from perfkit.cli._output import print_json
+from perfkit.cli._output import print_json, save
 from perfkit.ensemble.placement import Placement, Shape, moved, spell
 from perfkit.errors import PerfkitError
 from perfkit.units import plural
@@ -93,7 +93,6 @@ def _write_rank_files(placement: Placement, out: Path, hosts: Path | None, copie
 
     for job, origin in enumerate(placement.job_corners):
         folder = out / f"job{job}"
-        folder.mkdir(parents=True, exist_ok=True)
         for instance, corner in enumerate(placement.instance_corners):
             nodes = [moved(node, corner) for node in placement.ring]
             if names:
@@ -102,4 +101,4 @@ def _write_rank_files(placement: Placement, out: Path, hosts: Path | None, copie
             else:
                 lines = [f"({','.join(map(str, node))})" for node in nodes]
             path = folder / f"instance{instance}.{'hosts' if names else 'vcoord'}"
-            path.write_text("".join(f"{line}\n" * copies for line in lines), encoding="utf-8")
+            save(path, "".join(f"{line}\n" * copies for line in lines).encode())

@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+from perfkit.cli._output import save
 from perfkit.cli._source import reading_options
 from perfkit.errors import PerfkitError
 
@@ -19,22 +20,25 @@ from perfkit.errors import PerfkitError
     metavar="N,N...",
     help="Rank counts to predict; by default, 2 and 4 times the largest.",
 )
+@click.option("--include-output", is_flag=True, help="Quote what failed runs printed last.")
 @reading_options
 def command(
-    sources: tuple[Path, ...], output: Path, baseline: int | None, predict: str, **reading: Any
+    sources: tuple[Path, ...],
+    output: Path,
+    baseline: int | None,
+    predict: str,
+    include_output: bool,
+    **reading: Any,
 ) -> None:
     """Write one HTML file that opens offline. Later sources are compared with the first."""
     if output.is_dir() or output.suffix.lower() not in (".html", ".htm"):
         raise PerfkitError(
             f"{output} is not the name of an HTML file. Give one, as in -o report.html."
         )
-    from perfkit.dashboards.findings import Findings
     from perfkit.dashboards.report import render_report
-    from perfkit.dashboards.view import View
+    from perfkit.report.view import View, read_counts
     from perfkit.study import load
 
-    studies = [Findings(load(source, **reading), baseline) for source in sources]
-    page = render_report(studies, View(predict=predict))
-    output.parent.mkdir(parents=True, exist_ok=True)
-    output.write_bytes(page)
+    view = View(predict=read_counts(predict), baseline=baseline, include_output=include_output)
+    save(output, render_report([load(source, **reading) for source in sources], view))
     click.echo(output)

@@ -37,12 +37,16 @@ def command(target: tuple[str, ...], dry_run: bool, **given: Any) -> None:
     sweep = Sweep(plans, name)
     failed = sum(run.status == "failed" for run in carry_out(sweep, dry_run))
 
-    from perfkit.cli._summary import print_summary
+    from perfkit.cli._output import print_document
+    from perfkit.report.outline import SECTIONS, study_document
+    from perfkit.report.view import View
     from perfkit.study import load
 
     study = load(sweep.root)
-    if (study.runs["status"] == "ok").any():
-        print_summary(study, failures=False)
+    if study.series:
+        unsaid = (name for name in SECTIONS if name != "failures")
+        click.echo(err=True)
+        print_document(study_document(study, View(charts=False, brief=True), unsaid))
     click.echo(f"\nThe study is in {sweep.root}.", err=True)
     if failed:
         click.echo(f"{failed} of its runs failed. The same command tries them again.", err=True)

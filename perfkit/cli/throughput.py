@@ -53,18 +53,15 @@ def command(target: tuple[str, ...], dry_run: bool, as_json: bool, **given: Any)
     campaign = Campaign(plan, request, name)
     runs = carry_out(campaign, dry_run)
 
-    from perfkit.analysis.throughput.instances import trials
-    from perfkit.cli import _instances
-    from perfkit.cli._output import print_json, print_paragraph
-    from perfkit.store.folder import StudyFolder
+    from perfkit.cli._output import print_document, print_remarks
+    from perfkit.report.short import trial_section
+    from perfkit.study import load
 
-    trial = trials(StudyFolder(campaign.root))[-1]
-    if as_json:
-        print_json(_instances.as_json(trial))
-    else:
-        _instances.print_trials([trial])
-    for warning in dict.fromkeys(warning for run in runs for warning in run.warnings):
-        print_paragraph(f"warning: {warning}", err=True)
+    study = load(campaign.root)
+    print_document([trial_section(study)], as_json)
+    print_remarks([], [*dict.fromkeys(warning for run in runs for warning in run.warnings)])
+    instances = study.instances()
+    counted = instances["counted"][instances["run"] == instances["run"].max()]
     click.echo(f"\nThe study is in {campaign.root}.", err=True)
-    if trial.models < len(trial.instances) or any(run.status == "failed" for run in runs):
+    if not counted.all() or any(run.status == "failed" for run in runs):
         sys.exit(1)

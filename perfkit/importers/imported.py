@@ -44,7 +44,7 @@ class ImportedSource(Source):
         if name not in ("timings", "regions"):
             return None
         rows = self._timings(runs) if name == "timings" else self._regions(runs)
-        typed = pa.RawTable.from_pandas(rows.reindex(columns=TABLES[name].names), TABLES[name])
+        typed = pa.Table.from_pandas(rows.reindex(columns=TABLES[name].names), TABLES[name])
         table: pd.DataFrame = typed.select(columns).to_pandas(ignore_metadata=True)
         return table
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from perfkit.store.layout import Layout, damaged, read_tail
+from perfkit.store.schema import UNMARKED
 from perfkit.store.source import Source
 
 THREADED_ROWS = 10_000  # in a smaller file, threads cost more than they save
@@ -40,7 +41,8 @@ class StudyFolder(Source):
         if not parts:
             return None
         rows = pa.concat_tables(parts, promote_options="default").to_pandas()
-        return pd.DataFrame(rows).reindex(columns=columns)
+        table: pd.DataFrame = rows.reindex(columns=columns)
+        return _with_late_calls(table) if "late_region" in columns else table
 
     def results(self, run: int) -> list[dict[str, Any]]:
         return self.layout.read_results(run)
@@ -48,3 +50,15 @@ class StudyFolder(Source):
     def last_output(self, run: int, lines: int = 20) -> str:
         path = self.layout.output(run)
         return read_tail(path, lines) if path.exists() else ""
+
+
+def _with_late_calls(waits: pd.DataFrame) -> pd.DataFrame:
+    """Format 1 kept `late_after` and `late_before` in `late_region`, as "(between A and B)"."""
+    calls = waits["late_region"].str.extract(r"^\((?:between|inside) (MPI_\w+)(?: and (\w+))?\)$")
+    old = calls[0].notna()
+    if old.any():
+        waits.loc[old, "late_region"] = UNMARKED
+        for name, found in (("late_after", calls[0]), ("late_before", calls[1])):
+            if name in waits:
+                waits[name] = found.where(old, waits[name].astype(object))
+    return waits

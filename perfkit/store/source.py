@@ -1,4 +1,4 @@
-"""What analysis reads: runs and their tables, from a study folder or a foreign file."""
+"""What `Study` reads: runs and their tables, from a study folder or a foreign file."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
@@ -14,6 +14,7 @@ from perfkit.store.schema import CATEGORIES, TABLES, Run
 _TYPES = {
     **dict.fromkeys(["run", "ranks"], "int64"),
     **dict.fromkeys(["cores", "seconds", "wall_seconds", "started", *CATEGORIES], "float64"),
+    "memory_bytes": "float64",
 }
 
 
@@ -41,18 +42,20 @@ class Source:
         """The `plan` and `provenance` of each sweep that added runs."""
         self.notes = notes
         """How a foreign file was read, for the user to check."""
-        self._counted_regions: pd.DataFrame | None = None
 
     @property
     def records(self) -> list[Run]:
-        rows = self.runs.astype(object).where(self.runs.notna(), None)
+        rows = (
+            self.runs.astype({"memory_bytes": "Int64"})
+            .astype(object)
+            .where(self.runs.notna(), None)
+        )
         return [Run(*row) for row in rows.itertuples(index=False)]
 
     def only(self, runs: Collection[int]) -> Self:
         """The same source with just these runs."""
         part = copy(self)
         part.runs = self.runs[self.runs["run"].isin(runs)].reset_index(drop=True)
-        part._counted_regions = None
         return part
 
     def table(
@@ -63,10 +66,6 @@ class Source:
             raise unknown("table", name, TABLES)
         if runs is None:
             runs = self.runs["run"][self.runs["status"] == "ok"]
-            if name == "regions" and not columns:  # small, and several analyses ask for it
-                if self._counted_regions is None:
-                    self._counted_regions = self.table(name, runs)
-                return self._counted_regions.copy()
         wanted = tuple(columns or TABLES[name].names)
         rows = self._read(name, list(runs), list(wanted))
         return _empty(name, wanted).copy() if rows is None else rows
@@ -90,5 +89,5 @@ class Source:
 
 @cache
 def _empty(name: str, columns: tuple[str, ...]) -> pd.DataFrame:
-    rows: pd.DataFrame = TABLES[name].empty_table().select(columns).to_pandas()
-    return rows
+    rows: pd.DataFrame = TABLES[name].empty_table().to_pandas()
+    return rows.reindex(columns=list(columns))

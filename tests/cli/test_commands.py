@@ -23,12 +23,14 @@ def test_sweep_then_show(here, planted):
     assert two["breakdown"]["io"] is None
 
 
-def test_show_ends_with_the_verdict_and_says_when_there_is_no_law(here):
+def test_show_starts_with_the_verdict_and_fits_a_screen(here):
     write_study(here / "many", ranks=(1, 2, 4, 8))
-    lines = perfkit("show", "many").stdout.splitlines()
-    assert any("Amdahl" in line for line in lines)
-    assert lines[-1].startswith("Largest loss: serial section in 'step': rank 0 spends 2.00 s")
-    assert lines[-1].endswith("would save 1.75 s (25%).")
+    title, answer, loss, *rest = perfkit("show", "many").stdout.splitlines()
+    assert title == "strong: strong scaling against 1 rank"
+    assert answer == "On 8 ranks it takes 7.00 s, 6.00 times faster than on 1 rank: 75% efficiency."
+    assert loss.startswith("Largest loss: serial section, 1.75 s (25% of the run). Rank 0 spends")
+    assert any("Amdahl" in line for line in rest)
+    assert len(perfkit("show", "many", env={"COLUMNS": "80"}).stdout.splitlines()) <= 24
     write_study(here / "few", ranks=(1, 2))
     assert "Amdahl" not in perfkit("show", "few").stdout
 

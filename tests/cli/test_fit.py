@@ -34,9 +34,9 @@ def test_json_has_totals_first_and_then_every_part(study):
 def test_text_has_the_law_the_predictions_and_the_advice(study):
     options = ["--efficiency", "50%", "--runs", 100, "--machine", 1024, "--deadline", "0:00:05.1"]
     text = invoke("fit", study, "--predict", 64, *options)
-    assert "Amdahl's law" in text and "serial fraction of 4.76%" in text
+    assert "Amdahl's law" in text and "serial fraction is 4.76%" in text
     assert "64  predicted     2.6" in text
-    assert "keeps 50% efficiency against 1 rank is 22 ranks" in text
+    assert "against 1 rank stays at 50% or more up to 22 ranks" in text
     assert "100 runs on 64 ranks would cost 5.56 core-hours" in text
     assert "64 instances of 16 ranks" in text
 
@@ -74,13 +74,11 @@ def test_compare_exits_by_the_totals_and_names_the_region(study, tmp_path):
 
     slower = changed("slower", lambda p: {("step/solver", "solve"): 50 / p})
     text = invoke("compare", study, slower, status=1)
-    assert "Regression: 4 of 4 points" in text and "step/solver" in text and "+25.0%" in text
-    assert "No regression" in invoke("compare", study, slower, "--threshold", "30%")
+    assert text.startswith("Regression: the time of 'strong' on 1 rank rose 23.8%")
+    assert "4 of 4 points" in text and "step/solver" in text and "+25.0%" in text
+    assert "Unchanged" in invoke("compare", study, slower, "--threshold", "30%")
 
-    waiting = {("step/startup wait", "startup"): 3}
-    moved = changed(
-        "moved", lambda p: {("step/solver", "solve"): 30 / p, ("io", "io"): 10 / p} | waiting
-    )
+    moved = changed("moved", lambda p: {("step/solver", "solve"): 30 / p, ("io", "io"): 10 / p})
     result = json.loads(invoke("compare", study, moved, "--json"))
     verdicts = {row["region"]: row["verdict"] for row in result["regions"] if row["ranks"] == 8}
     assert (verdicts["io"], verdicts["step/solver"], verdicts["startup"]) == (
@@ -88,4 +86,4 @@ def test_compare_exits_by_the_totals_and_names_the_region(study, tmp_path):
         "faster",
         "same",
     )
-    assert result["regression"] is False and "step/startup wait" not in verdicts
+    assert result["regression"] is False and result["result"] == "unchanged"

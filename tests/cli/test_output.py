@@ -1,6 +1,5 @@
 """What `show`, `fit` and `compare` print: on a narrow terminal, through a pipe, and as JSON."""
 
-import gc
 import json
 import math
 import subprocess
@@ -12,9 +11,11 @@ from click.testing import CliRunner
 from full_study import write_everything
 from hypothesis import given
 from hypothesis import strategies as st
+from studies import write_study
 
 from perfkit.cli import main
 from perfkit.cli._output import print_json, table
+from perfkit.report.document import Column
 
 words = st.text("abc019.", min_size=1, max_size=14)
 
@@ -40,17 +41,19 @@ def test_text_fits_80_columns_and_a_pipe_gets_whole_lines(study, command):
 def test_a_folded_table_loses_no_cell(cells):
     columns = {f"c{k}": column for k, column in enumerate(cells)}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("COLUMNS", "40")
-        text = table(columns)
+        patch.setenv("COLUMNS", "48")
+        text = table([Column(*column) for column in columns.items()])
     found = {}
     for block in text.split("\n\n"):
         rows = map(str.split, block.splitlines())
         found |= {name: list(column) for name, *column in zip(*rows, strict=True)}
-    assert found == columns and max(map(len, text.splitlines())) <= 40
+    assert found == columns and max(map(len, text.splitlines())) <= 48
 
 
 def test_an_emulated_point_is_named_in_every_table(study):
-    assert "regions on 16 ranks (emulated)" in CliRunner().invoke(main, ["show", study]).stdout
+    lines = CliRunner().invoke(main, ["show", study, "--all"]).stdout.splitlines()
+    own = [line.split()[1] for line in lines if line.startswith("   16  ")]
+    assert len(own) > 4 and own.count("emulated") == len(own)
 
 
 def test_json_has_null_for_what_is_missing(capsys):
@@ -73,13 +76,56 @@ def test_a_reader_that_has_had_enough_gets_no_error(tmp_path):
     assert done.stdout.startswith("Read") and not done.stderr
 
 
-def test_a_flat_series_is_no_faster_and_its_caller_keeps_the_collector(tmp_path):
+def test_a_flat_series_is_no_faster(tmp_path):
     (tmp_path / "a.csv").write_text("ranks,seconds\n1,4\n2,4.001\n")
     shown = CliRunner().invoke(main, ["show", str(tmp_path / "a.csv")]).stdout
     assert "4.00 s, no faster than on 1 rank: 50% efficiency" in shown
-    assert gc.isenabled() and not gc.get_freeze_count()
 
 
 def test_a_refusal_quotes_a_name_as_text(tmp_path):
     (tmp_path / "a.csv").write_text("series,ranks,seconds\na\x1b]0;title\a,1,4\n")
     assert r"a\x1b]0;title\x07" in CliRunner().invoke(main, ["fit", str(tmp_path / "a.csv")]).stderr
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "show",
+        "show --json",
+        "show --csv",
+        "fit",
+        "fit --json",
+        "fit --csv",
+        "compare",
+        "compare --json",
+        "report",
+    ],
+)
+def test_every_form_has_the_runs_warnings(here, command):
+    write_study(here / "study", repeat=1, warnings=["Other work was running."])
+    name, *options = command.split()
+    done = CliRunner().invoke(main, [name, *["study"] * (1 + (name == "compare")), *options])
+    shown = (here / "report.html").read_text() if name == "report" else done.output
+    assert "4 runs: Other work was running." in shown
+
+
+@pytest.mark.parametrize(
+    ("timer", "said", "most"),
+    [
+        ("whole", "the whole program", False),
+        ("window", "the window", True),
+        ("recorded", "without startup", True),
+    ],
+)
+def test_every_view_defines_its_time_and_says_what_lies_outside(here, timer, said, most):
+    def times(ranks):
+        return {("startup", "startup"): 9, ("step", "solve"): 4 / ranks}
+
+    write_study(here / "study", (1, 2, 4), times=times, timer=timer, memory_bytes=3 * 10**8)
+    for command in ("fit study", "compare study study", "show study --latex", "show study"):
+        shown = CliRunner().invoke(main, command.split()).output
+        assert said in shown
+    assert "300 MB" in shown and CliRunner().invoke(main, ["report", "study"]).exit_code == 0
+    for text in (shown, (here / "report.html").read_text()):
+        assert said in text and "On 4 ranks, a run spends another 9.00 s outside" in text
+        assert ("leaves out most of the run" in text) == most

@@ -8,8 +8,8 @@ from support import SHARED_DATA
 
 import perfkit
 from perfkit import mllog
-from perfkit.analysis.throughput.score import as_they_finish, throughput
 from perfkit.cli import main
+from perfkit.ensemble.rates import as_they_finish
 
 
 def write_log(path, minutes, error=0.12, start=0, **more):
@@ -65,7 +65,8 @@ def test_weak_prunes_and_is_a_source(ten):
     study = perfkit.load(ten)
     instances = study.table("instances")
     assert instances["instance"][~instances["counted"]].tolist() == [11, 12, 13, 14]
-    assert throughput(instances).values.tolist() == [[0, 11, 21, 11 / 21]]
+    assert study.throughput()[["models", "minutes"]].values.tolist() == [[11, 21]]
+    assert list(study.instances()["late"]).count(True) == 1
     assert as_they_finish(instances[instances["counted"]])["minutes"].iloc[0] == 11
     assert study.scaling()["seconds"].tolist() == [21 * 60]
 

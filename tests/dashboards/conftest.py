@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 from full_study import write_everything
+from support import unavailable
 
 
 @pytest.fixture(scope="session")
@@ -13,7 +14,7 @@ def everything(tmp_path_factory):
 def browser():
     sync_api = pytest.importorskip("playwright.sync_api")
     if not (chromium := shutil.which("chromium")):
-        pytest.skip("there is no chromium on the PATH")
+        unavailable("there is no chromium on the PATH")
     sync_api.expect.set_options(timeout=30_000)
     with sync_api.sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)

@@ -137,6 +137,8 @@ def test_a_damaged_study_leaves_the_others_working(page, folder, url, everything
         tab(page, name, section)
         expect(page.locator("main")).to_contain_text(MARKUP)
         assert page.locator("img, .caution").count() == 0
+    expect(page.locator("#failures pre")).to_contain_text("out of memory")
+    assert "out of memory" not in get(url, "/report?study=%3Ci%3Eodd%20%26%20name")[1]
 
 
 def test_two_studies_are_compared(page, folder, url):
@@ -144,9 +146,7 @@ def test_two_studies_are_compared(page, folder, url):
     write_series(folder / "after", ranks=[1, 2], slowdown=0.5)
     page.goto(f"{url}?study=after&tab=compare")
     tab(page, "before", "comparison")
-    expect(page.locator("#comparison")).to_contain_text(
-        "No regression. Of 2 shared points: 2 faster"
-    )
+    expect(page.locator("#comparison")).to_contain_text("Improvement: the time of 'strong' on")
     expect(page.locator("#comparison .plot .cartesianlayer")).to_have_count(2)
 
 

@@ -11,7 +11,7 @@ from studies import write_study
 
 import perfkit
 from perfkit.dashboards import plots
-from perfkit.dashboards.figures.style import CATEGORIES, LINES
+from perfkit.report.figures.style import CATEGORIES, LINES
 from perfkit.store.schema import Run
 from perfkit.store.source import Source
 

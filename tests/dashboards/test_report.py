@@ -37,19 +37,19 @@ def saved(page, link):
 
 def test_a_whole_study_offline(page, everything, tmp_path):
     page.context.set_offline(True)
-    show(page, path := report(tmp_path, everything))
+    show(page, path := report(tmp_path, everything, "--include-output"))
     assert [url for url in page.requested if not url.startswith(("data:", "blob:"))] == [
         path.as_uri()
     ]
     assert sections(path) == [
-        *("verdict", "table", "scaling", "breakdown", "efficiencies", "point", "results"),
-        *("provenance", "failures"),
+        *("verdict", "warnings", "table", "scaling", "breakdown", "efficiencies", "point"),
+        *("regions", "lines", "results", "provenance", "failures"),
     ]
     assert page.locator(".plot").count() == page.locator(".plot .cartesianlayer").count() > 25
     assert "load imbalance" in page.inner_text("#verdict")
     assert page.inner_text("#failures pre") == f"out of memory\n{MARKUP}"
     assert page.inner_text("pre.command") == f"perfkit sweep -- {MARKUP}"
-    assert page.locator("td code").all_inner_texts() == [MARKUP, "x = 1"]
+    assert page.locator("#lines td code").all_inner_texts() == [MARKUP, "x = 1"]
 
     # Users' text stays text in the page, in the figures and in the exports.
     assert page.locator("#verdict h4").nth(1).inner_text().startswith(MARKUP)
@@ -85,7 +85,7 @@ def test_a_later_study_is_compared_with_the_first(tmp_path):
     before = write_series(tmp_path / "before", ranks=[1, 2])
     after = write_series(tmp_path / "after", ranks=[1, 2], slowdown=1.3)
     text = report(tmp_path, before, after).read_text()
-    assert "A regression. Of 2 shared points: 2 slower." in text
+    assert re.search(r"Regression: the time of 'strong' on \d ranks? rose 30.0%", text)
     assert "<td>+30.0%</td>" in text
 
 
@@ -109,17 +109,17 @@ def test_the_csv_holds_the_series_that_the_page_leaves_out(tmp_path):
 def test_a_throughput_study_leads_with_its_rate(tmp_path):
     perfkit("throughput", "--instances", 2, "--out", tmp_path / "study", "--", "sleep", 0.1)
     path = report(tmp_path, tmp_path / "study")
-    assert sections(path)[:3] == ["verdict", "throughput", "table"]
+    assert [name for name in sections(path) if name != "warnings"][:2] == ["verdict", "throughput"]
     text = path.read_text()
-    assert text.count('class="card verdict"') == 1
-    assert "2 of 2 instances finished" in text and "Too few points" not in text
+    assert text.count('class="headline"') == 1
+    assert "2 of 2 instances finished" in text and "A prediction needs" not in text
 
 
 def test_a_study_whose_every_run_failed(tmp_path):
     with writing(tmp_path / "study") as study:
         study.finish_run(Run(study.begin_run(), "a", 2, status="failed", cause="No disk."), {})
     path = report(tmp_path, tmp_path / "study")
-    assert sections(path) == ["verdict", "failures"]
+    assert sections(path) == ["verdict", "warnings", "failures"]
     assert "No disk." in path.read_text()
 
 
@@ -133,6 +133,34 @@ def test_bad_options_are_refused_and_nothing_is_lost(tmp_path, monkeypatch, opti
     done = CliRunner().invoke(main, ["report", "times.csv", *options])
     assert (done.exit_code, message in done.output) == (2, True)
     assert [path.read_text() for path in tmp_path.iterdir()] == [times]
+
+
+def test_a_failed_write_leaves_the_earlier_report(tmp_path):
+    (tmp_path / "times.csv").write_text("ranks,seconds\n1,2\n2,1\n")
+    (tmp_path / "report.html").write_text("the earlier report")
+    limited = f"ulimit -f 100; trap '' XFSZ; exec {sys.executable} -m perfkit report times.csv"
+    done = execute("bash", "-c", limited, cwd=tmp_path, status=2)
+    assert "Could not write" in done.stderr and "File too large" in done.stderr
+    assert (tmp_path / "report.html").read_text() == "the earlier report"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["report.html", "times.csv"]
+
+
+def test_a_report_holds_no_secret_of_an_older_study_and_no_output_unless_asked(tmp_path):
+    root = write_series(tmp_path / "study", ranks=[1], repeat=1)
+    with writing(root) as study:
+        plan = {"command": ["p.py", "--api-token", "secret1"], "before": "DB_PASSWORD=secret2 db"}
+        made = {"command_line": "perfkit sweep -- p.py --db postgres://u:secret3@db/x"}
+        study.sweeps.append({"plan": plan | {"set": {"token": ["secret4"]}}, "provenance": made})
+        study.save_sweeps()
+        failed = Run(
+            study.begin_run(), "a", 2, status="failed", cause="`db --token=secret5` failed"
+        )
+        study.layout.output(failed.run).write_text("my last words\nAPI_KEY=secret6")
+        study.finish_run(failed, {})
+    for options in ([], ["--include-output"]):
+        text = report(tmp_path, root, *options).read_text()
+        assert not re.findall(r"secret\d", text) and "postgres://u:***@db/x" in text
+        assert ("my last words" in text) == bool(options)
 
 
 def test_the_base_install_reports_and_names_the_extra(tmp_path):

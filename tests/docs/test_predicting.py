@@ -11,8 +11,8 @@ from support import PROJECT
 from support import perfkit as typed
 
 import perfkit
-from perfkit.analysis.prediction.forecast import Fit
 from perfkit.cli import main
+from perfkit.forecast import Fit
 
 
 def printed(arguments, status=0):
@@ -23,8 +23,9 @@ def printed(arguments, status=0):
 
 def test_diagnosis(here, capsys):
     forward = {("step/forward", "solve"): 1}
-    write_study(here / "runs" / "small", repeat=1, times=lambda p: amdahl(p) | forward)
-    whole, region, as_json = map(printed, commands("diagnosis.md"))
+    write_study(here / "runs" / "small", times=lambda p: amdahl(p) | forward, timer="whole")
+    whole, detailed, region, as_json = map(printed, commands("diagnosis.md"))
+    assert whole == blocks("diagnosis.md", "text")[0] and "POP efficiencies" in detailed
     assert "time in 'forward'" in region and "against 2 ranks" in region
     (diagnosis,) = json.loads(as_json)["diagnoses"]
     assert diagnosis["losses"][0]["kind"] == "serial section" and "serial section" in whole
@@ -34,7 +35,7 @@ def test_diagnosis(here, capsys):
 
 def test_prediction(here, capsys):
     (here / "timings.csv").write_text(*blocks("prediction.md", "csv"))
-    first, sized, compared, tolerant = commands("prediction.md")
+    first, sized = commands("prediction.md")
     assert printed(first) == blocks("prediction.md", "console")[0].partition("\n")[2]
     exec(*blocks("prediction.md", "python"), {})
     assert "50 runs on 64 ranks would cost 15.4 core-hours" in capsys.readouterr().out
@@ -49,16 +50,23 @@ def test_prediction(here, capsys):
         )
     assert "256  predicted     5.00" in printed(sized)
 
-    write_study(here / "runs" / "before", (1, 2))
-    slower = {("step/solver", "solve"): 46}
-    write_study(here / "runs" / "after", (1,), times=lambda p: amdahl(p) | slower)
-    assert "Regression: 1 of 1 point" in printed(compared, status=1)
-    assert not json.loads(printed(tolerant))["regression"]
+
+def test_comparing(here):
+    def slower(ranks):
+        return amdahl(ranks) | {("step/solver", "solve"): 40 / ranks + 2 * (ranks == 4)}
+
+    shared = {"ranks": (1, 2, 4), "noise": 0.01, "timer": "whole"}
+    write_study(here / "runs" / "before", **shared)
+    write_study(here / "runs" / "after", times=slower, seed=1, **shared)
+    compared, tolerant = commands("comparing.md")
+    assert printed(compared, status=1) == blocks("comparing.md", "text")[0]
+    assert json.loads(printed(tolerant))["result"] == "unchanged"
 
 
 @pytest.mark.parametrize(("kind", "page"), [(perfkit.Study, "diagnosis"), (Fit, "prediction")])
 def test_every_public_name_is_documented(kind, page):
-    text = (PROJECT / "docs" / f"{page}.md").read_text("utf-8")
+    pages = (PROJECT / "docs" / f"{name}.md" for name in (page, "architecture"))
+    text = "".join(path.read_text("utf-8") for path in pages)
     assert {name for name in vars(kind) if name[0] != "_"} <= set(re.findall(r"`(\w+)[(`]", text))
 
 

@@ -60,4 +60,4 @@ def test_the_notebook_in_a_kernel_that_has_no_nbformat(here, monkeypatch):
     assert drawn["config"]["showSendToCloud"] is False
     assert get_plotlyjs() in time["text/html"]
     page = regions["text/html"]
-    assert "Regions by cost" in page and len(page) < 50_000 and "https:" not in page
+    assert "Regions by cost" in page and len(page) < 50_000 and "<script src" not in page

@@ -8,10 +8,9 @@ from pathlib import Path
 
 import pytest
 from slurm_cluster import running_cluster
-from together import throughput
+from together import last_trial, throughput
 
 from perfkit import load
-from perfkit.analysis.throughput.instances import trials
 
 
 @pytest.fixture
@@ -71,7 +70,7 @@ def test_two_slurm_jobs_on_two_nodes(here, data, planted):
     assert "need 4 nodes at once, and the partition has 2" in refused.stderr
 
     study = load("study")
-    (trial,) = trials(study.source)
+    trial = last_trial(study)
     rows = trial.instances
     hosts, seeds = zip(*(study.source.last_output(r).split() for r in rows["own_run"]), strict=True)
     assert seeds == ("0", "1", "2", "3")

@@ -9,7 +9,9 @@ from studies import write_study
 
 import perfkit
 from perfkit.errors import PerfkitError
-from perfkit.store.export import to_csv, to_extrap, to_latex, to_markdown
+from perfkit.report.document import Table, column, words
+from perfkit.report.export import to_csv, to_latex, to_markdown
+from perfkit.store.export import to_extrap
 
 
 @pytest.fixture(scope="module")
@@ -31,13 +33,14 @@ def test_csv_holds_text_and_no_formula(text):
 
 
 def test_markup_is_escaped():
-    table = pd.DataFrame({"a_b": ["<i>|\\input{x}\n100%"], "t": [1.23456], "low": [float("nan")]})
+    text = words("a_b", ["<i>|\\input{x}\n100%"])
+    table = Table("", [text, column("t", [1.23456]), column("low", [float("nan")])])
     assert to_markdown(table).splitlines() == [
         r"| a\_b | t | low |",
         "| --- | ---: | ---: |",
-        r"| \<i\>\|\\input{x} 100% | 1.235 | – |",
+        r"| \<i\>\|\\input{x} 100% | 1.23 | – |",
     ]
-    row = r"\textless{}i\textgreater{}\textbar{}\textbackslash{}input\{x\} 100\% & 1.235 & -- \\"
+    row = r"\textless{}i\textgreater{}\textbar{}\textbackslash{}input\{x\} 100\% & 1.23 & -- \\"
     assert row in to_latex(table).splitlines()
 
 

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from perfkit.analysis.scaling.points import POINT, counted, in_order
+from perfkit.analysis.scaling.points import POINT, in_order
 
 METRICS = (
     "load_balance",
@@ -15,12 +15,11 @@ METRICS = (
 
 
 def pop_metrics(runs: pd.DataFrame, ranks: pd.DataFrame, points: pd.DataFrame) -> pd.DataFrame:
-    """One row per point whose communication was measured, with times averaged over its runs."""
+    """One row per point whose communication was measured, with times averaged over `runs`."""
     by_run = ranks.assign(useful=ranks["seconds"] - ranks["communication"]).groupby("run")
     times = by_run.agg(
         useful_mean=("useful", "mean"), useful_max=("useful", "max"), elapsed=("seconds", "max")
     )
-    runs = counted(runs)
     times = runs[["run", *POINT]].join(times, on="run").dropna().drop(columns="run")
     times["ideal"] = runs["ideal_seconds"].astype(float)
     table = in_order(times.groupby(POINT, sort=False).mean().reset_index())

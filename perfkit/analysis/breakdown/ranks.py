@@ -1,17 +1,49 @@
 """One run rank by rank, reduced to a size that does not depend on its rank count."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from perfkit.analysis.scaling.points import counted
+# The most that a figure holds, whatever the size of the run.
+RANK_GROUPS, STEPS = 64, 200
 
 
-def typical_run(runs: pd.DataFrame) -> int:
-    """Of one point's runs, the one nearest to their median time."""
-    seconds = counted(runs).set_index("run")["seconds"]
-    return int((seconds - seconds.median()).abs().idxmin())
+class RankProfile(NamedTuple):
+    """One run. Each `size` neighbouring ranks are shown as one. A missing table gives None."""
+
+    size: int
+    hosts: int
+    peak_bytes: float
+    """Of the largest rank."""
+    busiest: pd.DataFrame | None
+    outlying: pd.DataFrame | None
+    messages: int
+    traffic: np.ndarray | None
+    steps: pd.DataFrame | None
+
+
+def rank_profile(
+    count: int,
+    regions: Sequence[str],
+    ranks: pd.DataFrame,
+    timings: pd.DataFrame,
+    messages: pd.DataFrame,
+    steps: pd.DataFrame,
+) -> RankProfile:
+    """From the tables of a run on `count` ranks. `regions` are those to show rank by rank."""
+    size, by_rank = group_size(count, RANK_GROUPS), len(regions) > 1 and timings["rank"].max() > 0
+    return RankProfile(
+        size,
+        ranks["host"].nunique(),
+        ranks["peak_bytes"].max(),
+        busiest_ranks(ranks, size) if len(ranks) > 1 else None,
+        outlying_ranks(timings, regions, count, size) if by_rank else None,
+        messages["messages"].sum(),
+        message_matrix(messages, count, size) if len(messages) else None,
+        step_spread(steps, STEPS) if steps["step"].nunique() > 1 else None,
+    )
 
 
 def group_size(count: int, most: int) -> int:
@@ -68,11 +100,3 @@ def step_spread(steps: pd.DataFrame, most: int) -> pd.DataFrame:
     size = group_size(int(steps["step"].max()) + 1, most)
     by_step = steps["seconds"].groupby(steps["step"] // size * size)
     return by_step.agg(["min", "median", "max"]).reset_index()
-
-
-def costliest_regions(here: pd.DataFrame, base: pd.DataFrame, shrink: float) -> pd.DataFrame:
-    """A point's regions by self time, with the `ideal`: the baseline's time times `shrink`."""
-    regions = here[here["category"] != "startup"].dropna(subset="self_mean")
-    before = base.set_index("region")["self_mean"].reindex(regions["region"])
-    ideal = before.fillna(0).to_numpy() * shrink
-    return regions.assign(ideal=ideal).sort_values("self_mean", ascending=False, kind="stable")

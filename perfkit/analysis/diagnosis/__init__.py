@@ -1,1 +1,1 @@
-"""Why does it stop scaling? The losses of a series, and a verdict."""
+"""Why does it stop scaling? The losses of each series' largest point."""

@@ -1,81 +1,51 @@
-"""A point's MPI calls: which cost most, once what is already explained is taken off them."""
+"""A point's MPI calls and waits, as means over its ranks."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Iterable
 
-_BOOKKEEPING = ("MPI_Init", "MPI_Finalize", "MPI_File")  # never part of `communication`
-_PYTHON_RECEIVES = ("MPI_Mprobe", "MPI_Mrecv")
+import pandas as pd
 
-
-class Call(NamedTuple):
-    """One function, called in one region by one library. Amounts are means over ranks."""
-
-    region: str
-    function: str
-    library: str
-    calls: float
-    bytes: float
-    seconds: float
+CALL = ["region", "function", "library"]
+WAIT = ["region", "function", "late_rank", "late_region", "late_after", "late_before"]
+"""What tells one row of `mpi` from another on a rank, and the same for `waits`."""
+_NOT_COMMUNICATION = ("MPI_Init", "MPI_Finalize", "MPI_File")
 
 
-@dataclass(frozen=True)
-class Function:
-    """The same, over all regions and libraries."""
+def rank_means(parts: Iterable[pd.DataFrame], runs: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """By series and `keys`, from the rows of `runs`. They come in parts, to bound the memory."""
+    sums = pd.concat(part.groupby(["run", *keys], dropna=False).sum() for part in parts)
+    own = runs.set_index("run").loc[sums.index.get_level_values("run")]
+    shares = own["ranks"] * own["series"].map(runs["series"].value_counts())
+    means = sums.div(shares.to_numpy(float), axis=0).assign(series=own["series"].to_numpy())
+    return means.groupby(["series", *keys], dropna=False).sum().reset_index()
 
-    function: str
-    calls: float
-    bytes: float
-    seconds: float
 
+def communicating(calls: pd.DataFrame, regions: pd.DataFrame) -> pd.DataFrame:
+    """The calls that make up the `communication` of one point's `regions` in each series, ranked.
 
-def communicating(calls: Iterable[Call], seconds_in: Mapping[str, float]) -> list[Call]:
-    """The calls outside startup, ranked. `seconds_in` is the communication of each region.
-
-    What a region's calls took beyond that was a wait for another rank's startup.
+    What a region's calls took beyond its communication lay outside the run's seconds, and is
+    taken off its longest calls.
     """
-    timed = []
-    for region, own in _by_region(calls).items():
-        if region in seconds_in:
-            own = ranked(call for call in own if not call.function.startswith(_BOOKKEEPING))
-            timed += less(own, sum(call.seconds for call in own) - seconds_in[region])
-    return ranked(timed)
+    paths = regions["region"].str.extract(r"^(?:(.*)/)?(MPI)$")
+    spent = regions.assign(region=paths[0].fillna(""))[paths[1].notna()]
+    spent = spent.loc[spent["category"] == "communication", ["series", "region", "self_mean"]]
+    calls = calls.astype({"series": object, "region": object}).merge(
+        spent.astype({"region": object})
+    )
+    calls = calls[~calls["function"].astype(str).str.startswith(_NOT_COMMUNICATION)]
+    calls = calls.sort_values("seconds", ascending=False, kind="stable")
+    seconds = calls.groupby(["series", "region"])["seconds"]
+    shorter = seconds.transform("sum") - seconds.cumsum()
+    kept = (calls.pop("self_mean") - shorter).clip(0, calls["seconds"])
+    return ranked(calls.assign(seconds=kept))
 
 
-def ranked(calls: Iterable[Call]) -> list[Call]:
+def ranked(calls: pd.DataFrame) -> pd.DataFrame:
     """The region with the most MPI time first, and in it the function that takes longest."""
-    regions = _by_region(sorted(calls, key=lambda call: -call.seconds)).values()
-    order = sorted(regions, key=lambda own: -sum(call.seconds for call in own))
-    return [call for own in order for call in own]
+    calls = calls.assign(in_region=calls.groupby(["series", "region"])["seconds"].transform("sum"))
+    return calls.sort_values(["in_region", "region", "seconds"], ascending=False)
 
 
-def less(calls: Sequence[Call], seconds: float) -> list[Call]:
-    """With `seconds` taken off, from the first call on."""
-    left = []
-    for call in calls:
-        taken = max(0, min(seconds, call.seconds))
-        left.append(call._replace(seconds=call.seconds - taken) if taken else call)
-        seconds -= taken
-    return left
-
-
-def costliest_functions(calls: Iterable[Call], most: int = 5) -> list[Function]:
-    amounts = defaultdict(list)
-    for call in calls:
-        amounts[call.function].append((call.calls, call.bytes, call.seconds))
-    totals = (Function(name, *map(sum, zip(*rows, strict=True))) for name, rows in amounts.items())
-    return sorted(totals, key=lambda total: -total.seconds)[:most]
-
-
-def as_typed(function: str, calls: Iterable[Call]) -> str:
-    """A function's name, with the one that the user wrote if that differs."""
-    python = any(call.function == function and call.library == "mpi4py" for call in calls)
-    return f"{function} (mpi4py's recv)" if python and function in _PYTHON_RECEIVES else function
-
-
-def _by_region(calls: Iterable[Call]) -> dict[str, list[Call]]:
-    regions = defaultdict(list)
-    for call in calls:
-        regions[call.region].append(call)
-    return regions
+def costliest_functions(calls: pd.DataFrame, most: int = 5) -> pd.DataFrame:
+    """Of each series, over all regions and libraries."""
+    sums = calls.groupby(["series", "function"])[["calls", "bytes", "seconds"]].sum().reset_index()
+    return sums.sort_values("seconds", ascending=False, kind="stable").groupby("series").head(most)

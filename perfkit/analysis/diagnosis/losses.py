@@ -1,197 +1,215 @@
-"""Where a point loses time, against perfect scaling from its baseline."""
+"""Where each series' largest point loses time, against ideal scaling from its baseline."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from math import isnan
+from math import isnan, nan
+from typing import Any, NamedTuple
 
-from perfkit.analysis.diagnosis.calls import as_typed, less, ranked
-from perfkit.analysis.diagnosis.evidence import Evidence, Region
+import pandas as pd
+
+from perfkit.analysis.scaling.points import POINT, baseline_points, largest_points
 from perfkit.analysis.trace.matching import POLLS
-from perfkit.store.schema import UNMARKED
-from perfkit.units import amount, number, short_path
+from perfkit.frames import by_series, rows
+from perfkit.store.schema import IDLE, UNMARKED
 
 # What counts as many small messages: a rank's calls, their mean size and their mean time.
 MANY_CALLS, SMALL_BYTES, BRIEF_SECONDS = 1000, 1024, 100e-6
 MOST = 0.8
 """A place with less of a loss than this is only the largest of several."""
-RECEIVING = (
-    "MPI_Recv",
-    "MPI_Mrecv",
-    "MPI_Probe",
-    "MPI_Mprobe",
-    "MPI_Sendrecv",
-    "MPI_Wait",
-    *POLLS,
-)
+RECEIVING = {
+    *("MPI_Recv", "MPI_Mrecv", "MPI_Probe", "MPI_Mprobe", "MPI_Sendrecv", "MPI_Sendrecv_replace"),
+    *("MPI_Wait", "MPI_Waitall", "MPI_Waitany", "MPI_Waitsome", *POLLS),
+}
+Rows = Sequence[Any]
 
 
-@dataclass(frozen=True)
-class Loss:
+class _Row(NamedTuple):
+    sign: str
+    """What shows the loss: `uneven`, `unscaled`, `overhead`, `calls`, `waits` or `mpi`."""
     kind: str
     region: str
     seconds: float
-    """What the run would gain if the loss were removed."""
-    detail: str
-    rank: int | None = None
+    """What the run would gain without it."""
+    spent: float = nan
+    """The time in `region`: on `rank` if there is one, and otherwise a mean over ranks."""
+    reference: float = nan
+    """What `spent` is set against: the other ranks, ideal scaling, or the numerical work."""
+    rank: float = nan
     """The rank that others wait for."""
     spread: bool = False
-    """Whether `region` and `detail` speak only of the largest of its parts."""
+    """Whether the other columns speak only of the largest of its parts."""
+    function: str = ""
+    library: str = ""
+    call_region: str = ""
+    """The MPI call in which the time goes, or in which the other ranks wait."""
+    calls: float = nan
+    bytes: float = nan
+    late_after: Any = None
+    late_before: Any = None
+    idle: bool = False
+    """Whether the other ranks wait outside any MPI call."""
 
 
-def losses(evidence: Evidence) -> list[Loss]:
-    """Largest first."""
-    if not evidence.regions:
-        return []
-    work = [
-        region
-        for region in evidence.regions
-        if region.category != "startup" and region.path.rpartition("/")[2] != "MPI"
-    ]
-    uneven = list(_uneven_work(evidence, work))
+def losses(
+    points: pd.DataFrame, regions: pd.DataFrame, calls: pd.DataFrame, waits: pd.DataFrame
+) -> pd.DataFrame:
+    """Each series' losses, largest first, with their `share` of the `elapsed` time.
+
+    `points` is `scaling` joined with `pop_metrics`. `calls` and `waits` are those of the largest.
+    """
+    largest, timed = largest_points(points), regions.dropna(subset="self_mean")
+    now, before = (by_series(timed.merge(at[POINT])) for at in (largest, baseline_points(points)))
+    calls_of, waits_of, found = by_series(calls), by_series(waits), []
+    for point in rows(largest[largest["series"].isin(list(now))]):
+        name = point.series
+        if len(now[name]) < 2 or not before[name]:
+            continue
+        # The program's own timer is another clock than that of the regions.
+        left = elapsed = _recorded(point, now[name]) if point.timer == "program" else point.seconds
+        for loss in _of_point(point, now[name], before[name], calls_of[name], waits_of[name]):
+            if (seconds := min(loss.seconds, left)) > 1e-9 * elapsed:
+                found.append((name, elapsed, seconds / elapsed, *loss._replace(seconds=seconds)))
+                left -= seconds
+    return pd.DataFrame(found, columns=["series", "elapsed", "share", *_Row._fields])
+
+
+def _recorded(point: Any, regions: Rows) -> float:
+    mean: float = sum(region.self_mean for region in regions if region.category != "startup")
+    return mean if isnan(point.elapsed) else float(point.elapsed)
+
+
+def _of_point(point: Any, regions: Rows, before: Rows, calls: Rows, waits: Rows) -> list[_Row]:
+    idle = sum(region.self_mean for region in regions if region.region == IDLE)
+    regions = [r for r in regions if r.category != "startup" and r.region != IDLE]
+    work = [region for region in regions if region.region.rpartition("/")[2] != "MPI"]
+    uneven = list(_uneven_work(point, work, calls, waits, idle))
+    explained = sum(loss.seconds for loss in uneven)
     found = [
         *uneven,
-        *_communication(evidence, sum(loss.seconds for loss in uneven)),
-        *_unscaled_work(evidence, [region for region in work if region.category != "overhead"]),
-        *_overhead(evidence, work),
+        *_communication(point, regions, calls, waits, explained, idle),
+        *_unscaled_work(point, [r for r in work if r.category != "overhead"], before),
+        *_overhead(point, work),
     ]
-    return sorted((loss for loss in found if loss.seconds > 0), key=lambda loss: -loss.seconds)
+    return sorted(found, key=lambda loss: -loss.seconds)
 
 
-def place(region: str) -> str:
-    """As it follows a word. A trace tells unmarked code by its calls: (between A and B)."""
-    if region in ("", UNMARKED):
-        return ""
-    if region.startswith(("(between MPI_", "(inside MPI_")):
-        return f" {region[1:-1]}"
-    return f" in '{short_path(region)}'"
-
-
-def _uneven_work(evidence: Evidence, work: Sequence[Region]) -> Iterator[Loss]:
-    point = evidence.point
+def _uneven_work(point: Any, work: Rows, calls: Rows, waits: Rows, idle: float) -> Iterator[_Row]:
     if point.ranks < 2 or isnan(point.useful_mean):
         return
-    uneven = sorted((r for r in work if r.slowest > r.mean), key=lambda r: r.mean - r.slowest)
-    excess, scale = sum(region.slowest - region.mean for region in uneven), 1
+    uneven = [region for region in work if region.self_max > region.self_mean]
+    uneven.sort(key=lambda region: region.self_mean - region.self_max)
+    excess, scale = sum(region.self_max - region.self_mean for region in uneven), 1
     if uneven and excess > 1.1 * (point.elapsed - point.useful_mean):
         # Ranks are slow in different regions at the same time, so only the net excess costs.
         scale = (point.useful_max - point.useful_mean) / excess
     for region in uneven[:10]:
-        seconds, rank = scale * (region.slowest - region.mean), int(region.slowest_rank)
-        others = _of_others(region, point.ranks)
-        kind = "serial section" if others < 0.05 * region.slowest else "load imbalance"
-        detail = f"rank {rank} {_spends(region.slowest, region)}"
-        if region.path == UNMARKED:
-            detail += _between_calls(evidence, rank)
-        detail += f", the others {number(round(others, 4))} s"
-        for call in evidence.calls[:1]:
-            if call.seconds > seconds / 2:
-                late = call.function.startswith(RECEIVING)
-                whom = ""
-                if late and kind == "serial section":
-                    whom = " for this late sender"
-                elif late:
-                    kind, whom = "late sender", " out this load imbalance"
-                function = as_typed(call.function, evidence.calls)
-                detail += f", and they wait{whom} in {function}{place(call.region)}"
-        yield Loss(kind, region.path, seconds, detail, rank)
+        seconds, others = scale * (region.self_max - region.self_mean), _of_others(region, point)
+        kind = "serial section" if others < 0.05 * region.self_max else "load imbalance"
+        rank = int(region.slowest_rank)
+        loss = _Row("uneven", kind, region.region, seconds, region.self_max, others, rank)
+        if calls and calls[0].seconds > max(seconds / 2, idle):
+            late = kind == "load imbalance" and calls[0].function in RECEIVING
+            loss = loss._replace(kind="late sender" if late else kind, **_named(calls[0]))
+        elif idle > seconds / 2:
+            loss = loss._replace(idle=True)
+        if region.region == UNMARKED and not loss.idle:
+            loss = loss._replace(**_between_calls(waits, rank))
+        yield loss
 
 
-def _between_calls(evidence: Evidence, rank: int) -> str:
+def _named(call: Any) -> dict[str, Any]:
+    return {"function": call.function, "library": call.library, "call_region": call.region}
+
+
+def _between_calls(waits: Rows, rank: int) -> dict[str, Any]:
     """Where in its unmarked code a rank was, for the most part, while others waited for it."""
-    seconds: dict[str, float] = defaultdict(float)
-    for wait in evidence.waits:
-        if wait.late_rank == rank and wait.late_region.startswith("(between MPI_"):
-            seconds[wait.late_region] += wait.seconds
-    return f", mostly{place(max(seconds, key=seconds.__getitem__))}" if seconds else ""
+    seconds: dict[tuple[str, str], float] = defaultdict(float)
+    for wait in waits:
+        if wait.late_rank == rank and pd.notna(wait.late_before):
+            seconds[wait.late_after, wait.late_before] += wait.seconds
+    after, before = max(seconds, key=seconds.__getitem__, default=(None, None))
+    return {"late_after": after, "late_before": before}
 
 
-def _communication(evidence: Evidence, uneven: float) -> Iterator[Loss]:
-    """MPI time that uneven work does not explain."""
-    point = evidence.point
-    if not evidence.calls or isnan(point.useful_mean):
-        if point.communication > 0 and not uneven:  # as from another tool's profile
-            own = [(r.mean, r.path) for r in evidence.regions if r.category == "communication"]
-            most, path = max(own, default=(point.communication, ""))
-            detail = f"each rank spends {number(point.communication)} s in MPI, waiting included"
-            spread = most < MOST * point.communication
-            yield Loss("communication", path, point.communication, detail, spread=spread)
+def _communication(
+    point: Any, regions: Rows, calls: Rows, waits: Rows, uneven: float, idle: float
+) -> Iterator[_Row]:
+    """MPI time that uneven work does not explain. Idle time is only ever a sign of such work."""
+    in_mpi = point.communication - idle
+    if not calls or isnan(point.useful_mean):
+        if in_mpi > 0 and not uneven:  # as from another tool's profile
+            own = [(r.self_mean, r.region) for r in regions if r.category == "communication"]
+            most, path = max(own, default=(in_mpi, ""))
+            yield _Row("mpi", "communication", path, in_mpi, most, spread=most < MOST * in_mpi)
         return
-    seconds = min(point.elapsed - point.useful_mean - uneven, point.communication)
+    seconds = min(point.elapsed - point.useful_mean - uneven, in_mpi)
     if seconds <= 0:
         return
-    call = evidence.calls[0]
-    if uneven / 2 < call.seconds < 2 * uneven:  # so that call is mostly a wait for slow ranks
-        call = ranked([*less([call], uneven), *evidence.calls[1:]])[0]
-    whole = next(c.seconds for c in evidence.calls if c[:3] == call[:3])
-    traffic = f"{amount(call.calls)} call{'s' * (call.calls != 1)} of "
-    traffic += f"{as_typed(call.function, evidence.calls)} per rank"
-    traffic += f", of {amount(call.bytes / call.calls)} bytes each," if call.bytes else ""
-    traffic += f" take{'s' * (call.calls == 1)} {number(call.seconds)} s"
-    traffic += " more than uneven work explains" if call.seconds < whole else ""
-    spread = call.seconds < MOST * seconds
-    carrying = [c for c in evidence.calls if c.region == call.region and c.bytes > 0]
+    uneven = max(0, uneven - idle)  # the part that ranks spend in MPI calls
+    call = first = calls[0]
+    if uneven / 2 < first.seconds < 2 * uneven:  # so that call is mostly a wait for slow ranks
+        rest = first._replace(seconds=max(0, first.seconds - uneven))
+        call = max([rest, *calls[1:]], key=lambda call: call.seconds)
+    whole = first.seconds if _named(call) == _named(first) else call.seconds
+    carrying = [c for c in calls if c.region == call.region and c.bytes > 0]
     small = sum(c.bytes for c in carrying) <= SMALL_BYTES * sum(c.calls for c in carrying)
     brief = whole < BRIEF_SECONDS * call.calls and call.function not in POLLS
+    kind = "communication"
     if call.calls >= MANY_CALLS and small and brief:
-        yield Loss("many small messages", call.region, seconds, traffic, spread=spread)
-        return
-    waiting = min(seconds, max(0.0, sum(wait.seconds for wait in evidence.waits) - uneven))
-    if waiting:
-        wait = max(evidence.waits, key=lambda wait: wait.seconds)
-        kind = "late sender" if wait.function.startswith(RECEIVING) else "waiting in turn"
-        detail = (
-            f"ranks wait in {as_typed(wait.function, evidence.calls)}{place(wait.region)}, "
-            f"longest for rank {wait.late_rank}"
-        )
-        yield Loss(kind, wait.late_region, waiting, detail, wait.late_rank)
-    spread = call.seconds < MOST * (seconds - waiting)
-    yield Loss("communication", call.region, seconds - waiting, traffic, spread=spread)
+        kind = "many small messages"
+    elif waiting := min(seconds, max(0.0, sum(wait.seconds for wait in waits) - uneven)):
+        yield _waiting(max(waits, key=lambda wait: wait.seconds), calls, waiting)
+        seconds -= waiting
+    facts = {"calls": call.calls, "bytes": call.bytes, "spread": call.seconds < MOST * seconds}
+    yield _Row("calls", kind, call.region, seconds, whole, call.seconds, **facts, **_named(call))
 
 
-def _unscaled_work(evidence: Evidence, work: Sequence[Region]) -> Iterator[Loss]:
-    point = evidence.point
+def _waiting(wait: Any, calls: Rows, seconds: float) -> _Row:
+    return _Row(
+        "waits",
+        "late sender" if wait.function in RECEIVING else "waiting in turn",
+        wait.late_region,
+        seconds,
+        rank=wait.late_rank,
+        function=wait.function,
+        library=next((call.library for call in calls if call.function == wait.function), ""),
+        call_region=wait.region,
+        late_after=wait.late_after,
+        late_before=wait.late_before,
+    )
+
+
+def _unscaled_work(point: Any, work: Rows, baseline: Rows) -> Iterator[_Row]:
     if point.ranks <= point.baseline:
         return
-    before = defaultdict(float, {region.path: region.mean for region in evidence.baseline_regions})
+    before = defaultdict(float, {region.region: region.self_mean for region in baseline})
     shrink = point.baseline / point.ranks if point.kind == "strong" else 1
     excesses = defaultdict(list)
     for region in work:
-        flat = 0.9 * before[region.path] < region.mean < 1.1 * before[region.path]
+        path, mean = region.region, region.self_mean
+        flat = 0.9 * before[path] < mean < 1.1 * before[path]
         kind = "serial section" if flat and point.kind == "strong" else "poorly scaling work"
-        excesses[kind].append((region.mean - shrink * before[region.path], region))
+        excesses[kind].append((mean - shrink * before[path], path, mean))
     for kind, parts in excesses.items():
-        total, (most, region) = sum(excess for excess, _ in parts), max(parts)
+        total, (most, path, mean) = sum(part[0] for part in parts), max(parts)
         if total > 0:
-            detail = (
-                f"each rank {_spends(region.mean, region)}, "
-                f"where perfect scaling would take {number(region.mean - most)} s"
-            )
             # Another tool's timers may overlap, and then add up to more than the run.
-            spread = most < MOST * total and total < point.seconds
-            yield Loss(kind, region.path, total if spread else most, detail, spread=spread)
+            overlap = point.timer == "imported" and total >= point.seconds
+            spread = most < MOST * total and not overlap
+            seconds = total if spread else most
+            yield _Row("unscaled", kind, path, seconds, mean, mean - most, spread=spread)
 
 
-def _overhead(evidence: Evidence, work: Sequence[Region]) -> Iterator[Loss]:
+def _overhead(point: Any, work: Rows) -> Iterator[_Row]:
     """What all ranks spend on it. One rank's excess is uneven work."""
-    spent = [
-        (_of_others(r, evidence.point.ranks), r.path) for r in work if r.category == "overhead"
-    ]
-    if spent:
+    if spent := [(_of_others(r, point), r.region) for r in work if r.category == "overhead"]:
         total, (most, path) = sum(seconds for seconds, _ in spent), max(spent)
-        solving = sum(region.mean for region in work if region.category == "solve")
-        detail = f"each rank spends {number(total)} s around {number(solving)} s of numerical work"
-        yield Loss("overhead", path, total, detail, spread=most < MOST * total)
+        solving = sum(region.self_mean for region in work if region.category == "solve")
+        yield _Row("overhead", "overhead", path, total, most, solving, spread=most < MOST * total)
 
 
-def _of_others(region: Region, ranks: int) -> float:
+def _of_others(region: Any, point: Any) -> float:
     """Its mean self time on all ranks but its slowest."""
-    if ranks == 1 or isnan(region.slowest):
-        return region.mean
-    return max(0, (region.mean * ranks - region.slowest) / (ranks - 1))
-
-
-def _spends(seconds: float, region: Region) -> str:
-    return (
-        f"spends {number(seconds)} s {'in unmarked code' if region.path == UNMARKED else 'there'}"
-    )
+    if point.ranks == 1 or isnan(region.self_max):
+        return float(region.self_mean)
+    return float(max(0, (region.self_mean * point.ranks - region.self_max) / (point.ranks - 1)))

@@ -7,27 +7,27 @@ from math import log
 import numpy as np
 
 from perfkit.analysis.models.curve import Curve, Step
-from perfkit.analysis.models.points import Batch
+from perfkit.analysis.models.points import SeriesBatch
 from perfkit.analysis.models.regression import Indices, evidence, normal_matrix, solve
 from perfkit.analysis.models.terms import CONSTANT, LINEAR, LOG, SHARED, Floats, Shape
 
-# Each term with its rarity: minus the log of how likely a program is to have it.
+# Each term with its penalty: minus the log of how likely a program is to have it.
 _POWERS = {0: 0, 1: 1, -1: 0, 1 / 2: 2, -1 / 2: 2, 1 / 3: 3, -2 / 3: 3, -1 / 3: 3, 2: 3}
 _POWERS |= dict.fromkeys([1 / 4, 2 / 3, 3 / 4, 3 / 2, 3, -3 / 2, -2], 4)
-RARITY = {
-    Shape(power, logs): rarity + [0, 1 if power in (0, 1) else 2, 4][logs]
-    for power, rarity in _POWERS.items()
+PENALTY = {
+    Shape(power, logs): penalty + [0, 1 if power in (0, 1) else 2, 4][logs]
+    for power, penalty in _POWERS.items()
     for logs in range(3)
     if logs == 0 or (abs(power) in (0, 1 / 2, 1, 2) and power >= -1)
 }
-SHAPES = list(RARITY)
+SHAPES = list(PENALTY)
 
 # Columns after those of SHAPES. A step is either at the first node boundary or where it shows.
 _FREE_POWER, _RATE, _RATE_SHARED, *_STEPS = range(len(SHAPES), len(SHAPES) + 7)
 _ADDED, _FACTORS = _STEPS[:2], _STEPS[2:]
 _FALLING = [column for column, shape in enumerate(SHAPES) if shape.power < 0]
 _MOST_TERMS = 4
-_TERM_RARITY = 0.5
+_TERM_PENALTY = 0.5
 
 
 @dataclass
@@ -62,7 +62,7 @@ class Laws:
         return Curve(terms, step, bool(reciprocal))
 
 
-def fit_laws(batch: Batch, doublings: Floats, caution: float) -> Laws:
+def fit_laws(batch: SeriesBatch, doublings: Floats, misfit_penalty: float) -> Laws:
     """Weigh every law, and predict at `doublings` past each series' last point."""
     x, y = np.log(batch.ranks), np.log(batch.seconds)
     centred = x - x.mean(axis=1, keepdims=True)
@@ -78,13 +78,13 @@ def fit_laws(batch: Batch, doublings: Floats, caution: float) -> Laws:
     normal = normal_matrix(columns)
 
     found = []
-    for sets, rarity in _candidates():
+    for sets, penalty in _candidates():
         terms = sets.shape[1]
         freedom = x.shape[1] - terms - (_FREE_POWER in sets)
         if freedom >= 1:
             coefficients, inverse, squares = solve(normal, sets)
-            score, variance = evidence(squares, freedom, batch.noise, caution)
-            score += _plausibility(batch, sets, coefficients, steps) - rarity[:, None]
+            score, variance = evidence(squares, freedom, batch.noise, misfit_penalty)
+            score += _plausibility(batch, sets, coefficients, steps) - penalty[:, None]
             found.append((sets, coefficients, inverse * variance, variance, score))
     return _best(found, _columns(ahead, power, steps), power, steps)
 
@@ -95,7 +95,7 @@ def _columns(ranks: Floats, power: Floats, steps: Floats) -> Floats:
     return np.stack([*(shape.over(ranks) for shape in SHAPES), *own], axis=-1)
 
 
-def _steps(batch: Batch) -> Floats:
+def _steps(batch: SeriesBatch) -> Floats:
     """The rank counts after which time may jump: the last on one node, and at the oddest slope."""
     gaps = np.diff(np.log(batch.ranks))
     slopes = np.diff(np.log(batch.seconds)) / gaps
@@ -110,16 +110,16 @@ def _steps(batch: Batch) -> Floats:
 
 @cache
 def _candidates() -> list[tuple[Indices, Floats]]:
-    """Sets of columns with their rarities, in groups that have equally many parameters."""
+    """Sets of columns with their penalties, in groups that have equally many parameters."""
     laws: dict[tuple[int, ...], float] = {}
     seen = set()
 
-    def add(*shapes: Shape, step: tuple[int, ...] = (), rarity: float = 0) -> None:
+    def add(*shapes: Shape, step: tuple[int, ...] = (), penalty: float = 0) -> None:
         unique = dict.fromkeys(shapes)
         law = (*map(SHAPES.index, unique), *step)
         if frozenset(law) not in seen:
             seen.add(frozenset(law))
-            laws[law] = rarity + sum(RARITY[s] for s in unique) + _TERM_RARITY * len(law)
+            laws[law] = penalty + sum(PENALTY[s] for s in unique) + _TERM_PENALTY * len(law)
 
     bases = [(CONSTANT,), (SHARED,), (CONSTANT, SHARED)]
     for shape in SHAPES:
@@ -130,7 +130,7 @@ def _candidates() -> list[tuple[Indices, Floats]]:
     add(CONSTANT, SHARED, LOG, LINEAR)
     for base in [*bases, (CONSTANT, LOG), (CONSTANT, LINEAR), (CONSTANT, SHARED, LOG)]:
         for column in _STEPS:
-            add(*base, step=(column,), rarity=3 * (_STEPS.index(column) % 2))
+            add(*base, step=(column,), penalty=3 * (_STEPS.index(column) % 2))
     laws[_RATE, _RATE_SHARED] = 3
 
     sizes = [[law for law in laws if len(law) == n + 1] for n in range(_MOST_TERMS)]
@@ -138,7 +138,7 @@ def _candidates() -> list[tuple[Indices, Floats]]:
     return [*groups, (np.array([[_FREE_POWER]]), np.array([2.0]))]
 
 
-def _plausibility(batch: Batch, sets: Indices, coefficients: Floats, steps: Floats) -> Floats:
+def _plausibility(batch: SeriesBatch, sets: Indices, coefficients: Floats, steps: Floats) -> Floats:
     """Rules out negative terms, and doubts those that fall with the ranks in a weak series."""
     last = sets[:, -1:]
     scaled = np.isin(last, _FACTORS)

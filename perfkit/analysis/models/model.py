@@ -4,16 +4,15 @@ import math
 from bisect import bisect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from perfkit.analysis.models.curve import Curve
-from perfkit.analysis.models.intervals import DOUBLINGS, reaches
+from perfkit.analysis.models.intervals import DOUBLINGS, half_widths
 from perfkit.analysis.models.laws import fit_laws
-from perfkit.analysis.models.points import Batch, batches
+from perfkit.analysis.models.points import SeriesBatch, batches
 from perfkit.analysis.models.trend import fit_trends
 from perfkit.analysis.models.tuning import TUNING, Tuning
 
@@ -39,7 +38,7 @@ class Model:
     seconds: list[float]
     below: list[float]
     above: list[float]
-    """The interval's reach in log time, at each of `DOUBLINGS`."""
+    """The interval's half-width in log time, at each of `DOUBLINGS`."""
     over_size: str | None = None
     """The formula over ranks and problem size, of which `curve` is the case of one size."""
 
@@ -67,21 +66,27 @@ class Model:
         """What to predict if nothing is asked for."""
         return [int(self.ranks[-1]) * factor for factor in (2, 4)]
 
-    @cached_property
-    def _baseline_seconds(self) -> float:
-        return self.at(self.ranks[0])
-
-    def efficiency(self, ranks: float) -> float:
-        """Against the smallest measured count."""
-        speedup = self._baseline_seconds / self.at(ranks)
-        return speedup if self.weak else speedup * self.ranks[0] / ranks
-
     def predict(self, ranks: float) -> Prediction:
         seconds = self.at(ranks)
         distance = math.log2(max(ranks / self.ranks[-1], self.ranks[0] / ranks, 1))
         below = _on_line(distance, DOUBLINGS, self.below)
         above = _on_line(distance, DOUBLINGS, self.above)
         return Prediction(seconds, seconds * math.exp(-below), seconds * math.exp(above))
+
+
+def classic_law(model: Model) -> tuple[float, float] | None:
+    """The serial fraction and largest relative error of Amdahl's law, or if weak Gustafson's.
+
+    None where the law would need a negative term.
+    """
+    ranks, seconds = np.array(model.ranks), np.array(model.seconds)
+    amounts = 1 / seconds if model.weak else seconds
+    columns = np.column_stack([1 / amounts, 1 / (ranks * amounts)])
+    both = np.linalg.lstsq(columns, np.ones(len(ranks)))[0]
+    if both.min() < 0:
+        return None
+    error = np.abs((columns @ both) ** (-1 if model.weak else 1) - 1).max()
+    return both[int(model.weak)] / both.sum(), error
 
 
 def _on_line(x: float, xs: Sequence[float], ys: Sequence[float]) -> float:
@@ -98,14 +103,14 @@ def fit_models(points: pd.DataFrame, tuning: Tuning = TUNING) -> dict[Any, Model
     return {name: models[name] for name in points["series"].unique().tolist() if name in models}
 
 
-def _fit_batch(batch: Batch, tuning: Tuning) -> Iterator[Model]:
+def _fit_batch(batch: SeriesBatch, tuning: Tuning) -> Iterator[Model]:
     laws, trends = (
-        fit_laws(batch, np.array(DOUBLINGS, float), tuning.caution),
+        fit_laws(batch, np.array(DOUBLINGS, float), tuning.misfit_penalty),
         fit_trends(batch, tuning),
     )
-    belief = (1 + np.tanh((laws.evidence - trends.evidence) / 2)) / 2
-    below, above = reaches(laws, trends, belief, tuning.width)
+    posterior = (1 + np.tanh((laws.evidence - trends.evidence) / 2)) / 2
+    below, above = half_widths(laws, trends, posterior, tuning.width)
     emulated = batch.emulation_error > 0
-    fields = (belief > 0.5, batch.weak, emulated, batch.ranks, batch.seconds, below, above)
+    fields = (posterior > 0.5, batch.weak, emulated, batch.ranks, batch.seconds, below, above)
     for row, (is_law, *rest) in enumerate(zip(*(field.tolist() for field in fields), strict=True)):
         yield Model(laws.curve(row) if is_law else trends.curve(row), is_law, *rest)

@@ -18,7 +18,7 @@ MOST_AT_ONCE = 256
 
 
 @dataclass
-class Batch:
+class SeriesBatch:
     """Series with equally many points, one to a row, so that all are fitted at once."""
 
     ranks: Floats
@@ -66,7 +66,7 @@ def points_to_fit(runs: pd.DataFrame) -> pd.DataFrame:
     return points.take(np.flatnonzero(changes[:2, starts].any(axis=0)))
 
 
-def batches(points: pd.DataFrame, fewest: int) -> Iterator[tuple[list[Any], Batch]]:
+def batches(points: pd.DataFrame, fewest: int) -> Iterator[tuple[list[Any], SeriesBatch]]:
     """The names and data of the series that have at least `fewest` points."""
     series, names = pd.factorize(points["series"])
     counts = np.bincount(series)
@@ -77,7 +77,7 @@ def batches(points: pd.DataFrame, fewest: int) -> Iterator[tuple[list[Any], Batc
         for chosen in np.split(alike, range(MOST_AT_ONCE, len(alike), MOST_AT_ONCE)):
             rows = {c: v[starts[chosen, None] + np.arange(count)] for c, v in columns.items()}
             variance = rows["squares"].sum(axis=1) / np.maximum((rows["runs"] - 1).sum(axis=1), 1)
-            batch = Batch(
+            batch = SeriesBatch(
                 ranks=rows["ranks"].astype(float),
                 seconds=rows["seconds"],
                 noise=np.sqrt(variance * (1 / rows["runs"]).mean(axis=1)),

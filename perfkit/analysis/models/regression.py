@@ -48,18 +48,18 @@ def solve(normal: Floats, sets: Indices) -> Solutions:
 
 
 def evidence(
-    squares: Floats, freedom: int, noise: Floats, caution: float = 0
+    squares: Floats, freedom: int, noise: Floats, misfit_penalty: float = 0
 ) -> tuple[Floats, Floats]:
     """The log density of the residuals, and the variance of one, averaged over likely scatters.
 
-    The scatter is at least `noise`, which the repeats show. `caution` counts against any more:
+    The scatter is at least `noise`, which the repeats show. `misfit_penalty` counts against more:
     a few real points often come within some per cent of a law by chance, and then leave it.
     """
     scatters = _SCATTERS[:, None, None]
     variances = scatters**2 + noise**2
     logs = squares.clip(max=1e6) * (-0.5 / variances)
     logs -= freedom / 2 * np.log(2 * np.pi * variances)
-    logs -= caution / freedom * np.log1p(scatters / 0.002)
+    logs -= misfit_penalty / freedom * np.log1p(scatters / 0.002)
     peak = logs.max(axis=0)
     weights = np.exp((logs - peak).clip(min=-30))
     total = weights.sum(axis=0)

@@ -6,11 +6,11 @@ from itertools import product
 import numpy as np
 
 from perfkit.analysis.models.curve import Curve
-from perfkit.analysis.models.laws import RARITY
+from perfkit.analysis.models.laws import PENALTY
 from perfkit.analysis.models.regression import normal_matrix, solve
 from perfkit.analysis.models.terms import Floats, Shape, written_sum
 
-_OF_RANKS = [shape for shape, rarity in RARITY.items() if rarity <= 3]
+_OF_RANKS = [shape for shape, penalty in PENALTY.items() if penalty <= 3]
 _OF_SIZE = {Shape(power): 0 for power in (0, 1, 2, 3)} | {Shape(0, 1): 2, Shape(1, 1): 1}
 _OF_SIZE |= {Shape(power): 2 for power in (1 / 2, 2 / 3, 3 / 2)}
 _OF_SIZE |= {Shape(power): 3 for power in (1 / 3, 4 / 3, 4)} | {Shape(2, 1): 3, Shape(3, 1): 3}
@@ -46,7 +46,7 @@ def fit_size_law(ranks: Floats, sizes: Floats, seconds: Floats) -> SizeLaw:
     """Grow the most promising laws a term at a time, and keep the best of all."""
     of_size = [shape for shape in _OF_SIZE if not shape.logs or sizes.min() > 1]
     terms = list(product(_OF_RANKS, of_size))
-    rarity = np.array([2 + RARITY[f] + _OF_SIZE[g] for f, g in terms])
+    penalty = np.array([2 + PENALTY[f] + _OF_SIZE[g] for f, g in terms])
     columns = np.stack([f.over(ranks) * g.over(sizes) / seconds for f, g in terms], axis=-1)
     normal, count = normal_matrix(columns[None]), len(seconds)
 
@@ -57,7 +57,7 @@ def fit_size_law(ranks: Floats, sizes: Floats, seconds: Floats) -> SizeLaw:
         sets = sets[np.unique(sets @ len(terms) ** np.arange(length)[::-1], return_index=True)[1]]
         coefficients, inverse, squares = (array[..., 0] for array in solve(normal, sets))
         variance = squares / (count - length) + 1e-12
-        cost = (count - length) / 2 * np.log(variance) + rarity[sets].sum(axis=1)
+        cost = (count - length) / 2 * np.log(variance) + penalty[sets].sum(axis=1)
         order = np.argsort(np.where((coefficients > 0).all(axis=0), cost, np.inf))
         kept, best = sets[order[:_KEPT]], order[0]
         if (coefficients[:, best] > 0).all():

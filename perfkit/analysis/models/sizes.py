@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perfkit.analysis.models.intervals import DOUBLINGS, law_reach, widened
+from perfkit.analysis.models.intervals import DOUBLINGS, law_half_width, widened
 from perfkit.analysis.models.model import FEWEST_POINTS, Model
 from perfkit.analysis.models.size_laws import SizeLaw, fit_size_law
 from perfkit.errors import PerfkitError, unknown
@@ -20,7 +20,7 @@ Sizes = float | Sequence[float]
 LAWFUL_SCATTER = 0.03
 """A law over ranks and size must come this close to the times, beyond their noise."""
 SIZE_ERROR = 0.15
-"""The reach of the interval for each doubling of size, where no law holds."""
+"""The half-width of the interval for each doubling of size, where no law holds."""
 
 
 def size_models(
@@ -92,9 +92,9 @@ def _from_law(law: SizeLaw, rows: pd.DataFrame, name: str, size: float) -> Model
     outside = math.log2(max(size / rows["size"].max(), rows["size"].min() / size, 1))
     variance = law.variance(ranks[-1] * 2**doublings, size)
     error = float(rows["emulation_error"].max())
-    reach = widened(law_reach(variance, law.scatter, np.hypot(doublings, outside)), error)
+    half_width = widened(law_half_width(variance, law.scatter, np.hypot(doublings, outside)), error)
     seconds = [max(curve.at(count), 1e-300) for count in ranks]
-    weak, sides = bool(rows["weak"].iloc[0]), reach.clip(max=20).tolist()
+    weak, sides = bool(rows["weak"].iloc[0]), half_width.clip(max=20).tolist()
     return Model(curve, True, weak, error > 0, ranks, seconds, sides, sides, law.written(name))
 
 
@@ -104,13 +104,13 @@ def _from_neighbours(fitted: list[tuple[float, Model]], name: str, size: float) 
     counts = [min(a, b) for a, b in zip(model.ranks[::-1], other.ranks[::-1][:2], strict=False)]
     ratio = sum(math.log(model.at(p) / other.at(p)) for p in counts) / len(counts)
     power = round(max(-6, min(ratio / math.log(nearest / second), 6)), 3)
-    factor, doubt = (size / nearest) ** power, SIZE_ERROR * math.log2(size / nearest)
+    factor, error = (size / nearest) ** power, SIZE_ERROR * math.log2(size / nearest)
     formula = f"T(p, {name}) = ({name}/{nearest:g})^{power:g}·T(p), where {model.formula}"
     return replace(
         model,
         curve=model.curve.times(factor),
         seconds=[seconds * factor for seconds in model.seconds],
-        below=[math.hypot(reach, doubt) for reach in model.below],
-        above=[math.hypot(reach, doubt) for reach in model.above],
+        below=[math.hypot(half_width, error) for half_width in model.below],
+        above=[math.hypot(half_width, error) for half_width in model.above],
         over_size=formula,
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from perfkit.analysis.models.curve import Curve
-from perfkit.analysis.models.points import Batch
+from perfkit.analysis.models.points import SeriesBatch
 from perfkit.analysis.models.terms import CONSTANT, SHARED, Floats, Shape
 from perfkit.analysis.models.tuning import Tuning
 
@@ -17,7 +17,7 @@ STRONG_ERROR, WEAK_ERROR = 0.18, 0.07
 class Trends:
     """A falling time goes on as Amdahl's law with that slope, and a rising one as a power of p."""
 
-    batch: Batch
+    batch: SeriesBatch
     slope: Floats
     error: Floats
     """The typical error over one doubling, from how the trend did on the series' earlier points."""
@@ -36,15 +36,17 @@ class Trends:
         return np.log(self.batch.seconds[:, -1:]) + _change(self.slope[:, None], doublings)
 
 
-def fit_trends(batch: Batch, tuning: Tuning) -> Trends:
+def fit_trends(batch: SeriesBatch, tuning: Tuning) -> Trends:
     x, y, weak = np.log2(batch.ranks), np.log2(batch.seconds), batch.weak[:, None]
     slopes = first, middle, last = _recent_slopes(x, y)
-    # One odd slope is more often a bump than a turn. A bend that shows twice tends to go on.
-    bend = np.minimum(last - middle, middle - first).clip(min=0)
-    bend[:, 1] /= 2  # three points can show it only once
-    strong = np.where(last > 0, last + bend / 2, np.median(slopes, axis=0) + tuning.bend * bend)
+    # One odd slope is more often a bump than a turn. A curvature that shows twice tends to go on.
+    curvature = np.minimum(last - middle, middle - first).clip(min=0)
+    curvature[:, 1] /= 2  # three points can show it only once
+    strong = np.where(
+        last > 0, last + curvature / 2, np.median(slopes, axis=0) + tuning.curvature * curvature
+    )
     usual = np.clip(tuning.growth, slopes.min(axis=0), slopes.max(axis=0))
-    slope = np.where(weak, usual + bend, strong).clip(-1, 3).round(3)
+    slope = np.where(weak, usual + curvature, strong).clip(-1, 3).round(3)
 
     # Each point from the third on, as the points before it would have predicted it.
     gaps = np.diff(x)[:, 1:]

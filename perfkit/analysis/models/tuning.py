@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 
 class Tuning(NamedTuple):
-    bend: float = 2.0
-    """How many doublings' worth of a steady bend is added to a strong trend's middle slope."""
+    curvature: float = 2.0
+    """How many doublings' worth of a steady curvature is added to a strong trend's middle slope."""
     growth: float = 0.1
     """The usual slope of a weak series, as a power of p."""
-    caution: float = 5.0
+    misfit_penalty: float = 5.0
     """How strongly a misfit that the repeats do not explain counts against a law."""
     width: float = 3.0
     """Half of a trend's interval, in multiples of its typical error."""

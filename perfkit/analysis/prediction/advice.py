@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
-from perfkit.analysis.models.model import FEWEST_POINTS, Model, Prediction
+from perfkit.analysis.models.model import FEWEST_POINTS, Model
 from perfkit.analysis.prediction.costs import Allocation
-from perfkit.analysis.scaling.tables import cost_column
+from perfkit.analysis.prediction.instance_size import instance_size
+from perfkit.analysis.scaling.points import efficiency
 from perfkit.errors import PerfkitError
-from perfkit.units import cost_unit, number, percent, plural, short_path
 
 MOST_RANKS = 2**31 - 1
 HORIZON = 64
@@ -18,9 +18,11 @@ HORIZON = 64
 LEAST_SHARE = 0.002
 """A region with less of the time than this is too small to extrapolate."""
 
+Figures = dict[str, Any]
+
 
 @dataclass(frozen=True)
-class Questions:
+class AdviceOptions:
     efficiency: float = 0.7
     """The least efficiency worth paying for."""
     ranks: tuple[int, ...] = ()
@@ -51,107 +53,68 @@ class Questions:
             )
 
 
-class Advice(NamedTuple):
-    topic: str
-    sentence: str
-    figures: dict[str, Any]
-
-    def __repr__(self) -> str:
-        return f"<Advice {self.topic!r}: {self.sentence}>"
-
-
 @dataclass(frozen=True)
 class Adviser:
-    """Answers for one series."""
+    """Answers for one series, as figures by topic."""
 
     model: Model
-    unit: str
+    baseline: int
+    baseline_seconds: float
     regions: Mapping[str, Model]
     """Of each region's own time."""
     allocation: Allocation
 
-    def advise(self, asked: Questions) -> Iterator[Advice]:
-        horizon = max([int(HORIZON * self.model.ranks[-1]), *asked.ranks])
-        efficient = self.efficient(asked.efficiency, horizon)
-        yield efficient
-        advised = efficient.figures["ranks"]
+    def advise(self, asked: AdviceOptions) -> Iterator[tuple[str, Figures]]:
+        largest = int(self.model.ranks[-1])
+        horizon = max([HORIZON * largest, *asked.ranks])
+        yield "efficient", (efficient := self._efficient(asked.efficiency, horizon))
+        advised = efficient["ranks"]
         if not self.model.weak:
-            yield (fastest := self.fastest(horizon))
-            advised = min(advised, fastest.figures["ranks"] or advised)
-        if asked.runs:
-            for ranks in asked.ranks or [advised]:
-                yield self.campaign(asked.runs, ranks)
-        yield from self.dominant(max(asked.ranks, default=int(16 * self.model.ranks[-1])))
+            yield "fastest", (fastest := self._fastest(horizon))
+            advised = min(advised, fastest["ranks"] or advised)
+        for ranks in asked.ranks or [advised]:
+            if asked.runs:
+                yield "campaign", self._campaign(asked.runs, ranks)
+        if dominant := self._dominant(max(asked.ranks, default=16 * largest)):
+            yield "dominant", dominant
         if self.allocation.one_node:
-            sentence = (
-                "Every point ran on one node, so predictions know nothing of the network. "
-                "A run on two nodes would help most."
-            )
-            yield Advice("one_node", sentence, {})
+            yield "one_node", {}
+        if asked.machine:
+            limits = asked.machine, asked.smallest, asked.deadline
+            yield "instance_size", instance_size(self.model, self.allocation.startup, *limits)
 
-    def efficient(self, least: float, horizon: int) -> Advice:
+    def _efficient(self, least: float, horizon: int) -> Figures:
         def keeps(ranks: int) -> bool:
-            return self.model.efficiency(ranks) >= least - 1e-9
+            return ranks <= self.baseline or self._efficiency(ranks) >= least - 1e-9
 
         counts = self._counts(horizon)
         ranks = next(filter(keeps, reversed(counts)))
-        kept = f"{percent(least)} efficiency against {plural(counts[0], self.unit)}"
-        if ranks == horizon:
+        if limited := ranks < horizon:
+            ranks = _last(keeps, ranks, counts[counts.index(ranks) + 1])
+        else:
             ranks = next(filter(keeps, reversed(self._counts(int(self.model.ranks[-1])))))
-            sentence = (
-                f"No end to {kept} is in sight; the largest count that is known to keep it is "
-                f"{self.at(ranks)}."
-            )
-            return Advice("efficient", sentence, self.figures(ranks, limited=False))
-        ranks = _last(keeps, ranks, counts[counts.index(ranks) + 1])
-        sentence = f"The largest count that keeps {kept} is {self.at(ranks)}."
-        if ranks == counts[0]:
-            sentence = f"No larger count keeps {kept}."
-        return Advice("efficient", sentence, self.figures(ranks, limited=True))
+        return self._at(ranks) | {"limited": limited, "least": least, "baseline": self.baseline}
 
-    def fastest(self, horizon: int) -> Advice:
-        at, counts = self.model.at, self._counts(horizon)
+    def _fastest(self, horizon: int) -> Figures:
+        at, counts, largest = self.model.at, self._counts(horizon), int(self.model.ranks[-1])
         index = counts.index(min(counts, key=at))
         if counts[index] == horizon:
-            largest = int(self.model.ranks[-1])
-            sentence = (
-                f"No fastest count is in sight: going from {largest:,} to "
-                f"{plural(4 * largest, self.unit)} is predicted to save "
-                f"{percent(1 - at(4 * largest) / at(largest))} of the time."
-            )
-            return Advice("fastest", sentence, {"ranks": None})
+            saving = 1 - at(4 * largest) / at(largest)
+            return {"ranks": None, "largest": largest, "further": 4 * largest, "saving": saving}
         sides = pairwise(counts[max(index - 1, 0) : index + 2])
         turns = (_last(lambda p: at(p) < at(p - 1), *side) for side in sides)
-        ranks = min(counts[index], *turns, key=at)
-        reach = ranks / self.model.ranks[-1]
-        ending = "; more are no faster"
-        if reach >= 2:
-            ending = f", if the model holds to {reach:.0f} times the largest count that was run"
-        sentence = f"The fastest count is {self.at(ranks)}{ending}."
-        return Advice("fastest", sentence, self.figures(ranks))
+        return self._at(min(counts[index], *turns, key=at)) | {"largest": largest}
 
-    def campaign(self, runs: int, ranks: int) -> Advice:
-        times = self.model.predict(ranks)
-        cost, low, high = (runs * self.allocation.core_hours(ranks, seconds) for seconds in times)
-        sentence = (
-            f"{plural(runs, 'runs')} on {plural(ranks, self.unit)} would cost {number(cost)} "
-            f"{cost_unit(self.unit)} ({number(low)} to {number(high)})"
-            + (", startup included." if self.allocation.startup else ".")
-        )
-        figures = {
-            "runs": runs,
-            "ranks": ranks,
-            cost_column(self.unit): cost,
-            "low": low,
-            "high": high,
-        }
-        return Advice("campaign", sentence, figures)
+    def _campaign(self, runs: int, ranks: int) -> Figures:
+        costs = (runs * self.allocation.core_hours(ranks, s) for s in self.model.predict(ranks))
+        figures = dict(zip(("core_hours", "low", "high"), costs, strict=True))
+        return {"runs": runs, "ranks": ranks, **figures, "startup": self.allocation.startup}
 
-    def dominant(self, ranks: int) -> Iterator[Advice]:
+    def _dominant(self, ranks: int) -> Figures | None:
         """The region that will take the most time, if another does now and there is no doubt."""
         largest = int(self.model.ranks[-1])
         if ranks <= largest or not self.regions:
-            return
+            return None
         now, then = (
             {name: model.at(count) for name, model in self.regions.items()}
             for count in (largest, ranks)
@@ -162,28 +125,21 @@ class Adviser:
         least = {name: _at_least(self.regions[name], ranks) for name in seen}
         leader = max(now, key=now.__getitem__)
         region = max(least, key=least.__getitem__, default=leader)
-        if region != leader and least[region] > then[leader]:
-            then = {name: then[name] for name in seen}
-            shares = now[region] / whole, then[region] / sum(then.values())
-            sentence = (
-                f"Region '{short_path(region)}' takes {percent(shares[0])} of the time on "
-                f"{plural(largest, self.unit)}, but is predicted to be the largest on {ranks:,}, "
-                f"with {percent(shares[1])}."
-            )
-            figures = {"region": region, "ranks": ranks, "share_now": shares[0], "share": shares[1]}
-            yield Advice("dominant", sentence, figures)
+        if region == leader or least[region] <= then[leader]:
+            return None
+        shares = {
+            "share_now": now[region] / whole,
+            "share": then[region] / sum(map(then.__getitem__, seen)),
+        }
+        return {"region": region, "ranks": ranks, **shares, "largest": largest}
 
-    def wall(self, ranks: int) -> Prediction:
-        startup, (seconds, low, high) = self.allocation.startup, self.model.predict(ranks)
-        return Prediction(seconds + startup, low + startup, high + startup)
+    def _efficiency(self, ranks: int) -> Any:
+        base, model = (self.baseline, self.baseline_seconds), self.model
+        return efficiency(*base, ranks, model.at(ranks), model.weak)
 
-    def at(self, ranks: int) -> str:
-        seconds, low, high = map(number, self.model.predict(ranks))
-        return f"{plural(ranks, self.unit)} (predicted {seconds} s, {low} to {high})"
-
-    def figures(self, ranks: int, **more: Any) -> dict[str, Any]:
+    def _at(self, ranks: int) -> Figures:
         time = self.model.predict(ranks)._asdict()
-        return {"ranks": ranks, **time, "efficiency": self.model.efficiency(ranks), **more}
+        return {"ranks": ranks, **time, "efficiency": self._efficiency(ranks)}
 
     def _counts(self, last: int) -> list[int]:
         """Counts up to `last`, between which the time has at most one turn, and no step."""

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perfkit.analysis.scaling.student import t_quantile
 from perfkit.errors import PerfkitError
 from perfkit.store.schema import CATEGORIES
 
@@ -15,36 +14,51 @@ CONFIDENCE = 0.9
 _LEADING = [*POINT, "runs", "seconds", "low", "high", "speedup", "efficiency", "core_hours"]
 
 
-def counted(runs: pd.DataFrame) -> pd.DataFrame:
-    """The runs that count in the statistics."""
+def successful(runs: pd.DataFrame) -> pd.DataFrame:
     return runs[runs["status"] == "ok"]
+
+
+def median_runs(runs: pd.DataFrame) -> pd.DataFrame:
+    """Each point's middle run by time, or its middle two, whose mean time is then the median.
+
+    Every figure of a point is a mean over these runs, so that the figures agree with each other.
+    """
+    runs = successful(runs)
+    seconds = runs.groupby(POINT, sort=False)["seconds"]
+    from_middle = seconds.rank(method="first") - (seconds.transform("size") + 1) / 2
+    return runs[from_middle.abs() < 1]
 
 
 def scaling(runs: pd.DataFrame, baseline: int | None = None) -> pd.DataFrame:
     """One row per point. `baseline` is a rank count; by default each series' smallest."""
-    runs = counted(runs)
+    runs = successful(runs)
+    cores = runs["cores"].fillna(runs["ranks"] * runs["threads"])
     runs = runs.assign(
         log_seconds=np.log(runs["seconds"].where(runs["seconds"] > 0)),
-        core_hours=runs["cores"].fillna(runs["ranks"] * runs["threads"])
-        * runs["wall_seconds"].fillna(runs["seconds"])
-        / 3600,
+        core_hours=cores * runs["wall_seconds"].fillna(runs["seconds"]) / 3600,
     )
     groups = runs.groupby(POINT, sort=False)
+    amounts = ["seconds", "wall_seconds", "core_hours", *CATEGORIES, "memory_bytes"]
     points = groups[["nodes", "threads", "kind", "parameters", "timer"]].first()
+    points = points.join(median_runs(runs).groupby(POINT)[amounts].mean())
     points["runs"] = groups.size()
-    points["seconds"] = groups["seconds"].median()
 
     # Student's t on log times, stretched where need be to hold the median.
     logs = groups["log_seconds"]
-    quantile = points["runs"].map(lambda count: t_quantile(count - 1, CONFIDENCE)).astype(float)
-    reach = quantile * logs.std() / np.sqrt(points["runs"])
-    points["low"] = np.minimum(np.exp(logs.mean() - reach), points["seconds"])
-    points["high"] = np.maximum(np.exp(logs.mean() + reach), points["seconds"])
+    half_width = t_quantile(points["runs"] - 1) * logs.std() / np.sqrt(points["runs"])
+    points["low"] = np.minimum(np.exp(logs.mean() - half_width), points["seconds"])
+    points["high"] = np.maximum(np.exp(logs.mean() + half_width), points["seconds"])
 
-    points[["wall_seconds", "core_hours"]] = groups[["wall_seconds", "core_hours"]].median()
-    points[list(CATEGORIES)] = groups[list(CATEGORIES)].mean()
-    points = _with_speedup(in_order(points.reset_index()), baseline)
+    points = in_order(points.reset_index())
+    points = points.assign(**against(_baselines(points, baseline), points))
     return points[[*_LEADING, *points.columns.drop(_LEADING)]]  # pandas prints the first ten
+
+
+def t_quantile(freedom: Any) -> Any:
+    """Standard errors in half of an interval. NaN without a degree of freedom."""
+    from scipy.special import stdtrit  # a sweep that never asks saves a quarter of a second
+
+    return stdtrit(freedom, (1 + CONFIDENCE) / 2)
 
 
 def in_order(points: pd.DataFrame) -> pd.DataFrame:
@@ -58,8 +72,37 @@ def largest_points(points: pd.DataFrame) -> pd.DataFrame:
     return points.drop_duplicates(["series", "ranks"]).drop_duplicates("series", keep="last")
 
 
-def _with_speedup(points: pd.DataFrame, baseline: int | None = None) -> pd.DataFrame:
-    """Add `baseline`, `speedup` and `efficiency`."""
+def baseline_points(points: pd.DataFrame) -> pd.DataFrame:
+    return points[points["ranks"] == points["baseline"]].drop_duplicates("series")
+
+
+def efficiency(base_ranks: Any, base_seconds: Any, ranks: Any, seconds: Any, weak: Any) -> Any:
+    """The one definition, for numbers or arrays: ideal time from the baseline, over the time."""
+    return base_seconds * (base_ranks / ranks) ** (1 - weak) / seconds
+
+
+def against(bases: pd.DataFrame, points: pd.DataFrame) -> dict[str, Any]:
+    """Speedup and efficiency with their intervals, of measured or predicted points.
+
+    `bases` has the baseline of each of `points`. A weak series' speedup is the scaled speedup.
+    The two times are independent, so their intervals add in quadrature, in log time.
+    """
+    (base_ranks, base, base_low, base_high), (ranks, seconds, low, high) = (
+        table[["ranks", "seconds", "low", "high"]].to_numpy(float).T for table in (bases, points)
+    )
+    base, seconds = (np.where(time > 0, time, np.nan) for time in (base, seconds))
+    ratio = efficiency(base_ranks, base, ranks, seconds, (bases["kind"] == "weak").to_numpy(int))
+    other = (ranks != base_ranks) | (points["origin"].to_numpy() != bases["origin"].to_numpy())
+    down = other * np.hypot(np.log(high / seconds), np.nan_to_num(np.log(base / base_low)))
+    up = other * np.hypot(np.log(seconds / low), np.nan_to_num(np.log(base_high / base)))
+    columns = {"baseline": bases["ranks"].to_numpy()}
+    for name, value in (("speedup", ratio * ranks / base_ranks), ("efficiency", ratio)):
+        columns |= {name: value, f"{name}_low": value / np.exp(down)}
+        columns[f"{name}_high"] = value * np.exp(up)
+    return columns
+
+
+def _baselines(points: pd.DataFrame, baseline: int | None) -> pd.DataFrame:
     candidates = points if baseline is None else points[points["ranks"] == baseline]
     bases = candidates.drop_duplicates("series")
     at = pd.Index(bases["series"]).get_indexer(pd.Index(points["series"]))
@@ -68,14 +111,4 @@ def _with_speedup(points: pd.DataFrame, baseline: int | None = None) -> pd.DataF
         raise PerfkitError(
             f"Series {series!r} has no point at {baseline} to be the baseline. Choose from: {have}."
         )
-    base = bases[["ranks", "seconds"]].iloc[at].set_index(points.index)
-    return points.assign(**against(base, points, points["kind"] == "weak"))
-
-
-def against(base: Any, points: Any, weak: Any) -> dict[str, Any]:
-    """From each side's `ranks` and `seconds`. A weak series' speedup is the scaled speedup."""
-    growth = points["ranks"] / base["ranks"]
-    timed = np.minimum(base["seconds"], points["seconds"]) > 0
-    ratio = base["seconds"] / np.where(timed, points["seconds"], np.nan)
-    speedup = ratio * np.where(weak, growth, 1)
-    return {"baseline": base["ranks"], "speedup": speedup, "efficiency": speedup / growth}
+    return bases.take(at)

@@ -6,26 +6,43 @@ import pytest
 from studies import write_study
 
 import perfkit
-from perfkit.analysis.diagnosis import evidence
-from perfkit.store.schema import TABLES
+from perfkit.store.folder import _with_late_calls
+from perfkit.store.schema import IDLE, UNMARKED
 from perfkit.store.source import Source
 
+COLUMNS = {
+    "mpi": ["region", "function", "library", "calls", "bytes", "seconds"],
+    "waits": [
+        "region",
+        "function",
+        "late_rank",
+        "late_region",
+        "late_after",
+        "late_before",
+        "seconds",
+    ],
+    "events": ["function", "work"],
+    "steps": ["step", "steps", "seconds"],
+}
 
-def diagnosed(folder, times, ranks=(4,), **rows):
+
+def diagnosed(folder, times, ranks=(4,), calls=None, fields=None, **rows):
     """`rows` are what each rank of each run has in further tables."""
     study = perfkit.load(write_study(folder, ranks, 2, times))
     tables = {name: study.table(name) for name in ("regions", "ranks")}
+    tables["regions"]["calls"] = tables["regions"]["region"].map(calls or {}).fillna(1)
     for name, own in rows.items():
         places = tables["ranks"][["run", "rank"]].to_numpy().tolist()
         cells = [(*place, *row) for place in places for row in own]
-        tables[name] = pd.DataFrame(cells, columns=TABLES[name].names)
-    return perfkit.Study(Source("planted", study.source.records, tables)).diagnose()[0]
+        tables[name] = pd.DataFrame(cells, columns=["run", "rank", *COLUMNS[name]])
+    runs = study.runs.assign(**{"timer": "whole"} | (fields or {}))
+    return perfkit.Study(Source("planted", runs, tables)).diagnose()[0]
 
 
 def rank_0_works_alone(ranks):
     """For 4 s, and then a gather takes 1 s."""
     alone = np.where(np.arange(ranks) == 0, 4.0, 0)
-    return {("(unmarked)", "solve"): alone, ("MPI", "communication"): 5 - alone}
+    return {(UNMARKED, "solve"): alone, ("MPI", "communication"): 5 - alone}
 
 
 CALLS = [
@@ -37,11 +54,11 @@ CALLS = [
 
 @pytest.mark.parametrize("at_once", [1, 4096])
 def test_a_wait_for_one_rank_is_not_blamed_twice(tmp_path, monkeypatch, at_once):
-    monkeypatch.setattr(evidence, "RANKS_AT_ONCE", at_once)
+    monkeypatch.setattr("perfkit.study.RANKS_AT_ONCE", at_once)
     found = diagnosed(tmp_path, rank_0_works_alone, mpi=CALLS)
     serial, transfer = found.losses
     assert (serial.kind, serial.rank, serial.seconds) == ("serial section", 0, 3)
-    assert "wait for this late sender in MPI_Mprobe (mpi4py's recv)" in serial.detail
+    assert "They wait for it in MPI_Mprobe (mpi4py's recv)" in serial.detail
     assert (transfer.kind, transfer.seconds) == ("communication", 1)
     assert transfer.detail.startswith("10 calls of MPI_Gather per rank, of 1,000,000 bytes each")
     assert [(f.function, f.seconds) for f in found.functions] == [
@@ -52,18 +69,40 @@ def test_a_wait_for_one_rank_is_not_blamed_twice(tmp_path, monkeypatch, at_once)
 
 
 def test_a_trace_places_unmarked_work_between_its_calls(tmp_path):
-    waits = [("", "MPI_Mprobe", 0, "(between MPI_Gather and MPI_Send)", 3.0)]
+    waits = [("", "MPI_Mprobe", 0, UNMARKED, "MPI_Gather", "MPI_Send", 3.0)]
     found = diagnosed(tmp_path, rank_0_works_alone, mpi=CALLS, waits=waits)
-    assert "4.00 s in unmarked code, mostly between MPI_Gather and MPI_Send" in found.verdict[1]
+    assert (
+        "4.00 s in code outside any region, mostly between MPI_Gather and MPI_Send"
+        in found.verdict[1]
+    )
 
 
-def test_a_wait_for_startup_is_no_communication(tmp_path):
+def test_format_1_labels_become_columns():
+    labels = ["(between MPI_Gather and MPI_Send)", "(inside MPI_Recv)", "step"]
+    waits = pd.DataFrame({"late_region": labels, "late_after": np.nan, "late_before": np.nan})
+    assert _with_late_calls(waits).fillna("").to_numpy().tolist() == [
+        [UNMARKED, "MPI_Gather", "MPI_Send"],
+        [UNMARKED, "MPI_Recv", ""],
+        ["step", "", ""],
+    ]
+
+
+def test_calls_outside_the_runs_seconds_are_no_communication(tmp_path):
     def times(_):
-        parts = {"(unmarked)": "solve", "MPI": "communication", "startup wait": "startup"}
-        return dict(zip(parts.items(), [5, 1, 3], strict=True))
+        return {(UNMARKED, "solve"): 5, ("MPI", "communication"): 1, ("startup", "startup"): 3}
 
     calls = [("", "MPI_Bcast", "app", 1, 8, 3.1), ("", "MPI_Alltoall", "app", 5, 10**6, 0.9)]
     assert "MPI_Alltoall" in diagnosed(tmp_path, times, mpi=calls).losses[0].detail
+
+
+def test_idle_ranks_show_a_serial_section_and_are_no_loss_themselves(tmp_path):
+    def times(ranks):
+        alone = np.where(np.arange(ranks) == 0, 4.0, 0)
+        return {("mesh", "solve"): alone, (IDLE, "communication"): 4 - alone, ("step", "solve"): 1}
+
+    (loss,) = diagnosed(tmp_path, times).losses
+    assert (loss.kind, loss.region, loss.seconds) == ("serial section", "mesh", 3)
+    assert "They sit idle" in loss.detail
 
 
 def test_a_loss_in_many_regions_says_so(tmp_path):
@@ -72,7 +111,61 @@ def test_a_loss_in_many_regions_says_so(tmp_path):
 
     found = diagnosed(tmp_path, times, ranks=(1, 4))
     assert found.losses[0].seconds == pytest.approx(20 / 2 - 20 / 4)
-    assert "poorly scaling work in several places, above all in 'b'" in found.verdict[1]
+    assert "The largest of several parts: 'b' does not scale" in found.verdict[1]
+
+
+def test_one_disturbed_run_changes_no_figure(tmp_path):
+    def times(ranks, slow=1, cold=0):
+        return {("io", "io"): 0.1, ("step", "solve"): 1 + (np.arange(ranks) == slow) * (0.5 + cold)}
+
+    write_study(tmp_path, [1, 4], 1, lambda ranks: times(ranks, slow=0, cold=3))
+    study = perfkit.load(write_study(tmp_path, [1, 4], 2, times, kind="strong"))
+    assert list(study.scaling()["solve"]) == [1, 1.125]
+    uneven = next(loss for loss in study.diagnose()[0].losses if loss.kind == "load imbalance")
+    assert (uneven.rank, uneven.seconds) == (1, 0.375)
+
+
+def setup_and_steps(ranks):
+    return {("setup", "solve"): 1, ("step", "solve"): 2 / ranks**0.5}
+
+
+def test_shares_of_a_printed_time_are_on_the_recorded_clock(tmp_path):
+    fields = {"timer": "program", "seconds": 0.4}
+    found = diagnosed(tmp_path, setup_and_steps, (1, 4), fields=fields)
+    assert (found.losses[0].seconds, found.losses[0].share) == (0.75, 0.75 / 2)
+    assert "leaves out most of the run: another 1.60 s" in found.verdict[1]
+    assert "all 2.00 s that perfkit recorded" in found.verdict[2]
+    assert "0.750 s (38% of the recorded time)" in found.verdict[3]
+
+
+def test_call_counts_tell_a_single_cost_from_one_in_every_step(tmp_path):
+    found = diagnosed(tmp_path, setup_and_steps, (1, 4), calls={"step": 100})
+    assert [(x.region, x.occurs) for x in found.losses] == [
+        ("setup", "once"),
+        ("step", "repeatedly"),
+    ]
+    assert found.verdict[1].endswith("It occurs once, not in every step.")
+    unknown = diagnosed(tmp_path / "loops inside", setup_and_steps, (1, 4))
+    assert [loss.occurs for loss in unknown.losses] == [None, None]
+
+
+@pytest.mark.parametrize(("first", "occurs"), [(0.8, "once"), (0.3, None), (0.01, "repeatedly")])
+def test_a_trace_tells_the_same_of_unmarked_code(tmp_path, first, occurs):
+    def times(_):
+        return {(UNMARKED, "solve"): 1, ("MPI", "communication"): 0.01}
+
+    events = [("MPI_Bcast", first), *[("MPI_Allreduce", (1 - first) / 100)] * 100]
+    loss = diagnosed(tmp_path, times, (1, 4), events=events).losses[0]
+    assert loss.occurs == occurs
+    assert ("0.800 s occurs once, before a call of MPI_Bcast" in loss.detail) == (occurs == "once")
+
+
+def test_one_slow_step_is_named(tmp_path):
+    steps = [(step, 1, 0.1 + (step == 0)) for step in range(10)]
+    verdict = diagnosed(tmp_path, setup_and_steps, steps=steps).verdict
+    assert any(
+        line.startswith("Step 0 takes 1.10 s, and the median step 0.100 s") for line in verdict
+    )
 
 
 @pytest.mark.filterwarnings("error")

@@ -54,9 +54,7 @@ def test_a_series_is_fitted_alike_whatever_is_beside_it():
 def test_a_trend_passes_through_the_points_and_says_where_its_formula_holds():
     fit = perfkit.fit(study_of(runs_of(ROUGH.get, ROUGH)))
     assert list(fit.predict(ROUGH)["seconds"]) == pytest.approx(list(ROUGH.values()))
-    assert re.search(
-        "no law clearly.*Amdahl's law, with a serial.*for p ≥ 32", fit.sentences["strong"]
-    )
+    assert re.search("latest trend.*for p ≥ 32.*Amdahl's law fits within", fit.sentences["strong"])
 
 
 def test_a_rough_slowdown_goes_on():

@@ -1,74 +1,143 @@
 import numpy as np
+import pandas as pd
 import pytest
 from formulas import amdahl, runs_of, study_of
 from scipy.stats import ttest_ind
 
 from perfkit import PerfkitError
-from perfkit.analysis.scaling.compare import compare
+from perfkit.analysis.scaling.changes import pooled, shifts
+from perfkit.analysis.scaling.changes import tested as with_test
+from perfkit.report.comparison import comparison_section
 
 
-def source(slowdown=lambda p: 1, ranks=(1, 2, 4), repeat=3, noise=0.03, **options):
-    runs = runs_of(lambda p: amdahl(p) * slowdown(p), ranks, repeat, noise, **options)
-    return study_of(runs).source
+def study(slowdown=lambda p: 1, ranks=(1, 2, 4), repeat=3, noise=0.03, **options):
+    return study_of(runs_of(lambda p: amdahl(p) * slowdown(p), ranks, repeat, noise, **options))
 
 
-def alarms(slowdown, trials):
-    pairs = ((source(seed=2 * n), source(slowdown, seed=2 * n + 1)) for n in range(trials))
-    return np.mean([compare(*pair).regressed for pair in pairs])
+def typed(times):
+    return study_of(
+        [run for p in times for s in times[p] for run in runs_of(lambda _, s=s: s, [p])]
+    )
 
 
-def test_a_slowdown_at_one_point_is_caught_and_noise_is_not():
-    assert alarms(lambda p: 1.2 if p == 4 else 1, 10) >= 0.9
-    assert alarms(lambda p: 1, 40) <= 0.05
+def compared(before, after, threshold=0.05):
+    return comparison_section(before, after, after.compare(before, threshold), charts=False).data()
+
+
+def verdicts(result):
+    return [point["verdict"] for point in result["points"]]
+
+
+@pytest.mark.parametrize(
+    ("noise", "outliers", "slowdown", "least", "most"),
+    [
+        (0.1, 0, 1, 0, 0.035),
+        ([0.01, 0.03, 0.15], 0, 1, 0, 0.05),
+        (0.03, 0.1, 1, 0, 0.035),
+        (0.03, 0, [1, 1, 1.2], 0.95, 1),
+        (0.03, 0.1, 1.5, 0.95, 1),
+    ],
+)
+def test_how_often_a_series_is_called_slower(noise, outliers, slowdown, least, most):
+    random, shape = np.random.default_rng(0), (200, 3, 3)  # series, repeats, points
+    series, _, ranks = np.indices(shape).reshape(3, -1)
+
+    def side(factor):
+        values = (
+            random.lognormal(0, noise, shape) * factor * (1 + (random.random(shape) < outliers))
+        )
+        return pd.DataFrame(
+            {"series": series, "ranks": ranks, "origin": "", "name": "", "value": values.ravel()}
+        )
+
+    points = shifts(side(1), side(slowdown))
+    families = pd.concat([points, pooled(points)], ignore_index=True).groupby("series")
+    slower = ["slower" in list(with_test(rows, 0.05, 0.05)["verdict"]) for _, rows in families]
+    assert least <= np.mean(slower) <= most
 
 
 def test_one_point_matches_students_test():
-    before, after = source(ranks=[4]), source(lambda p: 1.1, [4], repeat=5, seed=1)
+    before, after = study(ranks=[4]), study(lambda p: 1.1, [4], repeat=5, seed=1)
     reference = ttest_ind(np.log(after.runs["seconds"]), np.log(before.runs["seconds"]))
-    (point,) = compare(before, after).points.itertuples()
+    (point,) = after.compare(before).points.itertuples()
     assert point.p_value == pytest.approx(reference.pvalue)
     assert [point.low, point.high] == pytest.approx(np.expm1(reference.confidence_interval(0.9)))
 
 
 def test_verdicts_need_both_size_and_significance():
-    factors = {1: 1.03, 2: 1.3, 4: 0.7}
-    before, after = source(noise=0), source(factors.get, noise=0)
-    assert list(compare(before, after).points["verdict"]) == ["same", "slower", "faster"]
-    assert list(compare(before, after, 0.02).points["verdict"]) == ["slower", "slower", "faster"]
-    assert not compare(before, after, 0.5).regressed
-    noisy = compare(source(noise=0.5), source(lambda p: 1.1, noise=0.5))
-    assert set(noisy.points["verdict"]) == {"unclear"} and not noisy.regressed
+    before, after = study(noise=0), study({1: 1.03, 2: 1.3, 4: 0.7}.get, noise=0)
+    result = compared(before, after)
+    assert verdicts(result) == ["same", "slower", "faster"]
+    assert result["summary"][0].startswith("Regression: the time of 'strong' on 2 ranks rose 30.0%")
+    assert verdicts(compared(before, after, 0.02)) == ["slower", "slower", "faster"]
+    assert compared(before, after, 0.5)["result"] == "unchanged"
+    assert compared(before, study(lambda p: 0.8))["result"] == "improvement"
 
 
-def test_a_wild_run_hides_no_other_points_regression():
-    after = runs_of(lambda p: amdahl(p) * (1.2 if p == 4 else 1), (1, 2, 4), 3, 0.03, seed=1)
-    after[0]["seconds"] *= 10
-    assert compare(source(), study_of(after).source).points["verdict"].iloc[-1] == "slower"
+@pytest.mark.parametrize("slowdown", [1, 1.1])
+def test_noise_that_could_hide_a_change_is_no_pass(slowdown):
+    result = compared(study(noise=0.5), study(lambda p: slowdown, noise=0.5))
+    assert (result["result"], result["regression"]) == ("inconclusive", False)
+    assert result["summary"][0].startswith("Inconclusive: these runs can neither show nor rule out")
 
 
-def test_single_runs_are_judged_by_a_stated_noise():
-    assert not compare(source(repeat=1), source(lambda p: 1.08, repeat=1)).regressed
-    comparison = compare(source(repeat=1), source(lambda p: 1.3, repeat=1))
-    assert comparison.regressed and "taken to be 5%" in comparison.notes[0]
+@pytest.mark.parametrize("names", [["a"] * 6, "abcdef"])
+def test_single_runs_pool_their_evidence_over_points_and_series(names):
+    def side(factor):
+        return study_of(
+            *(runs_of(lambda p: factor / p, [p], series=s) for p, s in enumerate(names, 1))
+        )
+
+    result = compared(side(1), side(1.12))
+    assert set(verdicts(result)) == {"unclear"} and result["result"] == "regression"
+    assert "over 6 points rose 12.0%" in result["summary"][0]
+    assert "taken to be 5%" in result["notes"][0]
+    assert compared(side(1), side(1.04))["result"] == "inconclusive"
+
+
+def test_an_outlier_hides_no_slowdown():
+    before = typed({1: [40, 40.1, 40.2], 2: [20, 20.1, 45]})
+    result = compared(before, typed({1: [60, 60.1, 60.2], 2: [30, 30.1, 30.2]}))
+    assert verdicts(result) == ["slower", "slower"]
+    assert result["warnings"][0].startswith("Before: Run 5 (strong, 2 ranks) is an outlier")
+
+
+@pytest.mark.parametrize(
+    ("field", "said"), [("wall_seconds", "wall time"), ("memory_bytes", "peak memory")]
+)
+def test_more_wall_time_or_memory_is_a_regression(field, said):
+    result = compared(study(**{field: 200}), study(**{field: 300}))
+    assert verdicts(result) == ["same"] * 3
+    assert result["summary"][0].startswith(
+        f"Regression: the {said} of 'strong' on 1 rank rose 50.0%"
+    )
+
+
+def test_an_emulations_own_wall_time_is_not_compared():
+    before, after = (study(origin="emulated", wall_seconds=wall) for wall in (200, 300))
+    assert compared(before, after)["result"] == "unchanged"
 
 
 def test_a_point_that_now_fails_is_a_regression():
-    after = source(status=lambda p: "failed" if p == 4 else "ok", cause="Rank 3 crashed.")
-    comparison = compare(source(), after)
-    assert comparison.regressed and list(comparison.broken["ranks"]) == [4]
-    assert compare(source(), source(status="failed")).regressed
+    after = study(status=lambda p: "failed" if p == 4 else "ok", cause="Rank 3 crashed.")
+    assert compared(study(), after)["summary"] == [
+        "Regression: every run of 'strong' on 4 ranks now fails. Rank 3 crashed."
+    ]
+    assert compared(study(), study(status="failed"))["regression"]
 
 
 def test_lone_series_are_matched_whatever_their_names_and_lone_points_are_named():
-    comparison = compare(source(series="old"), source(ranks=(2, 4, 8), series="new"))
-    assert list(comparison.points["ranks"]) == [2, 4]
-    assert "only before has them: 'old' on 1 rank." in comparison.notes[0]
+    result = compared(study(series="old"), study(ranks=(2, 4, 8), series="new"))
+    assert [point["ranks"] for point in result["points"]] == [2, 4]
+    assert "only before has them: 'old' on 1 rank." in result["notes"][0]
 
 
-def test_another_layout_is_compared_with_a_note():
-    assert not compare(source(), source(nodes=2)).notes
-    (note,) = compare(source(nodes=1), source(nodes=2)).notes
+def test_another_layout_or_an_imported_time_is_compared_with_a_note():
+    assert not compared(study(), study(nodes=2))["notes"]
+    (note,) = compared(study(nodes=1), study(nodes=2))["notes"]
     assert note.endswith("nodes: 1 before, 2 after.")
+    (note,) = compared(study(timer="imported"), study(timer="window"))["notes"]
+    assert "the time in the file" in note and "the window that the program marks" in note
 
 
 @pytest.mark.parametrize(
@@ -76,10 +145,11 @@ def test_another_layout_is_compared_with_a_note():
     [
         ({"ranks": (8, 16)}, "no point in common"),
         ({"origin": "emulated"}, "no point in common"),
-        ({"kind": "weak"}, "kind 'strong' before and 'weak' after"),
-        ({"timer": "wall"}, "timer 'recorded' before and 'wall' after"),
+        ({"kind": "weak"}, "strong scaling before and weak scaling after"),
+        ({"timer": "window"}, "whole program.*the window.*cannot be compared"),
+        ({"timer": "recorded"}, "without startup.*perfkit 0.2"),
     ],
 )
 def test_unlike_studies_are_refused(after, message):
     with pytest.raises(PerfkitError, match=message):
-        compare(source(), source(**after))
+        study(**{"timer": "whole"} | after).compare(study(timer="whole"))

@@ -1,16 +1,14 @@
 import numpy as np
 import pytest
 from full_study import write_everything
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 from studies import write_study
 
 import perfkit
-from perfkit.analysis.scaling.doubts import outliers
+from perfkit.analysis.scaling.outliers import outliers
 from perfkit.analysis.scaling.points import scaling
-from perfkit.analysis.scaling.ranges import predicted_points
-from perfkit.analysis.scaling.student import t_quantile
 from perfkit.store.schema import Run
 from perfkit.store.source import Source
 
@@ -38,9 +36,21 @@ def test_the_interval_holds_the_truth_nine_times_in_ten(repeats):
     assert ((points["low"] < 1) & (points["high"] > 1)).mean() == pytest.approx(0.9, abs=0.02)
 
 
-@pytest.mark.parametrize("freedom", [1, 2, 3, 4, 9, 30, 1000, 10**6])
-def test_the_quantile_is_scipys(freedom):
-    assert t_quantile(freedom, 0.9) == pytest.approx(stats.t.ppf(0.95, freedom), rel=1e-8)
+def test_the_interval_of_an_efficiency_includes_the_baselines_noise():
+    """The baseline is noisy and the other point is not, so only its noise can cover the truth."""
+    random = np.random.default_rng(2)
+    times = {
+        1: random.lognormal(0, 0.1, (1000, 3)),
+        2: 0.625 * random.lognormal(0, 0.005, (1000, 3)),
+    }
+    runs = [
+        Run(0, f"s{series}", ranks, seconds=seconds)
+        for ranks, table in times.items()
+        for (series, _), seconds in np.ndenumerate(table)
+    ]
+    points = scaling(Source("", runs).runs).query("ranks == 2")
+    inside = (points["efficiency_low"] < 0.8) & (points["efficiency_high"] > 0.8)
+    assert inside.mean() == pytest.approx(0.9, abs=0.03)
 
 
 def test_one_run_has_no_interval():
@@ -70,14 +80,38 @@ def test_a_study_shows_its_points_and_has_tables_of_runs_that_do_not_count(tmp_p
 
 def test_predicted_points_share_the_measured_baseline(tmp_path):
     study = perfkit.load(write_study(tmp_path, repeat=1))
-    model = perfkit.fit(study).models["strong"]
-    (row,) = predicted_points(model, study.scaling(baseline=2), [40]).itertuples()
+    *_, row = study.predictions([40], baseline=2).itertuples()
     assert (row.origin, row.speedup, row.efficiency) == (
         "predicted",
         pytest.approx(22 / 3),
         pytest.approx(22 / 60),
     )
     assert row.speedup_low == pytest.approx(22 / row.high)
+
+
+def test_every_efficiency_is_against_the_measured_baseline(tmp_path):
+    study = perfkit.load(write_study(tmp_path, ranks=(1, 2, 4, 8, 16, 32), noise=0.01))
+    fit, base = perfkit.fit(study), study.scaling()["seconds"][0]
+    assert fit.models["strong"].at(1) != pytest.approx(base, rel=1e-4)
+    (predicted,), advised = fit.predict(64).itertuples(), fit.advice("strong")[0].figures
+    assert predicted.efficiency == pytest.approx(base / 64 / predicted.seconds)
+    assert predicted.efficiency == study.predictions(64)["efficiency"].iloc[-1]
+    assert advised["efficiency"] == pytest.approx(base / advised["ranks"] / advised["seconds"])
+
+
+@settings(max_examples=8)
+@given(st.integers(1, 6), st.integers(0, 100))
+def test_a_points_figures_add_up_to_its_time(tmp_path_factory, repeat, seed):
+    root = write_study(tmp_path_factory.mktemp("study"), (1, 4), repeat, noise=0.8, seed=seed)
+    study = perfkit.load(root)
+    points, pop = study.scaling(), study.efficiencies()
+    regions = study.regions.query("category != 'startup'").groupby("ranks")["self_mean"].sum()
+    expected = pytest.approx(list(study.runs.groupby("ranks")["seconds"].median()))
+    assert list(points["seconds"]) == expected and list(regions) == expected
+    assert list(points[["solve", "communication", "io", "overhead"]].sum(axis=1)) == expected
+    product = pop["parallel_efficiency"] * pop["computation_scaling"]
+    assert list(product) == pytest.approx(list(points["efficiency"]))
+    assert sum(loss.seconds for loss in study.diagnose()[0].losses) <= points["seconds"][1] + 1e-9
 
 
 def test_weak_efficiency_is_the_ratio_of_times():

@@ -1,0 +1,146 @@
+"""Renders a document's blocks as page content."""
+
+import re
+from collections.abc import Iterator
+from functools import singledispatch
+from typing import Any
+from urllib.parse import quote
+
+from perfkit.dashboards.markup import Element, Markup, element, flatten
+from perfkit.report.document import (
+    Block,
+    Card,
+    Chart,
+    Column,
+    Content,
+    Facts,
+    Group,
+    KeyFigures,
+    Table,
+    Text,
+    blocks,
+)
+from perfkit.report.export import to_csv, to_latex, to_markdown
+from perfkit.units import MISSING
+
+GRADES = {0.9: "good", 0.8: "fair", 0.6: "weak"}
+TAGS = {"warning": "p.caution", "command": "pre.command", "output": "pre", "": "p"}
+
+
+def rendered(content: Content) -> Markup:
+    return map(_render, blocks(content))
+
+
+def framed(name: str, title: str, content: Markup, controls: Markup = None) -> Element | None:
+    """A section under its heading, or nothing if it has no content."""
+    if not (nodes := flatten(content)):
+        return None
+    return element("section", element("header", element("h2", title), controls), nodes, id=name)
+
+
+def masthead(eyebrow: Markup, title: str, byline: str) -> Element:
+    lines = element("p.eyebrow", eyebrow), element("h1", title), element("p", byline)
+    return element("header.masthead", lines)
+
+
+def file_name(text: str) -> str:
+    return re.sub(r"\W+", "-", text).strip("-")[:80]
+
+
+@singledispatch
+def _render(block: Block) -> Markup:
+    raise TypeError(block)
+
+
+@_render.register
+def _text(text: Text) -> Markup:
+    return element(TAGS.get(text.role, f"p.{text.role}"), text.text)
+
+
+@_render.register
+def _key_figures(figures: KeyFigures) -> Markup:
+    pairs = (
+        [element("b", value), element("small", name)] for name, value in figures.values.items()
+    )
+    return element("div.key-figures", (element("div", pair) for pair in pairs))
+
+
+@_render.register
+def _facts(facts: Facts) -> Markup:
+    pairs = element("dl", ((element("dt", k), element("dd", v)) for k, v in facts.values.items()))
+    return element("details", element("summary", facts.title), pairs) if facts.title else pairs
+
+
+@_render.register
+def _card(card: Card) -> Markup:
+    heading = element("h4", card.title, element("small", card.aside)) if card.title else None
+    return element("div.card.account", heading, rendered(card.content))
+
+
+@_render.register
+def _group(group: Group) -> Markup:
+    if not (cards := flatten(rendered(group.content))):
+        return None
+    heading = element("h3", group.title, element("small", group.aside)) if group.title else None
+    note = element("p.note", group.note) if group.note else None
+    return element("div.group", heading, element(f"div.cards.of-{group.across}", cards), note)
+
+
+@_render.register
+def _chart(chart: Chart) -> Markup:
+    saves = [
+        element("button", kind.upper(), data_format=kind, data_name=file_name(chart.name))
+        for kind in ("svg", "png")
+    ]
+    long_names = chart.figure["layout"]["margin"]["l"] > 150
+    content = element("div.roomy", chart) if long_names else chart
+    return _figure(chart.title, content, chart.caption, saves, wide=chart.wide)
+
+
+@_render.register
+def _table(table: Table) -> Markup:
+    table = table.with_series()
+    kinds = [".text" if column.text else "" for column in table.columns]
+    head = [element(f"th{k}", c.heading) for k, c in zip(kinds, table.columns, strict=True)]
+    rows = [
+        element("tr", (element(f"td{k}", cell) for k, cell in zip(kinds, row, strict=True)))
+        for row in zip(*map(_cells, table.columns), strict=True)
+    ]
+    grid = element("table", element("thead", element("tr", head)), element("tbody", rows))
+    return _figure(table.title, element("div.scrolls", grid), table.caption, _downloads(table))
+
+
+def _figure(title: str, content: Markup, caption: str, saves: Markup, wide: bool = True) -> Element:
+    heading = element("header", element("h4", title), element("span.saves", saves))
+    below = element("figcaption", caption) if caption else None
+    return element("figure.card.wide" if wide else "figure.card", heading, content, below)
+
+
+def _downloads(table: Table) -> Iterator[Element]:
+    """CSV has every digit, for a spreadsheet; the others are rounded, for a document."""
+    if table.exact is None:
+        return
+    forms = {("CSV", "csv"): to_csv(table.exact), ("Markdown", "md"): to_markdown(table)}
+    for (title, suffix), text in (forms | {("LaTeX", "tex"): to_latex(table)}).items():
+        address = f"data:text/plain;charset=utf-8,{quote(text)}"
+        yield element("a", title, href=address, download=f"{table.name}.{suffix}")
+
+
+def _cells(column: Column) -> Iterator[Markup]:
+    for at, cell in enumerate(column.cells):
+        if column.look == "series":
+            yield None if at and column.cells[at - 1] == cell else element("b", cell)
+        elif cell == MISSING or column.look in ("", "text"):
+            yield cell
+        else:
+            yield _styled(column.look, cell, column.values[at])
+
+
+def _styled(look: str, cell: str, value: Any) -> Element:
+    if look == "meter":  # its bar turns orange under 70%
+        bar = element("i.low" if value < 0.695 else "i", style=f"width:{min(value, 1):.0%}")
+        return element("span.meter", cell, element("span", bar))
+    if look == "grade":
+        grade = next((name for floor, name in GRADES.items() if round(value, 2) >= floor), "poor")
+        return element(f"span.grade.{grade}", cell)
+    return element("code", cell) if look == "code" else element(f"span.{look}.{cell}", cell)

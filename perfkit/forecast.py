@@ -1,0 +1,166 @@
+"""What `perfkit.fit` returns: the models of a study, their predictions and their advice."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from perfkit.analysis.models.model import FEWEST_POINTS, Model, Prediction, classic_law, fit_models
+from perfkit.analysis.models.parts import Part, category_models, region_models
+from perfkit.analysis.models.points import points_to_fit
+from perfkit.analysis.models.sizes import Sizes, size_models
+from perfkit.analysis.prediction.advice import MOST_RANKS, AdviceOptions, Adviser
+from perfkit.analysis.prediction.costs import Allocation, allocations
+from perfkit.analysis.scaling.points import efficiency, successful
+from perfkit.errors import PerfkitError, unknown
+from perfkit.report.wording.advice import Advice, worded
+from perfkit.report.wording.models import model_sentence, too_few_sentence
+
+if TYPE_CHECKING:
+    from perfkit.study import Study
+
+SHOWN_SERIES = 20
+_PREDICTED = ["ranks", *Prediction._fields, "origin"]
+Counts = int | Iterable[int] | None
+"""By default, 2 and 4 times a series' largest."""
+
+
+class Fit:
+    """`models` has one for each series with enough points; `sentences` speaks of all series."""
+
+    def __init__(
+        self, study: "Study", size: Mapping[str, Sizes] | None = None, baseline: int | None = None
+    ) -> None:
+        self._study, self._baseline = study, baseline
+        self._runs = successful(study.runs[study.runs["origin"] != "predicted"])
+        self._points = points_to_fit(self._runs)
+        self.models: dict[str, Model] = fit_models(self._points)
+        self._names: list[str] = study.runs["series"].unique().tolist()
+        self._nearest: dict[str, str] = {}
+        """For a model at a problem size that was asked for, the measured series most like it."""
+        if size:
+            sized = size_models(self._runs, self._points, self.models, size)
+            self.models = {name: model for name, (model, _) in sized.items()}
+            self._nearest = {name: nearest for name, (_, nearest) in sized.items()}
+            self._names = list(sized)
+
+    def __repr__(self) -> str:
+        lines = [f"{series}: {self.sentences[series]}" for series in self._names[:SHOWN_SERIES]]
+        more = [f"sentences has all {len(self._names):,} series."] * (len(lines) < len(self._names))
+        return "\n".join([*lines, *more, *(f"warning: {line}" for line in self._study.warnings)])
+
+    @property
+    def formulas(self) -> dict[str, str]:
+        """For each series that has a model."""
+        return {series: model.formula for series, model in self.models.items()}
+
+    @cached_property
+    def sentences(self) -> dict[str, str]:
+        """For every series: its law, or why it has none and which run would help most."""
+        return {
+            series: self.unfitted.get(series) or self._sentence(series) for series in self._names
+        }
+
+    def _sentence(self, series: str) -> str:
+        model = self.models[series]
+        return model_sentence(model, None if model.is_law else classic_law(model), self._study.unit)
+
+    @cached_property
+    def unfitted(self) -> dict[str, str]:
+        """The sentences of the series that have too few points."""
+        have: dict[str, list[int]] = {name: [] for name in self._names if name not in self.models}
+        if have:
+            for series, ranks in self._points[["series", "ranks"]].itertuples(index=False):
+                have.get(series, []).append(ranks)
+        return {
+            name: too_few_sentence(ranks, FEWEST_POINTS, self._study.unit)
+            for name, ranks in have.items()
+        }
+
+    @cached_property
+    def parts(self) -> dict[Part, Model]:
+        """The models of each series' categories and regions."""
+        if self._nearest:
+            return {}
+        return category_models(self._runs) | region_models(self._runs, self._study.run_regions)
+
+    def predict(self, ranks: Counts = None, *, series: str | None = None) -> pd.DataFrame:
+        """Each series' time with a 90% interval, its efficiency, and the cost of one run."""
+        asked, rows = rank_counts(ranks), []
+        for name, model in self._chosen(series).items():
+            allocation, kind = self._allocation(name), "weak" if model.weak else "strong"
+            for count in asked or model.next_counts:
+                time = model.predict(count)
+                cost = allocation.core_hours(count, time.seconds)
+                ratio = efficiency(*self._base(model), count, time.seconds, model.weak)
+                rows.append((name, count, *time, "predicted", kind, ratio, cost))
+        return _table(rows, ["series", *_PREDICTED, "kind", "efficiency", "core_hours"])
+
+    def predict_parts(self, ranks: Counts = None) -> pd.DataFrame:
+        """The time of each category and region."""
+        asked = rank_counts(ranks)
+        rows = [
+            (*part, count, *model.predict(count), "predicted")
+            for part, model in self.parts.items()
+            for count in asked or self.models.get(part.series, model).next_counts
+        ]
+        return _table(rows, [*Part._fields, *_PREDICTED])
+
+    def advice(self, series: str, *, ranks: Counts = None, **questions: Any) -> list[Advice]:
+        """Answers, each with a `sentence` and its `figures`. `AdviceOptions` has the keywords."""
+        asked = AdviceOptions(ranks=tuple(rank_counts(ranks)), **questions)
+        if not self._chosen(series):
+            return []
+        regions = {} if self._nearest else self._own_times.get(series, {})
+        model = self.models[series]
+        adviser = Adviser(model, *self._base(model), regions, self._allocation(series))
+        return [
+            worded(topic, figures, self._study.unit) for topic, figures in adviser.advise(asked)
+        ]
+
+    def _base(self, model: Model) -> tuple[int, float]:
+        """The baseline's count and its measured time, as `Study.scaling` has them."""
+        at = model.ranks.index(self._baseline) if self._baseline in model.ranks else 0
+        return int(model.ranks[at]), model.seconds[at]
+
+    def _chosen(self, series: str | None) -> dict[str, Model]:
+        if series is None:
+            return self.models
+        if series in self.models:
+            return {series: self.models[series]}
+        if series in self.unfitted:
+            return {}
+        raise unknown("series", series, self._names)
+
+    def _allocation(self, series: str) -> Allocation:
+        return self._allocations[self._nearest.get(series, series)]
+
+    @cached_property
+    def _own_times(self) -> dict[str, dict[str, Model]]:
+        models: dict[str, dict[str, Model]] = {}
+        for part, model in region_models(self._runs, self._study.run_regions, own=True).items():
+            models.setdefault(part.series, {})[part.name] = model
+        return models
+
+    @cached_property
+    def _allocations(self) -> dict[str, Allocation]:
+        return allocations(self._runs)
+
+
+def rank_counts(ranks: Counts) -> list[int]:
+    if ranks is None:
+        return []
+    counts = list(ranks) if isinstance(ranks, Iterable) and not isinstance(ranks, str) else [ranks]
+    for count in counts:
+        if isinstance(count, str) or not 1 <= count <= MOST_RANKS or count != int(count):
+            raise PerfkitError(
+                f"Cannot predict for {count!r} ranks. Give whole numbers from 1 to {MOST_RANKS:,}."
+            )
+    return [int(count) for count in counts]
+
+
+def _table(rows: list[Any], columns: list[str]) -> pd.DataFrame:
+    table = pd.DataFrame(rows, columns=columns)
+    numbers = {"ranks": "int64", **dict.fromkeys(Prediction._fields, "float64")}
+    return table if rows else table.astype(numbers)

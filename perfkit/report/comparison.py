@@ -1,0 +1,138 @@
+"""The document of a comparison: the result, then points and regions."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from perfkit.report.document import (
+    Card,
+    Chart,
+    Column,
+    Content,
+    Group,
+    Section,
+    Table,
+    Text,
+    column,
+    words,
+)
+from perfkit.report.figures.comparison import changes_figure, times_figure
+from perfkit.report.figures.style import LINES
+from perfkit.report.sections.verdict import warning_texts
+from perfkit.report.wording import comparison as wording
+from perfkit.report.wording.points import TIMERS, scale_columns
+from perfkit.study import Study
+from perfkit.units import MISSING, capital, signed
+
+if TYPE_CHECKING:
+    from perfkit.analysis.scaling.compare import Comparison
+
+PAGE_POINTS, SHOWN_REGIONS = 100, 12
+
+
+def comparison_section(
+    before: Study, after: Study, found: "Comparison", *, charts: bool
+) -> Section:
+    unit, sides = before.unit, {"Before": before, "After": after}
+    sentences = wording.result_sentences(found, unit)
+    notes = [*dict.fromkeys([*before.notes, *after.notes]), *wording.notes(found, unit)]
+    warnings = [f"{side}: {line}" for side, study in sides.items() for line in study.warnings]
+    is_time = found.points["measure"] == "seconds"
+    times, others = found.points[is_time].drop(columns="measure"), found.points[~is_time]
+
+    def content() -> Iterator[Content]:
+        timers = ", or ".join(TIMERS[t] for t in after.points()["timer"].unique())
+        said = " ".join([*[f"Seconds are {timers}."] * bool(timers), *notes])
+        yield Card(
+            "", [Text(sentences[0], "headline"), map(Text, sentences[1:]), Text(said, "note")]
+        )
+        yield warning_texts(warnings)
+        if charts and len(times):
+            yield Group("", _charts(times[pd.factorize(times["series"])[0] < len(LINES)], unit))
+        yield _times(times, found.pooled, unit, PAGE_POINTS if charts else len(times))
+        yield _resources(others[others["verdict"] != "same"].head(PAGE_POINTS), unit)
+        yield _regions(found.regions, unit)
+
+    def data() -> dict[str, Any]:
+        tables = {"points": times, "resources": others, "pooled": found.pooled}
+        tables |= {"regions": found.regions, "broken": found.broken}
+        return {
+            "result": found.result,
+            "summary": sentences,
+            "regression": found.result == "regression",
+            "threshold": found.threshold,
+            "unit": unit,
+            **{name: table.to_dict("records") for name, table in tables.items()},
+            "notes": notes,
+            "warnings": warnings,
+        }
+
+    return Section("comparison", f"Against {before.name}", content, data)
+
+
+def _charts(points: pd.DataFrame, unit: str) -> list[Chart]:
+    return [
+        Chart("before-and-after", "Before and after", times_figure(points, unit)),
+        Chart("change", "Change in time", changes_figure(points, unit), "Bars are 90% intervals."),
+    ]
+
+
+def _times(points: pd.DataFrame, pooled: pd.DataFrame, unit: str, most: int) -> Table:
+    """Each series' points, and then a row for them all."""
+    shown = points.head(most)
+    pooled = pooled[(pooled["measure"] == "seconds") & pooled["series"].isin(shown["series"])]
+    table = pd.concat([shown, pooled]).sort_values("series", kind="stable")
+    scale, origin = scale_columns(table, unit)
+    columns = [
+        Column(scale.heading, ["all" if cell == MISSING else cell for cell in scale.cells]),
+        origin,
+        *(column(capital(side), table[side]) for side in ("before", "after")),
+        *_test(table),
+        column("p", table["p_value"], lambda p: "<0.001" if p < 0.001 else f"{p:.3f}"),
+        words("Verdict", table["verdict"], "verdict"),
+    ]
+    title = "Time in seconds" + f", at the first {most} of {len(points):,} points" * (
+        len(points) > most
+    )
+    return Table(title, columns, list(table["series"]), "", "compared-points", points)
+
+
+def _resources(table: pd.DataFrame, unit: str) -> Table:
+    columns = [
+        *scale_columns(table, unit),
+        words("Measure", table["measure"].map(wording.MEASURES)),
+        *(
+            Column(capital(side), list(map(wording.written, table[side], table["measure"])))
+            for side in ("before", "after")
+        ),
+        column("Change", table["change"], signed),
+        words(
+            "Verdict", table["verdict"].replace({"slower": "higher", "faster": "lower"}), "verdict"
+        ),
+    ]
+    return Table("Changes in wall time and peak memory", columns, list(table["series"]))
+
+
+def _regions(regions: pd.DataFrame, unit: str) -> Table:
+    changed = regions[~regions["verdict"].isin(["same", "unclear"])]
+    moved = (changed["after"].fillna(0) - changed["before"].fillna(0)).abs()
+    changed = changed.loc[moved.sort_values(ascending=False, kind="stable").index]
+    table = changed.groupby("series").head(SHOWN_REGIONS).sort_values("series", kind="stable")
+    columns = [
+        *scale_columns(table, unit),
+        *(column(capital(side), table[side]) for side in ("before", "after")),
+        column("Change", table["change"], signed),
+        words("Verdict", table["verdict"], "verdict"),
+        words("Region", table["region"], "code"),
+    ]
+    title = "Regions that changed" + " most" * (len(table) < len(changed)) + ", in seconds"
+    return Table(title, columns, list(table["series"]), "", "compared-regions", changed)
+
+
+def _test(table: pd.DataFrame) -> list[Column]:
+    ends = zip(map(signed, table["low"]), map(signed, table["high"]), strict=True)
+    return [
+        column("Change", table["change"], signed),
+        Column("90% interval", list(map(" to ".join, ends))),
+    ]

@@ -1,0 +1,158 @@
+"""The parts of a document. Every string in them is plain text, which each renderer escapes."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+from perfkit.units import MISSING, number
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Figure: TypeAlias = dict[str, Any]
+"""Plotly's `data` and `layout`, as plain values: its own classes are slow to build."""
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    role: Literal["", "headline", "advice", "note", "warning", "cause", "command", "output"] = ""
+
+
+@dataclass(frozen=True)
+class KeyFigures:
+    """Values that a page shows in large type, by name."""
+
+    values: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Values by name. With a title, they are folded away under it."""
+
+    values: Mapping[str, str]
+    title: str = ""
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str
+    title: str
+    figure: Figure
+    caption: str = ""
+    wide: bool = False
+    linear: dict[str, Any] = field(default_factory=dict)
+    """For a figure with logarithmic axes: the parts of its layout that make them linear."""
+
+
+@dataclass(frozen=True)
+class Column:
+    heading: str
+    cells: list[str]
+    look: Literal["", "text", "code", "series", "origin", "verdict", "meter", "grade"] = ""
+    values: Sequence[Any] = ()
+    """What the cells were written from."""
+
+    @property
+    def text(self) -> bool:
+        """Whether it holds words, and not numbers."""
+        return self.look not in ("", "meter", "grade")
+
+
+def column(
+    heading: str, values: Iterable[Any], written: Callable[[Any], str] = number, look: Any = ""
+) -> Column:
+    values = list(values)
+    return Column(
+        heading, [MISSING if v is None or v != v else written(v) for v in values], look, values
+    )
+
+
+def words(heading: str, values: Iterable[Any], look: str = "text") -> Column:
+    return column(heading, values, str, look)
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: list[Column]
+    series: Sequence[str] = ()
+    """That of each row."""
+    caption: str = ""
+    """An explanation, for a page. The terminal has no room for it."""
+    name: str = ""
+    exact: "pd.DataFrame | None" = None
+    """Every digit, for the download of that name."""
+
+    def with_series(self) -> "Table":
+        """As one table, whose first column names the series if there are several."""
+        named = [words("Series", self.series, "series")] if len(set(self.series)) > 1 else []
+        return replace(self, columns=_filled([*named, *self.columns]))
+
+    def by_series(self) -> Iterator[tuple[str, "Table"]]:
+        places = defaultdict(list)
+        for place, series in enumerate(self.series):
+            places[series].append(place)
+        for series, own in places.items():
+            columns = [Column(c.heading, [c.cells[at] for at in own], c.look) for c in self.columns]
+            yield series, Table(self.title, _filled(columns))
+
+
+def _filled(columns: list[Column]) -> list[Column]:
+    return [column for column in columns if set(column.cells) - {MISSING, ""}]
+
+
+@dataclass(frozen=True)
+class Card:
+    """Blocks that belong together."""
+
+    title: str
+    content: "Content"
+    aside: str = ""
+    series: str | None = None
+    """The series that it is about, if just one."""
+
+
+@dataclass(frozen=True)
+class Group:
+    """Cards, charts and tables side by side, under a subheading."""
+
+    title: str
+    content: "Content"
+    aside: str = ""
+    across: int = 2
+    note: str = ""
+
+
+Block: TypeAlias = Text | KeyFigures | Facts | Chart | Table | Card | Group
+Content: TypeAlias = Block | Iterable["Content"] | None
+
+
+@dataclass(frozen=True)
+class Section:
+    """Each form is made only when a renderer asks for it."""
+
+    name: str
+    title: str
+    content: Callable[[], Content]
+    data: Callable[[], Mapping[str, Any]] = dict
+    """Its keys of the JSON."""
+
+
+Document: TypeAlias = Sequence[Section]
+
+
+def blocks(content: Content) -> Iterator[Block]:
+    """Nested lists and generators, flattened. A table without rows is nothing."""
+    if isinstance(content, Iterable):
+        for part in content:
+            yield from blocks(part)
+    elif content and not (isinstance(content, Table) and not content.columns[0].cells):
+        yield content
+
+
+def leaves(content: Content) -> Iterator[Block]:
+    """The same, with the blocks of cards and groups in their place."""
+    for block in blocks(content):
+        yield from leaves(block.content) if isinstance(block, Card | Group) else [block]

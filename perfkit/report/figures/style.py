@@ -1,0 +1,223 @@
+"""What all figures share: colours, type, axes and safe labels."""
+
+from base64 import b64encode
+from collections.abc import Iterable, Mapping, Sequence
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from perfkit.report.document import Figure
+from perfkit.units import capital
+
+INK, MUTED, RULE, GRID = "#1b2430", "#5b6675", "#b9c0ca", "#edf0f3"
+FONT = "Inter, system-ui, -apple-system, 'Segoe UI', Helvetica, Arial, sans-serif"
+
+# Okabe and Ito's colours, which stay apart under each common form of colour blindness.
+LINES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#56b4e9", "#e69f00", "#000000")
+CATEGORIES = {
+    "solve": ("Solve", "#0072b2"),
+    "communication": ("Communication", "#e69f00"),
+    "io": ("I/O", "#009e73"),
+    "overhead": ("Overhead", "#cc79a7"),
+    "startup": ("Startup", "#dde1e6"),
+}
+AMOUNTS = [[0, "#f3f7fb"], [0.35, "#9cc7e4"], [0.7, "#1f7fb9"], [1, "#08304f"]]
+DIFFERENCES = [[0, "#0072b2"], [0.5, "#f6f7f8"], [1, "#d55e00"]]
+SYMBOLS = {"measured": "circle", "emulated": "square", "predicted": "diamond"}
+DASHES = {"measured": "solid", "emulated": "6px,3px", "predicted": "2px,3px"}
+
+NAME_WIDTH = 36  # characters of a name on an axis
+
+
+def label(text: object, width: int = 200) -> str:
+    """Text that Plotly shows as it is, though it reads HTML, `%{fields}` and `$TeX$` in labels."""
+    text = str(text)
+    if len(text) > width:
+        text = f"{text[: width // 3]}…{text[width // 3 + 1 - width :]}"
+    return escape(text, quote=False).replace("$", "&#36;").replace("%{", "%&#123;")
+
+
+def hover(texts: Iterable[str]) -> dict[str, Any]:
+    """A trace's hover boxes, from texts with one fact a line."""
+    boxes = ["<br>".join(map(label, text.split("\n"))) for text in texts]
+    return {"hovertext": boxes, "hoverinfo": "text"}
+
+
+def tint(colour: str, opacity: float) -> str:
+    red, green, blue = bytes.fromhex(colour[1:])
+    return f"rgba({red},{green},{blue},{opacity})"
+
+
+def marks(origin: str, colour: str) -> dict[str, Any]:
+    """Only a measured point is filled, and only measured points are joined by a solid line."""
+    fill = colour if origin == "measured" else "#fff"
+    outline = {"color": colour, "width": 1.5}
+    return {
+        "type": "scatter",
+        "mode": "lines+markers",
+        "cliponaxis": False,
+        "line": {"color": colour, "width": 2, "dash": DASHES[origin]},
+        "marker": {"symbol": SYMBOLS[origin], "size": 7, "color": fill, "line": outline},
+    }
+
+
+def intervals(low: Any, value: Any, high: Any, colour: str) -> dict[str, Any]:
+    above, below = np.subtract(high, value).tolist(), np.subtract(value, low).tolist()
+    look = {"color": tint(colour, 0.6), "thickness": 1.2, "width": 3}
+    return {"error_y": {"array": above, "arrayminus": below, **look}}
+
+
+def rows_by(rows: Iterable[Any], column: str) -> dict[Any, list[Any]]:
+    """Groups of named tuples. On a few rows, pandas' own cost far more than the work."""
+    groups: dict[Any, list[Any]] = {}
+    for row in rows:
+        groups.setdefault(getattr(row, column), []).append(row)
+    return groups
+
+
+def cells(rows: Iterable[Any], column: str) -> list[Any]:
+    return [getattr(row, column) for row in rows]
+
+
+def bridge(origins: Mapping[str, list[Any]], column: str, colour: str) -> list[dict[str, Any]]:
+    """A dashed line from the last measured point to the first emulated one, if that is later."""
+    ends = origins.get("measured", [])[-1:] + origins.get("emulated", [])[:1]
+    if len(ends) < 2 or ends[0].ranks >= ends[1].ranks:
+        return []
+    dashed = marks("emulated", colour)["line"]
+    return [line(cells(ends, "ranks"), cells(ends, column), line=dashed)]
+
+
+def line(x: Iterable[float], y: Iterable[float], **look: Any) -> dict[str, Any]:
+    """A line that has no hover box and no entry in the legend."""
+    quiet = {"hoverinfo": "skip", "showlegend": False}
+    return {"type": "scatter", "mode": "lines", "x": list(x), "y": list(y), **quiet, **look}
+
+
+def key(name: str, **look: Any) -> dict[str, Any]:
+    """An entry in the legend of a line chart, which draws nothing."""
+    nothing = {"x": [None], "y": [None], "hoverinfo": "skip", "mode": "lines"}
+    return {"type": "scatter", **nothing, "name": name, "legendgroup": name, **look}
+
+
+def origin_keys(origins: Iterable[str], colour: str) -> list[dict[str, Any]]:
+    present = set(origins)
+    return [
+        key(origin, mode="markers", marker=marks(origin, colour)["marker"])
+        for origin in SYMBOLS
+        if origin in present
+    ]
+
+
+def axis(title: str = "", **options: Any) -> dict[str, Any]:
+    return {
+        "title": {"text": label(title), "standoff": 8, "font": {"size": 12}},
+        "type": "linear",
+        "automargin": True,
+        "gridcolor": GRID,
+        "linecolor": RULE,
+        "zeroline": False,
+        "ticks": "",
+        "exponentformat": "e",
+        "minexponent": 5,
+        "separatethousands": True,
+        "ticklabelstandoff": 4,
+        **options,
+    }
+
+
+def value_axis(title: str, values: Any, *, log: bool) -> dict[str, Any]:
+    """From zero, or logarithmic with few enough ticks for the spread of `values`."""
+    values = np.asarray(values, float)
+    positive = values[np.isfinite(values) & (values > 0)]
+    if not log or not len(positive):
+        return axis(title, rangemode="tozero")
+    decades = np.ptp(np.log10(positive))
+    plain = positive.min() > 1e-4 and positive.max() < 1e6
+    step = max(1, round(decades / 6)) if decades > 2.6 else "D2" if decades > 0.7 else None
+    return axis(title, type="log", tickformat=",.4~r" if plain else ".3~e", dtick=step)
+
+
+def count_axis(title: str, count: int, **options: Any) -> dict[str, Any]:
+    """An axis with ticks at whole numbers, of which there are `count`."""
+    whole = {"dtick": 1} if count <= 12 else {"nticks": 7}
+    return axis(title, showgrid=False, tickformat=",d", **whole, **options)
+
+
+def named_axis(names: Sequence[str], title: str = "", **options: Any) -> dict[str, Any]:
+    """An axis whose positions 0, 1, 2... have names."""
+    ticks = {"tickvals": list(range(len(names))), "ticktext": [label(n, NAME_WIDTH) for n in names]}
+    return axis(title, showgrid=False, **ticks, **options)
+
+
+def scale_axis(counts: Iterable[int], unit: str, *, log: bool = True) -> dict[str, Any]:
+    """Rank counts, with ticks at as many of those run as there is room for."""
+    values = np.unique(list(counts))
+    places = np.log(values) if log else values
+    ticks, last = [], np.inf
+    for value, place in zip(values[::-1], places[::-1], strict=True):
+        if last - place >= np.ptp(places) * (0.06 + 0.022 * len(f"{value:,}")):
+            ticks.append(int(value))
+            last = place
+    look = {"type": "log" if log else "linear", "tickformat": ",d", "tickangle": 0}
+    return axis(capital(unit), tickvals=ticks, showline=True, showgrid=False, **look)
+
+
+def grid(values: Any) -> dict[str, str]:
+    """A 2-D array in Plotly's binary form, a quarter the size of its digits."""
+    values = np.ascontiguousarray(values, "<f4")
+    shape = ",".join(map(str, values.shape))
+    return {"dtype": "f4", "bdata": b64encode(values.tobytes()).decode(), "shape": shape}
+
+
+def colour_bar(title: str = "", **options: Any) -> dict[str, Any]:
+    heading = {"text": title, "side": "right", "font": {"size": 11}}
+    return {"title": heading, "thickness": 10, "outlinewidth": 0, "ypad": 0, **options}
+
+
+def swatch(name: str, colour: str, **marker: Any) -> dict[str, Any]:
+    """An entry in the legend of a bar chart, which draws nothing."""
+    look = {"marker": {"color": colour, **marker}, "hoverinfo": "skip"}
+    return {"type": "bar", "name": name, "legendgroup": name, "x": [None], "y": [None], **look}
+
+
+def figure(
+    traces: Iterable[dict[str, Any]], height: int = 320, legend_rows: int = 1, **layout: Any
+) -> Figure:
+    """The margins are a generous guess: Plotly widens one that is too narrow, but draws twice."""
+    traces = list(traces)
+    longest = max(map(len, layout["yaxis"].get("ticktext", [])), default=0)
+    margin = {
+        "l": max(66, round(16 + 6.1 * min(longest, NAME_WIDTH))),
+        "r": 90 if any("colorbar" in trace for trace in traces) else 30,
+        "t": 14 + 19 * legend_rows + 16 * bool(legend_rows),
+        "b": 52,
+    }
+    return {
+        "data": traces,
+        "layout": {
+            "height": height,
+            "font": {"family": FONT, "size": 11, "color": MUTED},
+            "margin": margin,
+            "paper_bgcolor": "#fff",
+            "plot_bgcolor": "#fff",
+            "hovermode": "closest",
+            "hoverlabel": {
+                "bgcolor": "#fff",
+                "bordercolor": RULE,
+                "align": "left",
+                "font": {"family": FONT, "size": 12, "color": INK},
+            },
+            "legend": {
+                "orientation": "h",
+                "traceorder": "grouped",  # lets a row's entries differ in width
+                "tracegroupgap": 0,
+                "x": 0,
+                "y": 1.02,
+                "yanchor": "bottom",
+            },
+            "modebar": {"orientation": "v", "bgcolor": "rgba(255,255,255,0.8)"},
+            **layout,
+        },
+    }

@@ -1,0 +1,60 @@
+"""The document of a study: its sections, in the order in which they are read."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+from perfkit.report.document import Content, Document, Section
+from perfkit.report.sections import (
+    breakdown,
+    points,
+    ranks,
+    record,
+    regions,
+    results,
+    scaling,
+    throughput,
+    verdict,
+)
+from perfkit.report.view import View
+from perfkit.study import Study
+
+
+class Entry(NamedTuple):
+    title: str
+    content: Callable[[Study, View], Content]
+    data: Callable[[Study, View], Mapping[str, Any]] = lambda study, view: {}
+
+
+SECTIONS = {
+    "verdict": Entry("Verdict", verdict.content, verdict.data),
+    "warnings": Entry("Warnings", verdict.warnings_content, verdict.warnings_data),
+    "throughput": Entry("Throughput", throughput.content, throughput.data),
+    "table": Entry("Time and cost", points.table, points.data),
+    "scaling": Entry("Scaling", scaling.content),
+    "breakdown": Entry("Where the time goes", breakdown.content),
+    "efficiencies": Entry("Efficiency", points.efficiencies),
+    "point": Entry("Ranks and regions", ranks.content),
+    "regions": Entry("Costliest code", regions.content),
+    "lines": Entry("Hot lines", regions.hot_lines),
+    "results": Entry("Results", results.content),
+    "provenance": Entry("Provenance", record.provenance),
+    "failures": Entry("Failures", record.failures, record.failures_data),
+}
+PAGE_ONLY = {"scaling", "point", "results", "provenance"}
+DETAILS = {"efficiencies", "regions"}
+WHOLE_PROGRAM = {*DETAILS, "lines"}
+
+
+def study_document(study: Study, view: View, names: Iterable[str] = SECTIONS) -> Document:
+    """The named sections, as far as the view has room for them."""
+    left_out = {
+        *(() if view.charts else PAGE_ONLY),
+        *(DETAILS if view.brief else ()),
+        *(WHOLE_PROGRAM if view.region else ()),
+    }
+    entries = {name: SECTIONS[name] for name in names if name not in left_out}
+    return [
+        Section(name, title, partial(content, study, view), partial(data, study, view))
+        for name, (title, content, data) in entries.items()
+    ]

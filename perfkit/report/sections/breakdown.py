@@ -1,0 +1,62 @@
+"""Where each series' time goes as it scales."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from perfkit.report.document import Chart, Content, Group, Table, column
+from perfkit.report.figures.breakdown import WORK, parts_figure, stacked_figure
+from perfkit.report.figures.style import CATEGORIES
+from perfkit.report.view import View, named
+from perfkit.report.wording.points import in_own_units, scale_columns
+from perfkit.study import POINT, Study
+
+PASSES = {"forward": "Forward", "backward": "Backward"}
+SOLVER = {"inside_solver": "Inside", "outside_solver": "Outside"}
+HEADINGS = {name: heading for name, (heading, _) in CATEGORIES.items()}
+
+
+def content(study: Study, view: View) -> Iterator[Content]:
+    points = view.points(study)
+    if view.charts:
+        split = named(points.merge(view.shown(study).passes(), on=POINT, how="left"))
+        for series, own in split.groupby("series", sort=False):
+            yield Group(str(series), _charts(str(series), own, study.unit))
+    yield _table(points[points[list(HEADINGS)].notna().any(axis=1)], study.unit)
+
+
+def _table(points: pd.DataFrame, unit: str) -> Table:
+    headings = HEADINGS | (
+        {"outside_solver": "Outside solver"} if "outside_solver" in points else {}
+    )
+    printed = (points["timer"] == "program").any()
+    return Table(
+        "Mean seconds per rank" + (", on perfkit's clock and not the program's" if printed else ""),
+        [*scale_columns(points, unit), *(column(h, points[name]) for name, h in headings.items())],
+        list(points["series"]),
+        "From each point's median run. Startup is the time outside the run's seconds.",
+        "breakdown",
+        in_own_units(points[[*POINT, *headings]], unit),
+    )
+
+
+def _charts(series: str, points: pd.DataFrame, unit: str) -> Iterator[Chart]:
+    divided = points[points[WORK].sum(axis=1) > 0]
+    if len(divided) and (divided[WORK] > 0).any().sum() > 1:
+        figure = stacked_figure(divided, unit, shares=False)
+        yield Chart(
+            f"breakdown-{series}", "Time by category", figure, "Mean over ranks, without startup."
+        )
+        caption = "Communication is all time inside MPI calls or idle, waiting included."
+        if divided["communication"].isna().any():
+            caption = "Communication was not measured, so it counts as work."
+        figure = stacked_figure(divided, unit, shares=True)
+        yield Chart(f"shares-{series}", "Share by category", figure, caption)
+    if points["forward"].notna().any():
+        caption = "Each pass with everything inside it. Backward does not include forward."
+        figure = parts_figure(points, PASSES, unit)
+        yield Chart(f"passes-{series}", "Forward against backward", figure, caption)
+    if points["inside_solver"].notna().any():
+        caption = "The linear solver with its own communication, against all other time."
+        figure = parts_figure(points, SOLVER, unit)
+        yield Chart(f"solver-{series}", "Inside and outside the solver", figure, caption)

@@ -1,0 +1,70 @@
+"""Each point's time and cost, and POP's efficiencies."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from perfkit.report.document import Content, Table, column
+from perfkit.report.view import View
+from perfkit.report.wording.points import cost_key, in_own_units, points_table, scale_columns
+from perfkit.store.schema import CATEGORIES
+from perfkit.study import POINT, Study
+from perfkit.units import percent
+
+EXPORTED = [
+    *("series", "kind", "ranks", "nodes", "threads", "origin", "runs", "seconds", "low", "high"),
+    *("wall_seconds", "speedup", "efficiency", "core_hours", "memory_bytes", "timer"),
+]
+METRICS = {
+    "parallel_efficiency": "Parallel",
+    "load_balance": "Load balance",
+    "communication_efficiency": "Communication",
+    "serialisation": "Serialisation",
+    "transfer": "Transfer",
+    "computation_scaling": "Computation scaling",
+}
+
+
+def table(study: Study, view: View) -> Table:
+    """A page has the predictions too, and downloads the series that it has no room for."""
+    if not view.charts:
+        points = view.points(study)
+        found = points_table(points, study.unit, brief=view.brief, region=view.region)
+        return replace(found, exact=in_own_units(points, study.unit))
+    shown = view.shown(study)
+    points = exact = shown.predictions(view.predict, baseline=view.baseline)
+    if len(shown.series) > 1:
+        others = study.points(baseline=view.baseline)
+        exact = pd.concat([points, others[~others["series"].isin(shown.series)]])
+    exact = in_own_units(exact[EXPORTED], study.unit)
+    return replace(points_table(points, study.unit), title="Points", name="scaling", exact=exact)
+
+
+def data(study: Study, view: View) -> dict[str, Any]:
+    table = view.points(study)
+    if view.region is None:
+        metrics = study.efficiencies(baseline=view.baseline)[[*POINT, *METRICS]]
+        table = table.merge(metrics, on=POINT, how="left")
+    points = table.rename(columns={"core_hours": cost_key(study.unit)}).to_dict("records")
+    for point in points:
+        point["parameters"] = json.loads(point["parameters"])
+        point["breakdown"] = {category: point.pop(category) for category in CATEGORIES}
+    return {"unit": study.unit, "points": points}
+
+
+def efficiencies(study: Study, view: View) -> Content:
+    points = view.shown(study).efficiencies(baseline=view.baseline)
+    points = points[points.groupby("series")["ranks"].transform("max") > 1]
+    metrics = [column(heading, points[name], percent, "grade") for name, heading in METRICS.items()]
+    return Table(
+        "POP efficiencies",
+        [*scale_columns(points, study.unit), *metrics],
+        list(points["series"]),
+        "Parallel efficiency is the share of time spent outside MPI: load balance times "
+        "communication efficiency, which is serialisation times transfer. Computation scaling "
+        "falls when the work itself grows. Orange is under 80%.",
+        "pop",
+        in_own_units(points[[*POINT, *METRICS]], study.unit),
+    )

@@ -1,0 +1,63 @@
+"""Tables of the costliest regions, MPI functions and lines."""
+
+from collections.abc import Iterator
+from pathlib import PurePath
+
+from perfkit.report.document import Content, Table, column, words
+from perfkit.report.view import View
+from perfkit.report.wording.points import scale_columns, whole
+from perfkit.study import POINT, Study, largest_points
+from perfkit.units import amount, capital, size
+
+SHOWN_REGIONS = 8
+
+
+def content(study: Study, view: View) -> Iterator[Content]:
+    study = view.shown(study)
+    largest = largest_points(study.points(baseline=view.baseline))[POINT]
+    regions = largest.merge(study.costliest_regions(baseline=view.baseline))
+    regions = (
+        regions[regions.duplicated("series", keep=False)].groupby("series").head(SHOWN_REGIONS)
+    )
+    columns = [
+        *scale_columns(regions, study.unit),
+        column("Mean", regions["self_mean"]),
+        column("Slowest", regions["self_max"]),
+        column("Calls", regions["calls"].where(regions["calls"] > 0), amount),
+        words("Category", regions["category"]),
+        words("Region", regions["region"], "code"),
+    ]
+    yield Table("Costliest regions, in self seconds per rank", columns, list(regions["series"]))
+
+    functions = largest.merge(study.mpi_functions().astype({"series": largest["series"].dtype}))
+    columns = [
+        *scale_columns(functions, study.unit),
+        column("Seconds", functions["seconds"]),
+        column("Calls", functions["calls"], amount),
+        column(
+            "Bytes each",
+            (functions["bytes"] / functions["calls"]).where(functions["bytes"] > 0),
+            amount,
+        ),
+        words("Function", functions["function"], "code"),
+    ]
+    yield Table("Costliest MPI functions, per rank", columns, list(functions["series"]))
+
+
+def hot_lines(study: Study, view: View) -> Content:
+    lines = view.shown(study).hot_lines()
+    places = zip(lines["file"], lines["line"], strict=True)
+    columns = [
+        column(capital(study.unit), lines["ranks"], whole),
+        *(column(capital(part), lines[part]) for part in ("python", "native", "system")),
+        column("Memory", lines["peak_bytes"], size),
+        words("Line", (f"{PurePath(file).name}:{line}" for file, line in places)),
+        words("Code", (code.strip()[:120] for code in lines["code"].fillna("")), "code"),
+    ]
+    return Table(
+        "Scalene's hot lines, in seconds per rank",
+        columns,
+        list(lines["series"]),
+        "From a run that is not in the timings. Scalene can charge an MPI call with the time of "
+        "the line before.",
+    )

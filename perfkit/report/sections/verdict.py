@@ -1,0 +1,126 @@
+"""The answer: a card for each series, and the warnings that go with it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from perfkit.frames import by_series, rows
+from perfkit.report.document import Card, Content, Group, KeyFigures, Text
+from perfkit.report.sections.throughput import trial_cards
+from perfkit.report.view import PAGE_SERIES, View
+from perfkit.report.wording.models import far_warnings
+from perfkit.report.wording.points import definition
+from perfkit.report.wording.verdict import headline
+from perfkit.store.schema import CATEGORIES
+from perfkit.study import Study, largest_points
+from perfkit.units import cost_unit, number, percent, plural
+
+SHOWN_WARNINGS = 30
+
+
+def content(study: Study, view: View) -> Iterator[Content]:
+    shown = view.shown(study)
+    if not study.series:
+        yield Text("No run has finished yet.", "warning")
+    elif len(shown.series) == PAGE_SERIES < len(study.series):
+        yield Text(
+            f"This page shows the first {PAGE_SERIES} of {len(study.series):,} series, and the "
+            "table's CSV holds them all. Choose others with --where, or in the dashboard.",
+            "warning",
+        )
+    trials = list(trial_cards(shown, latest=view.charts))
+    cards = Group("", [trials, _cards(shown, view, scaling_only=bool(trials))])
+    notes = [Text(note, "note") for note in study.notes]
+    yield [cards, notes] if view.charts else [notes, cards]
+
+
+def data(study: Study, view: View) -> dict[str, Any]:
+    found = [] if view.region else study.diagnose(baseline=view.baseline)
+    return {"diagnoses": list(map(asdict, found)), "notes": study.notes}
+
+
+def _cards(study: Study, view: View, scaling_only: bool) -> Iterator[Card]:
+    """Beside instances, whose card speaks of the one that ran alone too, one point has no card."""
+    points, unit = view.points(study), study.unit
+    of_series, largest = by_series(points), rows(largest_points(points))
+    if view.region:
+        verdicts = {point.series: [headline(point, unit)] for point in largest}
+    else:
+        verdicts = {d.series: d.verdict for d in study.diagnose(baseline=view.baseline)}
+    machines = by_series(study.runs[["series", "machine"]].dropna().drop_duplicates())
+    predicted = (
+        by_series(study.fit(baseline=view.baseline).predict(view.predict)) if view.predict else {}
+    )
+    for point in largest:
+        name, own = point.series, of_series[point.series]
+        if scaling_only and len(own) == 1:
+            continue
+        first, *others = verdicts[name]
+        notes = [definition(own, unit, view.region), *_limits(own, machines[name])]
+        blocks: list[Content] = [
+            _key_figures(point, unit),
+            Text(first, "headline"),
+            map(Text, others),
+            Text(" ".join(notes), "note"),
+            [_prediction(row, unit) for row in predicted.get(name, [])],
+            None if view.region else _outlook(study, name, view),
+        ]
+        kind = f"{point.kind} scaling against {plural(point.baseline, unit)}"
+        yield Card(name, blocks, kind if len(own) > 1 else "", name)
+
+
+def _limits(points: Sequence[Any], machines: Sequence[Any]) -> Iterator[str]:
+    for row in machines:
+        yield f"Emulated points were replayed on the machine {row.machine!r}."
+    unknown = [c for c in CATEGORIES if all(getattr(p, c) != getattr(p, c) for p in points)]
+    if 0 < len(unknown) < len(CATEGORIES):
+        yield f"Not measured: {', '.join(unknown)}."
+
+
+def _key_figures(point: Any, unit: str) -> KeyFigures:
+    figures = {f"on {plural(point.ranks, unit)}, {point.origin}": f"{number(point.seconds)} s"}
+    if point.ranks != point.baseline:
+        speedup = "scaled speedup" if point.kind == "weak" else "speedup"
+        figures |= {speedup: f"{number(point.speedup)}×", "efficiency": percent(point.efficiency)}
+    return KeyFigures(figures)
+
+
+def _prediction(point: Any, unit: str) -> Text:
+    return Text(
+        f"Predicted on {plural(point.ranks, unit)}: {number(point.seconds)} s "
+        f"({number(point.low)} to {number(point.high)}), at {percent(point.efficiency)} "
+        f"efficiency, for {number(point.core_hours)} {cost_unit(unit)}.",
+        "advice",
+    )
+
+
+def _outlook(study: Study, series: str, view: View) -> Text:
+    """A page advises here, and has the model under its charts."""
+    fit = study.fit(baseline=view.baseline)
+    advice = (
+        [answer.sentence for answer in fit.advice(series, ranks=view.predict)]
+        if view.charts
+        else []
+    )
+    return Text(" ".join(advice) or fit.sentences[series], "advice")
+
+
+def warnings(study: Study, view: View) -> list[str]:
+    if not view.predict:
+        return study.warnings
+    models = view.shown(study).fit(baseline=view.baseline).models
+    return [*study.warnings, *far_warnings(list(models.values()), view.predict, study.unit)]
+
+
+def warning_texts(lines: Sequence[str]) -> list[Text]:
+    more = len(lines) - SHOWN_WARNINGS
+    shown = [*lines[:SHOWN_WARNINGS], *[f"--json has {more:,} more warnings."] * (more > 0)]
+    return [Text(line, "warning") for line in shown]
+
+
+def warnings_content(study: Study, view: View) -> Content:
+    return warning_texts(warnings(study, view))
+
+
+def warnings_data(study: Study, view: View) -> dict[str, Any]:
+    return {"warnings": warnings(study, view)}

@@ -1,0 +1,64 @@
+"""What a document is to show of a study."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from perfkit.errors import PerfkitError
+from perfkit.frames import rows
+from perfkit.study import POINT, Study, largest_points
+
+PAGE_SERIES = 14
+MOST_COUNTS = 20
+
+
+@dataclass(frozen=True)
+class View:
+    series: str = ""
+    """The one series to show; by default, all."""
+    point: str = ""
+    """The point whose ranks are shown, by the `name` that `named` gives it."""
+    predict: tuple[int, ...] = ()
+    baseline: int | None = None
+    region: str | None = None
+    """A region to treat as the whole program."""
+    charts: bool = True
+    """Whether it is for a page, which has charts, and room for only PAGE_SERIES series."""
+    brief: bool = False
+    """Whether to leave out details, so that a series fits one screen."""
+    include_output: bool = False
+    """Whether to quote what failed runs printed, which may hold anything."""
+
+    def shown(self, study: Study) -> Study:
+        """The study of the series that are shown."""
+        if self.series in study.series and len(study.series) > 1:
+            return study.only(self.series)
+        if self.charts and len(study.series) > PAGE_SERIES:
+            return study.only(*study.series[:PAGE_SERIES])
+        return study
+
+    def points(self, study: Study) -> pd.DataFrame:
+        return self.shown(study).scaling(baseline=self.baseline, region=self.region)
+
+    def examined(self, study: Study) -> list[Any]:
+        """The point that was chosen, or else the largest of each series, as rows."""
+        points = named(study.points(baseline=self.baseline) if self.point else self.points(study))
+        if (points["name"] == self.point).any():
+            return rows(points[points["name"] == self.point])
+        return rows(largest_points(named(self.points(study))))
+
+
+def named(points: pd.DataFrame) -> pd.DataFrame:
+    return points.assign(name=[":".join(map(str, key)) for key in points[POINT].to_numpy()])
+
+
+def read_counts(typed: str) -> tuple[int, ...]:
+    words = typed.replace(",", " ").split()
+    if len(words) > MOST_COUNTS or not all(re.fullmatch(r"[1-9][0-9]{0,8}", w) for w in words):
+        raise PerfkitError(
+            f"Cannot predict for {typed[:80]!r}. Give up to {MOST_COUNTS} whole numbers "
+            "under a billion, as in 512 or 512,1024."
+        )
+    return tuple(sorted(set(map(int, words))))

@@ -1,0 +1,16 @@
+"""Sentences from tables. It knows no `Study`, so that a study can answer in words too."""
+
+from perfkit.report.wording.comparison import require_comparable
+from perfkit.report.wording.points import points_table, run_counts, warnings
+from perfkit.report.wording.throughput import score_lines
+from perfkit.report.wording.verdict import Diagnosis, diagnoses
+
+__all__ = [
+    "Diagnosis",
+    "diagnoses",
+    "points_table",
+    "require_comparable",
+    "run_counts",
+    "score_lines",
+    "warnings",
+]

@@ -1,0 +1,112 @@
+"""What shows a loss, from its row of `Study.losses`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+
+from perfkit.store.schema import UNMARKED
+from perfkit.units import amount, capital, number, short_path
+
+_PYTHON_RECEIVES = ("MPI_Mprobe", "MPI_Mrecv")
+
+
+def detail(loss: Any) -> str:
+    sentence = _BY_SIGN[loss.sign](loss)
+    sentence = f"The largest of several parts: {sentence}" if loss.spread else capital(sentence)
+    return sentence + _frequency(loss)
+
+
+def _uneven(loss: Any) -> str:
+    others = number(round(loss.reference, 4))
+    sentence = (
+        f"rank {loss.rank:.0f} spends {number(loss.spent)} s in {_place(loss.region)}"
+        f"{_around(loss, ', mostly ')}; the other ranks average {others} s."
+    )
+    if loss.idle:
+        return f"{sentence} They sit idle until it reaches MPI_Init, MPI_Finalize or its end."
+    return f"{sentence} They wait for it in {_call(loss)}." if loss.function else sentence
+
+
+def _unscaled(loss: Any) -> str:
+    return (
+        f"{_place(loss.region)} does not scale: it averages {number(loss.spent)} s per rank, "
+        f"where ideal scaling gives {number(loss.reference)} s."
+    )
+
+
+def _overhead(loss: Any) -> str:
+    return (
+        f"{_place(loss.region)} takes {number(loss.spent)} s per rank, while the numerical work "
+        f"takes {number(loss.reference)} s."
+    )
+
+
+def _calls(loss: Any) -> str:
+    sentence = f"{amount(loss.calls)} call{'s' * (loss.calls != 1)} of {_function(loss)} per rank"
+    sentence += f", of {amount(loss.bytes / loss.calls)} bytes each," if loss.bytes else ""
+    sentence += f" take{'s' * (loss.calls == 1)} {number(loss.spent)} s{_inside(loss.region)}."
+    if loss.reference < loss.spent:
+        sentence += f" Waiting for uneven work explains all but {number(loss.reference)} s of that."
+    return sentence
+
+
+def _waits(loss: Any) -> str:
+    where = _around(loss, "") or f"in {_place(loss.region)}"
+    return f"ranks wait in {_call(loss)}, longest for rank {loss.rank:.0f} while it is {where}."
+
+
+def _mpi(loss: Any) -> str:
+    return f"MPI takes {number(loss.spent)} s per rank{_inside(loss.region)}, waiting included."
+
+
+_BY_SIGN: dict[str, Callable[[Any], str]] = {
+    "uneven": _uneven,
+    "unscaled": _unscaled,
+    "overhead": _overhead,
+    "calls": _calls,
+    "waits": _waits,
+    "mpi": _mpi,
+}
+
+
+def _frequency(loss: Any) -> str:
+    if pd.isna(loss.occurs) or loss.sign == "calls":  # whose sentence counts the calls
+        return ""
+    if loss.occurs == "repeatedly":
+        return " It recurs throughout the run."
+    if pd.isna(loss.once_before):
+        return " It occurs once, not in every step."
+    return (
+        f" Of that, {number(loss.once_seconds)} s occurs once, before a call of "
+        f"{loss.once_before}, and not in every step."
+    )
+
+
+def _place(region: str) -> str:
+    return "code outside any region" if region == UNMARKED else f"'{short_path(region)}'"
+
+
+def _inside(region: str) -> str:
+    return "" if region in ("", UNMARKED) else f" in {_place(region)}"
+
+
+def _function(loss: Any) -> str:
+    """With the name that the user wrote, if that differs."""
+    python = loss.library == "mpi4py" and loss.function in _PYTHON_RECEIVES
+    return f"{loss.function} (mpi4py's recv)" if python else str(loss.function)
+
+
+def _call(loss: Any) -> str:
+    return _function(loss) + _inside(loss.call_region)
+
+
+def _around(loss: Any, lead: str) -> str:
+    """Unmarked code is known by the MPI calls around it."""
+    if pd.isna(loss.late_after):
+        return ""
+    if pd.isna(loss.late_before):
+        return f"{lead}itself in {loss.late_after}"
+    if loss.late_after == loss.late_before:
+        return f"{lead}between one {loss.late_after} and the next"
+    return f"{lead}between {loss.late_after} and {loss.late_before}"

@@ -1,0 +1,127 @@
+"""The table of points, what its seconds are, and what should make a reader cautious."""
+
+from collections.abc import Sequence
+from math import isnan
+from typing import Any
+
+import pandas as pd
+
+from perfkit.frames import rows
+from perfkit.redaction import redact
+from perfkit.report.document import Column, Table, column, words
+from perfkit.units import capital, cost_unit, interval, number, percent, plural, scale, size
+
+TIMERS = {
+    "whole": "the whole program's elapsed time",
+    "window": "the time in the window that the program marks",
+    "recorded": "the slowest rank's time without startup, imports or work before MPI_Init",
+    "program": "the time that the program printed",
+    "wall": "the slowest process's wall time",
+    "imported": "the time in the file",
+}
+"""What a run's seconds are, by its `timer`."""
+AXES = {
+    "whole": "Seconds, whole program",
+    "window": "Seconds in the marked window",
+    "recorded": "Seconds without startup",
+    "program": "Seconds, as printed",
+    "wall": "Seconds of wall time",
+}
+SHOWN_OUTLIERS = 5
+
+
+def scale_columns(points: pd.DataFrame, unit: str) -> list[Column]:
+    return [
+        column(capital(unit), points["ranks"], whole),
+        words("Origin", points["origin"], "origin"),
+    ]
+
+
+def points_table(
+    points: pd.DataFrame, unit: str, *, brief: bool = False, region: str | None = None
+) -> Table:
+    """`brief` leaves out what `definition` says in words."""
+    columns = scale_columns(points, unit)
+    if unit != "nodes" and (points["nodes"].dropna() > 1).any():
+        columns.append(column("Nodes", points["nodes"], whole))
+    if not brief and (points["threads"].dropna() > 1).any():
+        columns.append(column("Threads", points["threads"], whole))
+    columns += [] if brief else [column("Runs", points["runs"], whole)]
+    columns += [column("Seconds", points["seconds"]), interval_column(points)]
+    columns += [] if brief else [column("Wall time", points["wall_seconds"])]
+    columns += [
+        column("Speedup", points["speedup"]),
+        column("Efficiency", points["efficiency"], percent, "meter"),
+        column(capital(cost_unit(unit)), points["core_hours"]),
+        column("Memory", points["memory_bytes"], size),
+    ]
+    timers = ", or ".join(
+        dict.fromkeys(_meaning(t, region) for t in points["timer"].dropna().unique())
+    )
+    caption = f"Seconds are {timers}. {capital(cost_unit(unit))} are for one run."
+    if points["memory_bytes"].notna().any():
+        caption += " Memory is the sum of the ranks' peaks."
+    return Table("", columns, list(points["series"]), caption)
+
+
+def interval_column(table: pd.DataFrame) -> Column:
+    return Column("90% interval", list(map(interval, table["low"], table["high"])))
+
+
+def whole(count: float) -> str:
+    return f"{count:,.0f}"
+
+
+def in_own_units(points: pd.DataFrame, unit: str) -> pd.DataFrame:
+    """With the scale and the cost named for what they count, such as `nodes` and `node_hours`."""
+    points = points.drop(columns=[unit] if unit != "ranks" and unit in points else [])
+    return points.rename(columns={"ranks": unit, "core_hours": cost_key(unit)})
+
+
+def cost_key(unit: str) -> str:
+    return cost_unit(unit).replace("-", "_").lower()
+
+
+def definition(points: Sequence[Any], unit: str, region: str | None = None) -> str:
+    """What a series' seconds are, and how much of its largest run lies outside them."""
+    last, runs = points[-1], sorted({point.runs for point in points})
+    counted = " to ".join(map(str, dict.fromkeys([runs[0], runs[-1]])))
+    repeats = "from one run each" if runs == [1] else f"as the median of {counted} runs"
+    sentence = f"Seconds are {_meaning(last.timer, region)}, {repeats}."
+    if not region and (more := outside(last)) > 0:
+        place = scale(last.ranks, unit, last.origin)
+        sentence += f" On {place}, a run spends another {number(more)} s outside that time."
+    return sentence
+
+
+def _meaning(timer: str, region: str | None) -> str:
+    return f"the slowest rank's time in {region!r}" if region else TIMERS[timer]
+
+
+def outside(point: Any) -> float:
+    """The seconds of a run that its time leaves out. An emulation's wall time is not the run's."""
+    known = point.origin == "measured" and not isnan(point.wall_seconds)
+    return float(point.wall_seconds - point.seconds if known else point.startup)
+
+
+def run_counts(runs: pd.DataFrame) -> str:
+    failed = (runs["status"] == "failed").sum()
+    return plural(len(runs), "runs") + (f", {failed:,} failed" if failed else "")
+
+
+def warnings(runs: pd.DataFrame, outliers: pd.DataFrame, unit: str) -> list[str]:
+    """Failures, the runs' own warnings, each given once, and the first outliers."""
+    lines = []
+    if failed := (runs["status"] == "failed").sum():
+        lines.append(f"{plural(failed, 'runs')} failed. The figures leave failed runs out.")
+    warned = runs.loc[runs["status"] == "ok", ["run", "warnings"]].explode("warnings").dropna()
+    for warning, numbers in warned.groupby("warnings", sort=False)["run"]:
+        which = f"Run {numbers.iloc[0]}" if len(numbers) == 1 else f"{len(numbers):,} runs"
+        lines.append(redact(f"{which}: {warning}"))
+    for run in rows(outliers.head(SHOWN_OUTLIERS)):
+        lines.append(
+            f"Run {run.run} ({run.series}, {plural(run.ranks, unit)}) is an outlier: it took "
+            f"{number(run.seconds)} s, and the median is {number(run.median)} s."
+        )
+    more = len(outliers) - SHOWN_OUTLIERS
+    return lines + ([f"There are {plural(more, 'more outliers')}."] if more > 0 else [])

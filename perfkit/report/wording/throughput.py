@@ -1,0 +1,59 @@
+"""Instances that ran side by side, and MLPerf's scores, in sentences."""
+
+from collections.abc import Iterator
+from math import isnan
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from perfkit.units import number, plural, size
+
+if TYPE_CHECKING:
+    from perfkit.ensemble.mlperf import Score
+
+HELD = {
+    "launch": "at launch, so their times include their set-up",
+    "mpi": "as MPI_Init returned",
+    "ready": "once each was ready",
+}
+
+
+def trial_sentences(trial: Any, instances: pd.DataFrame) -> Iterator[str]:
+    """From a row of `Study.throughput`, and its rows of `Study.instances`."""
+    if not trial.models:
+        yield f"None of the {len(instances):,} instances counts."
+        return
+    yield (
+        f"{trial.models:,} of {len(instances):,} instances finished in "
+        f"{number(60 * trial.minutes)} s: {number(trial.models_per_minute)} per minute."
+    )
+    if instances["own_run"].isna().all():  # another's logs, which tell no more
+        return
+    if isnan(trial.alone):
+        yield "The instance that ran alone does not count, so no slowdown is known."
+    else:
+        yield (
+            f"Slowdown {number(trial.slowdown)}: the median instance took "
+            f"{number(trial.slowdown * trial.alone)} s, and one alone {number(trial.alone)} s."
+        )
+    held = HELD[instances["held_at"].iloc[0]]
+    yield f"They started within {number(1000 * trial.skew)} ms, {held}."
+    if instances["staging"].notna().any():
+        readers = plural(int((instances["shared_bytes"] > 0).sum()), "jobs")
+        yield (
+            f"Their times include up to {number(instances['staging'].max())} s of staging, in "
+            f"which {readers} read {size(instances['shared_bytes'].sum())} of shared storage."
+        )
+
+
+def score_lines(score: "Score") -> list[str]:
+    if score.minutes is None:
+        result = f"No score: {score.problem}."
+    elif score.weak:
+        result = (
+            f"{score.models:,} models in {score.minutes:.2f} minutes: "
+            f"{score.models_per_minute:.2f} models per minute."
+        )
+    else:
+        result = f"{score.minutes:.2f} minutes to train, the mean of {score.models} runs."
+    return [f"{'Weak' if score.weak else 'Strong'} scaling, {score.because}.", result]

@@ -1,0 +1,133 @@
+"""A series' scaling and its largest losses, in plain sentences."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import isnan
+from typing import Any
+
+import pandas as pd
+
+from perfkit.frames import by_series, rows
+from perfkit.report.wording.losses import detail
+from perfkit.report.wording.points import outside
+from perfkit.store.schema import UNMARKED
+from perfkit.units import number, percent, plural, scale
+
+NEGLIGIBLE = 0.02  # of the run
+
+
+@dataclass(frozen=True)
+class Loss:
+    kind: str
+    region: str
+    seconds: float
+    """What the run would gain without it."""
+    detail: str
+    rank: int | None
+    """The rank that others wait for."""
+    spread: bool
+    """Whether `region` and `detail` speak only of the largest of its parts."""
+    share: float
+    occurs: str | None
+    """`once` or `repeatedly`, where that is known."""
+
+
+@dataclass(frozen=True)
+class FunctionTotal:
+    function: str
+    calls: float
+    bytes: float
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """Of a series' largest point."""
+
+    series: str
+    ranks: int
+    origin: str
+    losses: list[Loss]
+    functions: list[FunctionTotal]
+    """The MPI functions that take longest, per rank."""
+    verdict: list[str]
+
+    def __repr__(self) -> str:
+        return f"<Diagnosis of {self.series!r}: {' '.join(self.verdict)}>"
+
+
+def diagnoses(
+    points: pd.DataFrame,
+    losses: pd.DataFrame,
+    functions: pd.DataFrame,
+    slow_steps: pd.DataFrame,
+    unit: str,
+) -> list[Diagnosis]:
+    """`points` has each series' largest, with POP's metrics."""
+    losses_of, functions_of, steps_of = map(by_series, (losses, functions, slow_steps))
+    return [
+        Diagnosis(
+            point.series,
+            point.ranks,
+            point.origin,
+            list(map(_loss, losses_of[point.series])),
+            [FunctionTotal(*row[1:]) for row in functions_of[point.series]],
+            [
+                headline(point, unit),
+                *_findings(point, losses_of[point.series], steps_of[point.series]),
+            ],
+        )
+        for point in rows(points)
+    ]
+
+
+def _loss(row: Any) -> Loss:
+    rank = None if isnan(row.rank) else int(row.rank)
+    occurs = row.occurs if pd.notna(row.occurs) else None
+    return Loss(row.kind, row.region, row.seconds, detail(row), rank, row.spread, row.share, occurs)
+
+
+def headline(point: Any, unit: str) -> str:
+    taken = f"On {scale(point.ranks, unit, point.origin)} it takes {number(point.seconds)} s"
+    if point.ranks == point.baseline or isnan(point.efficiency):
+        return f"{taken}."
+    baseline, efficiency = plural(point.baseline, unit), percent(point.efficiency)
+    if point.kind == "weak":
+        ratio = number(1 / point.efficiency)
+        return f"{taken}, {ratio} times as long as on {baseline}: {efficiency} weak efficiency."
+    change = "faster" if point.speedup >= 1 else "slower"
+    ratio = number(max(point.speedup, 1 / point.speedup))
+    change = "no faster" if ratio == number(1.0) else f"{ratio} times {change}"
+    return f"{taken}, {change} than on {baseline}: {efficiency} efficiency."
+
+
+def _findings(point: Any, losses: Sequence[Any], slow_steps: Sequence[Any]) -> Iterator[str]:
+    if point.timer in ("window", "recorded", "program") and outside(point) > point.seconds:
+        yield (
+            f"That time leaves out most of the run: another {number(outside(point))} s pass "
+            "before or after it, the launch included."
+        )
+    notable = [loss for loss in losses if loss.share > NEGLIGIBLE][:2]
+    if notable and point.timer == "program":
+        yield (
+            f"The losses are those of all {number(notable[0].elapsed)} s that perfkit recorded, "
+            "so they may lie outside the part that the program timed."
+        )
+    whole = "the recorded time" if point.timer == "program" else "the run"
+    for lead, loss in zip(("Largest loss", "Next"), notable, strict=False):
+        size = f"{number(loss.seconds)} s ({percent(loss.share)} of {whole})"
+        yield f"{lead}: {loss.kind}, {size}. {detail(loss)}"
+    for step in slow_steps:
+        yield (
+            f"Step {step.step} takes {number(step.seconds)} s, and the median step "
+            f"{number(step.usual)} s. That extra cost occurs once, not in every step."
+        )
+    unplaced = any(
+        loss.region == UNMARKED and loss.sign == "uneven" and not loss.idle for loss in notable
+    )
+    if unplaced and isnan(point.serialisation):  # which only a trace gives
+        yield "Sweep with --trace to see between which MPI calls that rank works."
+    if point.timer != "imported" and isnan(point.communication):
+        yield "Communication was not measured, so any time in MPI counts as work."
+    elif not isnan(point.useful_mean) and not notable:
+        yield f"No single loss is above {percent(NEGLIGIBLE)} of {whole}."
