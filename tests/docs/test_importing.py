@@ -21,7 +21,7 @@ def test_reading_and_exporting(here):
     assert [result.exit_code for result in done] == [0] * 4
     shown, fitted, points, extrap = (result.stdout for result in done)
     assert "On 4 ranks it takes 33.9 s" in shown
-    assert "Weak scaling" in fitted and "512" in fitted
+    assert "weak scaling" in fitted and "512" in fitted
     for name, text in (("points.csv", points), ("input.txt", extrap)):
         (here / name).write_text(text)
         assert perfkit.load(name).scaling()["seconds"].tolist() == [42, 22, 12, 7]
