@@ -38,6 +38,11 @@ def is_secret_name(name: str) -> bool:
     return bool(re.search(f"{_NAME}$", name))
 
 
+def is_secret(name: str, value: Any) -> bool:
+    values = value if isinstance(value, list | tuple) else [value]
+    return is_secret_name(name) and any(v and not _is_harmless(str(v)) for v in values)
+
+
 def redact(text: str) -> str:
     """The text, with the value of each secret hidden."""
     for pattern in _PATTERNS:
@@ -48,7 +53,7 @@ def redact(text: str) -> str:
 def redact_all(value: Any) -> Any:
     """The same throughout nested lists and mappings. A list may be the words of a command."""
     if isinstance(value, Mapping):
-        return {k: HIDDEN if v and is_secret_name(k) else redact_all(v) for k, v in value.items()}
+        return {k: HIDDEN if is_secret(k, v) else redact_all(v) for k, v in value.items()}
     if isinstance(value, list | tuple):
         hidden = set(_after_secret_options(value))
         return [HIDDEN if at in hidden else redact_all(item) for at, item in enumerate(value)]
@@ -61,7 +66,7 @@ def secrets_in(words: Sequence[str]) -> set[str]:
     for word in words:
         for pattern in _PATTERNS:
             found |= {match[match.lastindex or 0] for match in pattern.finditer(word)}
-    return {secret for secret in found if not _refers_to_one(secret)}
+    return {secret for secret in found if not _is_harmless(secret)}
 
 
 def without(text: bytes, secrets: Iterable[str]) -> bytes:
@@ -77,18 +82,20 @@ def _after_secret_options(words: Sequence[Any]) -> Iterator[int]:
         if not (isinstance(option, str) and isinstance(value, str)) or value.startswith("-"):
             continue
         named = re.fullmatch(r"--?[\w.-]+", option) and is_secret_name(option)
-        if (named and not _refers_to_one(value)) or (option in ("-u", "--user") and ":" in value):
+        if (named and not _is_harmless(value)) or (option in ("-u", "--user") and ":" in value):
             yield at
 
 
-def _refers_to_one(value: str) -> bool:
-    """A shell variable or a placeholder is not itself secret."""
-    return bool(re.fullmatch(r"(\$\{?\w+\}?|\{\w+\}|\*\*\*)[;&]?", value))
+def _is_harmless(value: str) -> bool:
+    """A shell variable or a placeholder is not itself secret, nor is a size as in `--key 256`."""
+    return bool(
+        re.fullmatch(r"(\$\{?\w+\}?|\{\w+\}|\*\*\*\d*|\d{1,3}|1024|2048|4096)[;&,]?", value)
+    )
 
 
 def _hide_group(match: re.Match[str]) -> str:
     group = match.lastindex or 0
-    if _refers_to_one(match[group]):
+    if _is_harmless(match[group]):
         return match[0]
     start, end = (at - match.start() for at in match.span(group))
     return match[0][:start] + HIDDEN + match[0][end:]

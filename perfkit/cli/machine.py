@@ -38,7 +38,7 @@ def command(name: str | None, listing: bool, against: str | None, **given: Any) 
     elif name:
         click.echo(find_machine(name).as_toml(), nl=False)
     else:
-        from perfkit.sweep.emulate.measure import measure
+        from perfkit.sweep.machine_benchmark import measure
 
         machine = measure(given, find_machine(against) if against else None)
         click.echo(f"# Measured by `perfkit machine`.\n{machine.as_toml()}", nl=False)

@@ -24,8 +24,8 @@ from perfkit.cli._plan import WithProgram, carry_out, launch_options, options, r
 def command(target: tuple[str, ...], dry_run: bool, **given: Any) -> None:
     """Measure how a workload or a command scales.
 
-    {ranks}, {nodes}, {threads} and each --set name are filled into the command. Running the same
-    sweep again resumes it.
+    {ranks}, {nodes}, {threads} and each --set name are filled into the command. The same sweep
+    again resumes an unfinished study, or adds to the one in --out.
 
     \b
     perfkit sweep poisson --ranks 1,2,4 --set grid=900

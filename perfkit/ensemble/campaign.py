@@ -3,7 +3,7 @@
 import shlex
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -13,15 +13,16 @@ from perfkit.ensemble.request import Request
 from perfkit.ensemble.seats import seat_instances
 from perfkit.ensemble.trial import Trial
 from perfkit.store.layout import Layout
-from perfkit.store.schema import Run
 from perfkit.store.writer import StudyWriter
-from perfkit.sweep import machine
+from perfkit.sweep.fingerprint import variables
 from perfkit.sweep.launch.job_script import greatest_cost
 from perfkit.sweep.launch.line import launch_line
-from perfkit.sweep.launch.mpi import find_mpi
+from perfkit.sweep.launch.mpi import mpi_of
 from perfkit.sweep.plan.options import Plan
+from perfkit.sweep.plan.points import Point
 from perfkit.sweep.progress import Progress, say
-from perfkit.sweep.sweep import Sweep, program_name
+from perfkit.sweep.storing import RunStore
+from perfkit.sweep.sweep import Sweep
 from perfkit.units import number, plural
 
 
@@ -29,48 +30,50 @@ class Campaign(Sweep):
     """Making one checks everything that can be checked before anything starts."""
 
     def __init__(self, plan: Plan, request: Request, name: str | None = None) -> None:
-        point = request.point(plan)
-        self.request, self.points = request, [point]
-        self.plan, self.plans = point.plan, [point.plan]
-        self.name = f"{name or plan.workload or program_name(plan.command)}-throughput"
-        self.as_jobs = plan.launcher == "slurm" and not machine.allocated_nodes()
+        self.request = request
+        super().__init__([plan], name)
+        [point] = self.points
+        self.plan = point.plan
         self.together = seat_instances(point, request.instances, request.jobs, self.as_jobs)
         self.alone = seat_instances(point, 1, 1, self.as_jobs)
         request.require_hosts(plan, self.together[0])
-        self.root, self.identity = self._choose_folder()
 
-    def preview(self) -> Iterator[str]:
+    def _points(self, plans: Sequence[Plan]) -> list[Point]:
+        return [self.request.point(plans[0])]
+
+    def _folder_name(self) -> str:
+        return f"{self.name}-throughput"
+
+    def _preview(self, layout: Layout) -> Iterator[str]:
         trial = self._trial(together=True)
         say(f"One instance would run alone, and then these, into {self.root}.")
         if self.as_jobs:
             say(self._greatest_cost())
             yield from (carry_out.script(trial, job) for job in trial.jobs)
             return
-        mpi = find_mpi(self.points[0].command)
         for launch in (carry_out.planned(trial, i) for i in range(len(trial.runs))):
-            yield shlex.join([*launch_line(launch, mpi), *launch.command])
+            yield shlex.join([*launch_line(launch, mpi_of(launch)), *launch.command])
 
-    def run(self) -> list[Run]:
-        """The runs that this added."""
+    def _check_launch(self) -> None:
         if self.as_jobs:
             carry_out.script(self._trial(together=True), 0)
-        with self._writing() as study:
-            known = len(study.runs)
-            self._note_plans(study)
-            verdict = None
-            if earlier := self._pick_up(study):
-                say(f"Waiting for the {plural(len(earlier.jobs), 'jobs')} submitted earlier.")
-                verdict = self._finish(earlier, study)
-                if not any(earlier.is_like(self._trial(both)) for both in (False, True)):
-                    verdict = None
-                elif len(earlier.runs) > 1:
-                    return study.runs[known:]
-            elif self.as_jobs:
-                say(self._greatest_cost())
-            verdict = verdict or self._measure(self._trial(together=False), study)
+
+    def _complete(self, store: RunStore) -> None:
+        store.begin(self.points)
+        self._list_filled_decks()
+        verdict = None
+        if earlier := self._pick_up(store.study):
+            say(f"Waiting for the {plural(len(earlier.jobs), 'jobs')} submitted earlier.")
+            verdict = self._finish(earlier, store)
+            if not any(earlier.is_like(self._trial(both)) for both in (False, True)):
+                verdict = None
+        elif self.as_jobs:
+            say(self._greatest_cost())
+        verdict = verdict or self._measure(self._trial(together=False), store)
+        if len(verdict.instances) == 1:
             trial = self._trial(together=True)
-            self._measure(replace(trial, moment=verdict.moment, alone=verdict.first_span), study)
-            return study.runs[known:]
+            self._measure(replace(trial, moment=verdict.moment, alone=verdict.first_span), store)
+        store.finish()
 
     def _trial(self, together: bool) -> Trial:
         """A trial with nothing yet on disk."""
@@ -95,9 +98,11 @@ class Campaign(Sweep):
             stage=request.stage,
             local=request.local,
             full=request.full,
+            variables=variables.digests(),
         )
 
-    def _measure(self, trial: Trial, study: StudyWriter) -> Verdict:
+    def _measure(self, trial: Trial, store: RunStore) -> Verdict:
+        study = store.study
         trial.runs = [study.begin_run() for _ in trial.runs]
         instances = len(trial.runs)
         company = f"{instances:,} instances together" if instances > 1 else "1 instance alone"
@@ -110,16 +115,19 @@ class Campaign(Sweep):
         except BaseException:
             _discard_unfinished(study)
             raise
-        return self._finish(trial, study)
+        return self._finish(trial, store)
 
-    def _finish(self, trial: Trial, study: StudyWriter) -> Verdict:
+    def _finish(self, trial: Trial, store: RunStore) -> Verdict:
+        study = store.study
         ended = carry_out.wait_for_jobs(trial, study) if self.as_jobs else carry_out.run_here(trial)
         verdict = judge(trial, dict(ended), study)
         progress = Progress(1)
         for one in verdict.instances:
-            self._store(study, one.outcome, one.run, one.tables, one.sources)
+            store.store(one.launch, one.outcome, one.run, one.tables)
             progress.finished(one.run, Layout(self.root).output(one.run.run), echoed=False)
         shutil.rmtree(trial.folder, ignore_errors=True)
+        if store.changed:
+            raise store.changed
         if len(trial.runs) == 1 and verdict.first_span:
             say(f"It took {number(verdict.first_span)} s.")
         return verdict

@@ -13,6 +13,7 @@ from perfkit.sweep.launch.files import Launch, Outcome
 from perfkit.sweep.launch.job_script import job_script
 from perfkit.sweep.launch.prepare import describe
 from perfkit.sweep.plan.points import Point
+from perfkit.sweep.sweep import say_stall
 
 BODY = "perfkit.ensemble.job"
 
@@ -22,7 +23,8 @@ Ended = tuple[int, Outcome]
 
 def planned(trial: Trial, instance: int) -> Launch:
     """An instance's launch, less what only its job knows."""
-    return describe(trial.task(instance, {}), trial.layout, trial.runs[instance])
+    launch = describe(trial.task(instance, {}), trial.layout, trial.runs[instance])
+    return replace(launch, variables=trial.variables, shares_folder=False)
 
 
 def run_here(trial: Trial) -> Iterator[Ended]:
@@ -83,7 +85,7 @@ def is_submitted(trial: Trial) -> bool:
 def wait_for_jobs(trial: Trial, study: StudyWriter) -> Iterator[Ended]:
     instance_of = {run: instance for instance, run in enumerate(trial.runs)}
     kept = set(trial.jobs)
-    for launch, outcome in slurm.run_as_jobs([], study, len(trial.runs)):
+    for launch, outcome in slurm.run_as_jobs([], study, len(trial.runs), {}, say_stall):
         instance = instance_of[launch.record["run"]]
         _wait_no_longer(trial, [instance])
         if absent := trial.absent():  # a job that has missed the start may still be in the queue

@@ -25,7 +25,7 @@ def run_job(trial: Trial, job: int) -> None:
         values = {"hosts": ",".join(own_hosts or ["localhost"])}
         values |= stage.paths(instance) if stage else {}
         task = trial.task(instance, values)
-        launch = prepare(task, trial.layout, trial.runs[instance])
+        launch = prepare(task, trial.layout, trial.runs[instance], trial.variables)
         launch.hosts, launch.first_core = own_hosts, seat.first_core
         launch.gate = flags.gate(instance, trial.moment, len(trial.runs) * task.point.ranks)
         launch.environment["PERFKIT_INSTANCE"] = str(instance)

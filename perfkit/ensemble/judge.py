@@ -9,14 +9,14 @@ from perfkit.ensemble.carry_out import planned
 from perfkit.ensemble.stage import read_report
 from perfkit.ensemble.trial import Trial
 from perfkit.record.gate import MOMENTS
+from perfkit.store.records import Rank
 from perfkit.store.schema import Run
 from perfkit.store.writer import StudyWriter
-from perfkit.sweep.collect.doubts import SHARED_CORES, contention
-from perfkit.sweep.collect.raw import RawRank, read_ranks
+from perfkit.sweep.collect.raw import read_ranks
 from perfkit.sweep.collect.run import Tables, collect
 from perfkit.sweep.collect.tables import as_columns
-from perfkit.sweep.collect.tree import RankTree
-from perfkit.sweep.launch.files import Outcome
+from perfkit.sweep.collect.warnings import SHARED_CORES, contention
+from perfkit.sweep.launch.files import Launch, Outcome
 from perfkit.units import plural
 
 
@@ -24,10 +24,10 @@ from perfkit.units import plural
 class Judged:
     """One instance."""
 
+    launch: Launch
     outcome: Outcome
     run: Run
     tables: Tables
-    sources: set[str]
 
 
 @dataclass
@@ -62,9 +62,9 @@ def judge(trial: Trial, outcomes: Mapping[int, Outcome], study: StudyWriter) -> 
             )
         launch = planned(trial, instance)
         launch.record["series"], launch.gate = series, {"moment": moment}
-        run, tables, sources = collect(study, launch, outcome)
+        run, tables = collect(study, launch, outcome)
         run.warnings += warnings
-        judged.append(Judged(outcome, run, tables, sources))
+        judged.append(Judged(launch, outcome, run, tables))
 
         report = reports[seat.job]
         staging, read = report.get("seconds"), report.get("bytes")
@@ -96,14 +96,14 @@ def series_name(trial: Trial, sharing: bool) -> str:
     return ", ".join(filter(None, [name, *(mark for mark in marks if marks[mark]), settings]))
 
 
-def latest_moment(ranks: Sequence[RawRank]) -> str:
+def latest_moment(ranks: Sequence[Rank]) -> str:
     """The last moment that every rank passed: as far as can be known, the end of its set-up."""
     passed = [m for m in MOMENTS if ranks and all(f"passed_{m}" in rank.facts for rank in ranks)]
     return passed[-1] if passed else MOMENTS[0]
 
 
 def spans(
-    instances: Sequence[Sequence[RawRank]], moment: str
+    instances: Sequence[Sequence[Rank]], moment: str
 ) -> list[tuple[float | None, float | None]]:
     """Each instance's start and stop, in seconds from the earliest start.
 
@@ -114,17 +114,24 @@ def spans(
     for facts in (rank.facts for ranks in instances for rank in ranks):
         zero[facts["host"]] = max(zero[facts["host"]], facts.get("not_yet", zero[facts["host"]]))
 
-    def span(ranks: Sequence[RawRank]) -> tuple[float | None, float | None]:
+    def span(ranks: Sequence[Rank]) -> tuple[float | None, float | None]:
         if not ranks or not all({"not_yet", f"passed_{moment}"} <= set(r.facts) for r in ranks):
             return None, None
         start = min(rank.facts[f"passed_{moment}"] - zero[rank.facts["host"]] for rank in ranks)
         if not all("end" in rank.facts for rank in ranks):
             return start, None
-        return start, max(RankTree(rank).end - zero[rank.facts["host"]] for rank in ranks)
+        return start, max(_end_of_work(rank) - zero[rank.facts["host"]] for rank in ranks)
 
     found = [span(ranks) for ranks in instances]
     earliest = min((start for start, _ in found if start is not None), default=0)
     return [(start and start - earliest, stop and stop - earliest) for start, stop in found]
+
+
+def _end_of_work(rank: Rank) -> float:
+    """The close of its window, or else its last call of MPI_Finalize or its end."""
+    moments = rank.processes[-1].moments if rank.processes else {}
+    ends = (moments[name].time for name in ("close", "finalize_start", "done") if name in moments)
+    return float(min(ends, default=rank.facts["end"]))
 
 
 def _cores(trial: Trial, job: int, outcome: Outcome) -> int | None:

@@ -11,7 +11,7 @@ from perfkit.ensemble.staging.archives import is_archive
 from perfkit.ensemble.trial import OWN_VALUES
 from perfkit.errors import PerfkitError
 from perfkit.sweep.launch.job_script import minutes
-from perfkit.sweep.plan.inputs import deck_texts
+from perfkit.sweep.plan.inputs import decks
 from perfkit.sweep.plan.options import Plan
 from perfkit.sweep.plan.parameters import SCALE, placeholders
 from perfkit.sweep.plan.points import Point, expand
@@ -59,7 +59,12 @@ class Request:
             raise PerfkitError("--full is for workloads, and a command runs in full. Leave it out.")
         else:
             settings = [str(value) for values in plan.set.values() for value in values]
-            texts = [*plan.command, plan.before or "", *settings, *deck_texts(plan.input)]
+            texts = [
+                *plan.command,
+                plan.before or "",
+                *settings,
+                *decks(plan.input, plan.command).values(),
+            ]
             for name in set(self.stage).difference(*map(placeholders, texts)):
                 raise PerfkitError(
                     f"The staged {name} is never used. Put {{{name}}} in the command, where it "

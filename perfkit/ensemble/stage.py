@@ -16,7 +16,7 @@ from perfkit.ensemble.staging.archives import is_archive
 from perfkit.ensemble.trial import Trial
 from perfkit.sweep.launch.files import Launch, Outcome
 from perfkit.sweep.launch.line import launch_line, launcher_environment
-from perfkit.sweep.launch.mpi import find_mpi
+from perfkit.sweep.launch.mpi import mpi_of
 from perfkit.sweep.launch.prepare import describe
 from perfkit.sweep.plan.schedule import Task
 
@@ -48,7 +48,7 @@ class Stage:
     def __exit__(self, *exception: object) -> None:
         shutil.rmtree(self.root, ignore_errors=True)
         if self.launch.hosts and self.launch.hosts != [os.environ.get("SLURMD_NODENAME")]:
-            line = launch_line(self.launch, find_mpi(self.launch.command))
+            line = launch_line(self.launch, mpi_of(self.launch))
             subprocess.run(
                 [*line, "rm", "-rf", str(self.root)],
                 env=launcher_environment(self.launch),

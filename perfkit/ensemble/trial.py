@@ -42,6 +42,8 @@ class Trial(Stored):
     stage: dict[str, list[str]]
     local: str | None
     full: bool
+    variables: dict[str, str]
+    """Digests of the environment that it was started from."""
     alone: float | None = None
     """The span of one instance by itself."""
 

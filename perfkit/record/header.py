@@ -1,25 +1,33 @@
-"""The start of the interposer's file, as record.h lays it out.
+"""The start of the interposer's file. Its C declaration is generated from these names.
 
 The rank's supervisor loads this file, so it imports nothing of perfkit.
 """
 
 import os
 
-_BEFORE_PATH = (
-    *("region", "in_call", "rank", "size", "init_end", "finalize_start", "first_sync", "last_sync"),
-    *("libraries", "timers", "totals", "long_calls", "events", "lost_events", "lost_totals"),
+MARKS = ("ready", "stop", "before_regions", "before_work", "trailing")
+"""Moments that may bound the timed window; see window.py. All totals are saved at each."""
+MOMENTS = (*MARKS, "begin", "init_start", "init_end", "finalize_start", "finalize_end", "exit")
+"""Each is in nanoseconds on the process's clock, or 0 if it has not come."""
+
+FIELDS = (
+    *MOMENTS,
+    *("rank", "size", "emulated", "first_sync", "last_sync"),
+    *("libraries", "timers", "totals", "long_calls", "events"),  # entries in use
+    *("lost_events", "lost_totals"),
+    "loading",  # how long libraries took to start before `begin`; -1 if nothing else came before
+    "region",  # where the program was when it was stopped
+    *("in_call", "call_region", "call_start"),  # the latest MPI call
+    "waiting",  # whether that call is one that waits for other ranks
+    "shared_bytes",  # of resident memory, what other processes share
 )
-_AFTER_PATH = (
-    *("call_region", "call_start", "waiter", "threads_before", "threads_after"),
-    *("exit", "shared_bytes"),
-)
-_PATH = slice(8 * len(_BEFORE_PATH), 8 * len(_BEFORE_PATH) + 4056)
-SIZE = _PATH.stop + 8 * len(_AFTER_PATH)
+PATH_SIZE = 4096  # the MPI library that the program loaded comes after the fields
+SIZE = 8 * len(FIELDS) + PATH_SIZE
 
 
 def read_header(file: int) -> tuple[dict[str, int], str]:
-    """Its numbers by name, and the MPI library that the program loaded."""
+    """Its numbers by name, and the MPI library."""
     content = os.pread(file, SIZE, 0).ljust(SIZE, b"\0")
-    numbers = memoryview(content[: _PATH.start] + content[_PATH.stop :]).cast("q")
-    library = os.fsdecode(content[_PATH].partition(b"\0")[0])
-    return dict(zip(_BEFORE_PATH + _AFTER_PATH, numbers, strict=True)), library
+    numbers = memoryview(content[:-PATH_SIZE]).cast("q")
+    library = os.fsdecode(content[-PATH_SIZE:].partition(b"\0")[0])
+    return dict(zip(FIELDS, numbers, strict=True)), library

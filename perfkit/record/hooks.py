@@ -6,9 +6,9 @@ import atexit
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
-from perfkit.record.regions import Region
+from perfkit.record.region import Region
 
 TYPE_CHECKING = False  # every rank pays for importing `typing`
 if TYPE_CHECKING:
@@ -57,6 +57,27 @@ def watch_jax(
 
     jax.monitoring.register_scalar_listener(began)
     jax.monitoring.register_event_duration_secs_listener(ended)
+
+
+def watch_environment() -> set[str]:
+    """The names that the program looks up in `os.environ`, but not those that it only copies."""
+    kind: Any = type(os.environ)
+    look_up, list_names = kind.__getitem__, kind.__iter__
+    names: set[str] = set()
+    listed: dict[object, object] = {}  # a listing makes new strings, which tell it from a look-up
+
+    def noting_look_up(environment: object, name: Any) -> Any:
+        if listed.pop(name, None) is not name and isinstance(name, (str, bytes)):
+            names.add(str(os.fsdecode(name)))
+        return look_up(environment, name)
+
+    def noting_listing(environment: object) -> Iterator[Any]:
+        for name in list_names(environment):
+            listed[name] = name if len(name) > 1 else None  # single letters are shared strings
+            yield name
+
+    kind.__getitem__, kind.__iter__ = noting_look_up, noting_listing
+    return names
 
 
 def on_thread_start(callback: Callable[[], object]) -> None:

@@ -1,4 +1,4 @@
-"""Times imports as startup, and lists the program's own modules."""
+"""Times the import of installed libraries, and notes the file of every module."""
 
 from __future__ import annotations
 
@@ -8,49 +8,55 @@ import sys
 from collections.abc import Callable
 
 from perfkit.record.hooks import Outermost
-from perfkit.record.regions import Region
+from perfkit.record.region import Region
 
 TYPE_CHECKING = False  # every rank pays for importing `typing`
 if TYPE_CHECKING:
     from typing import Any
 
-_NOT_OWN = (
-    os.path.dirname(os.__file__) + os.sep,
-    os.path.dirname(os.path.dirname(__file__)) + os.sep,
-)
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+_PERFKIT = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
-def watch_imports(region: Region, after: dict[str, Callable[[Any], None]]) -> None:
-    """Time every import that loads a module, whether by statement or through importlib.
+def is_installed(file: str) -> bool:
+    return file.startswith((_STANDARD_LIBRARY, _PERFKIT)) or "-packages/" in file
 
-    `after` has a function for each module that is to be hooked.
-    """
-    machinery: Any = importlib._bootstrap
-    load, span = machinery._find_and_load, Outermost(region)
 
-    def find_and_load(name: str, *args: Any, **kwargs: Any) -> Any:
+class Imports:
+    """What the program's own modules do as they are imported is its work, like any other."""
+
+    def __init__(self, region: Region) -> None:
+        self.files: dict[str, tuple[int, int, int]] = {}
+        """The size, and the times of modification and change, that each had when it was loaded."""
+        self.hooks: dict[str, Callable[[Any], None]] = {}
+        machinery: Any = importlib._bootstrap
+        load, span = machinery._load_unlocked, Outermost(region)
+
+        def timed_load(spec: Any) -> Any:
+            file = str(spec.origin) if spec.has_location else None
+            if file and not is_installed(file):
+                return self._load(load, spec, file)
+            span.begin()
+            try:
+                return self._load(load, spec, file)
+            finally:
+                span.end()
+
+        machinery._load_unlocked = timed_load
+
+    def after(self, name: str, hook: Callable[[Any], None]) -> None:
+        """Call `hook` with that module, once it is loaded."""
+        self.hooks[name] = hook
         if name in sys.modules:
-            return load(name, *args, **kwargs)
-        span.begin()
+            hook(sys.modules[name])
+
+    def _load(self, load: Callable[[Any], Any], spec: Any, file: str | None) -> Any:
         try:
-            module = load(name, *args, **kwargs)
-            if name in after:
-                after[name](module)
-            return module
-        finally:
-            span.end()
-
-    machinery._find_and_load = find_and_load
-    for name in after.keys() & sys.modules.keys():
-        after[name](sys.modules[name])
-
-
-def own_sources() -> list[str]:
-    """The files of the program's own modules that are loaded."""
-    modules = (m for m in list(sys.modules.values()) if type(m) is type(sys))
-    files = (vars(module).get("__file__") for module in modules)
-    return [os.path.realpath(file) for file in files if isinstance(file, str) and _is_own(file)]
-
-
-def _is_own(file: str) -> bool:
-    return not file.startswith(_NOT_OWN) and "-packages/" not in file
+            status = os.stat(file := os.path.abspath(file or os.devnull))
+            self.files[file] = status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        except OSError:  # as in a zip file
+            pass
+        module = load(spec)
+        if spec.name in self.hooks:
+            self.hooks[spec.name](module)
+        return module

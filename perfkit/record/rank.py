@@ -17,6 +17,7 @@ RANK = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PALS_RANKID", "SLURM_P
 LOCAL_RANK = ("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "PALS_LOCAL_RANKID", "SLURM_LOCALID")
 LOCAL_SIZE = ("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "PALS_LOCAL_SIZE")
 SPREAD_SECONDS = 1  # after a timeout, for the other ranks to reach theirs and note where they are
+LINGER_SECONDS = 5  # for what a program leaves running, before the sweep goes on beside it
 
 
 def launcher_value(names: tuple[str, ...], otherwise: int) -> int:
@@ -55,34 +56,86 @@ def end_with_parent(signal_number: int) -> None:
         ctypes.CDLL(None).prctl(1, signal_number)  # PR_SET_PDEATHSIG
 
 
-def guarded_group() -> int:
-    """A new process group whose leader kills it when this process ends, however that happens."""
+def adopt_orphans() -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(36, 1)  # PR_SET_CHILD_SUBREAPER
+
+
+def preloading(library: str) -> dict[str, str]:
+    """The variables that add a library to a process's preloads, after other PMPI tools."""
+    folder, name = os.path.split(library) if " " in library else ("", library)
+    added = {"LD_LIBRARY_PATH": folder, "LD_PRELOAD": name}  # LD_PRELOAD splits at " "
+    return {k: ":".join(filter(None, [os.environ.get(k), v])) for k, v in added.items() if v}
+
+
+def guard(group: int | None = None) -> int:
+    """Start a process that kills a process group when this one ends, however that happens.
+
+    It leads a new group, which by default is the one that it kills.
+    """
     reading, writing = os.pipe()
-    guard = os.fork()
-    os.setpgid(guard, guard)
-    if not guard:
-        os.close(writing)
-        os.read(reading, 1)
-        os.killpg(0, signal.SIGKILL)
-    return guard
+    process = os.fork()
+    os.setpgid(process, process)
+    if not process:
+        try:
+            os.close(writing)
+            os.read(reading, 1)
+            os.killpg(group or 0, signal.SIGKILL)
+        finally:
+            os._exit(0)
+    return process
 
 
-def become_program(group: int, stem: str, preload: str, command: list[str]) -> None:
+def await_end(child: int, group: int) -> None:
+    """Reap orphans meanwhile, but not the program or its guard, so that their ids stay ours."""
+    flags = os.WEXITED | os.WNOWAIT
+    while (ended := os.waitid(os.P_ALL, 0, flags)) and ended.si_pid not in (child, group):
+        os.waitpid(ended.si_pid, 0)
+    os.waitid(os.P_PID, child, flags)
+
+
+def dismiss(process: int) -> None:
+    os.kill(process, signal.SIGKILL)
+    os.waitpid(process, 0)
+
+
+def has_members(group: int) -> bool:
+    """Orphans become this process's children, so those that have ended can be reaped."""
+    try:
+        while os.waitpid(-group, os.WNOHANG)[0]:
+            pass
+    except ChildProcessError:
+        return False
+    return True
+
+
+def let_finish(group: int, folder: str, ranks: int) -> bool:
+    """Let what a successful program left running go on, and say if it outlasts a short wait.
+
+    It is guarded until every rank has succeeded, since a launcher ends all ranks if one fails.
+    """
+    dismiss(group)
+    if not has_members(group):
+        return False
+    keeper, deadline = guard(group), time.monotonic() + LINGER_SECONDS
+    while (running := has_members(group)) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    while running and len(os.listdir(f"{folder}/succeeded")) < ranks:
+        time.sleep(1)
+        running = has_members(group)
+    dismiss(keeper)
+    return running
+
+
+def become_program(group: int, added: dict[str, str], command: list[str]) -> None:
     os.setpgid(0, group)
     end_with_parent(signal.SIGKILL)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     boot = os.path.join(os.path.dirname(__file__), "boot")
-    folder, library = os.path.split(preload) if " " in preload else ("", preload)
-    os.environ["PERFKIT_RECORD"] = stem
-    for name, parts in {
-        "PYTHONPATH": [boot, os.environ.get("PYTHONPATH")],
-        "LD_LIBRARY_PATH": [os.environ.get("LD_LIBRARY_PATH"), folder],  # LD_PRELOAD splits at " "
-        "LD_PRELOAD": [os.environ.get("LD_PRELOAD"), library],  # last, so other PMPI tools reach us
-    }.items():
-        if any(parts):
-            os.environ[name] = ":".join(filter(None, parts))
+    paths = ":".join(filter(None, [boot, os.environ.get("PYTHONPATH")]))
+    os.environ.update(added, PYTHONPATH=paths)
     try:
         os.execvp(command[0], command)
     except OSError as error:
@@ -127,14 +180,17 @@ def main(folder: str) -> None:
     stopping = [signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGALRM]
     signal.pthread_sigmask(signal.SIG_BLOCK, stopping)
     busy, kills = system_counts()
-    group, start = guarded_group(), time.monotonic()
+    accesses = __import__("accesses").AccessLog()
+    added = {"PERFKIT_RECORD": stem, **accesses.environment, **preloading(launch["preload"])}
+    adopt_orphans()
+    group, start = guard(), time.monotonic()
     child = os.fork()
     if not child:
-        become_program(group, stem, launch["preload"], launch["command"])
+        become_program(group, added, launch["command"])
     if holder:
         holder.listen()
     if launch["preload"]:
-        _thread.start_new_thread(watch, (read_header, stem, child, *launch["watch"]))
+        _thread.start_new_thread(watch, (read_header, stem, *launch["watch"]))
 
     def stop(signal_number: int, frame: object) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, stopping)
@@ -149,17 +205,21 @@ def main(folder: str) -> None:
         signal.signal(number, stop)
     for number in (signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(number, lambda received, frame: os.kill(child, received))
-    note(rank=launcher_value(RANK, -1), host=host, cores=cores, pid=child, start=start)
+    rank = launcher_value(RANK, -1)
+    note(rank=rank, host=host, cores=cores, pid=child, start=start)
+    if rank <= 0:
+        note(environment={k: v for k, v in os.environ.items() if k.startswith(launch["noted"])})
     signal.setitimer(signal.ITIMER_REAL, launch["timeout"] or 0)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, stopping)
 
-    os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)  # its id stays ours until it is reaped
+    await_end(child, group)
     end = time.monotonic()
     signal.pthread_sigmask(signal.SIG_BLOCK, stopping)
-    os.killpg(group, signal.SIGKILL)  # the guard, and whatever the program left running
+    signal.setitimer(signal.ITIMER_REAL, 0)
     _, status, usage = os.wait4(child, 0)
     code = os.waitstatus_to_exitcode(status)
     busy_after, kills_after = system_counts()
+    accesses.save(f"{stem}.accesses")
     note(
         end=end,
         ended_at=time.time(),
@@ -172,6 +232,15 @@ def main(folder: str) -> None:
     )
     if holder:
         holder.close()
+    if code:
+        os.killpg(group, signal.SIGKILL)  # the guard, and whatever the program left running
+    else:
+        open(f"{folder}/succeeded/{os.path.basename(stem)}", "w").close()
+        for number in (*stopping, signal.SIGUSR1, signal.SIGUSR2):
+            signal.signal(number, signal.SIG_DFL if number in stopping else signal.SIG_IGN)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, stopping)
+        if let_finish(group, folder, launch["ranks"]):
+            note(left_running=True)
     os._exit(code if code >= 0 else 128 - code)
 
 

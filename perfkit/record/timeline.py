@@ -6,17 +6,14 @@ faster than large integers.
 
 from __future__ import annotations
 
-import marshal
-import os
 from array import array
-
-from perfkit.errors import PerfkitError
+from collections.abc import Callable
 
 TYPE_CHECKING = False  # every rank pays for importing `typing`
 if TYPE_CHECKING:
     from typing import Any
 
-MOST_NAMES = 50_000
+MOST_NODES = 50_000
 
 
 class Node:
@@ -31,7 +28,7 @@ class Node:
         self.steps: Steps | None = None
 
 
-class Line:
+class ThreadState:
     """One thread's place. The interposer reads `open`, which must stay the first slot."""
 
     __slots__ = ("open", "timer")
@@ -42,36 +39,26 @@ class Line:
 
 
 class Tree:
-    """Writes each node to `path` as it appears, so that a killed run can still name its regions."""
+    """Describes each node to `write` as it appears."""
 
-    def __init__(self, path: str) -> None:
-        flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND
-        self.file: int | None = os.open(path, flags, 0o666)
+    def __init__(self, write: Callable[[dict[str, Any]], object]) -> None:
+        self.write = write
         self.nodes: list[Node] = []
-        self.names = 0
         self.idle_roots: dict[str, list[Node]] = {}
 
-    def write(self, **entry: object) -> None:
-        if self.file is not None:
-            os.write(self.file, marshal.dumps(entry, 4))
+    @property
+    def is_full(self) -> bool:
+        return len(self.nodes) >= MOST_NODES
 
     def add(self, outer: Node | None, region: object, **description: object) -> Node:
-        self.grow()
         node = Node(outer, region)
-        self.nodes.append(node)
-        self.write(node=id(node), **description)
+        if not self.is_full:
+            self.nodes.append(node)
+            self.write({"node": id(node), **description})
         return node
 
-    def grow(self) -> None:
-        self.names += 1
-        if self.names > MOST_NAMES:
-            raise PerfkitError(
-                f"More than {MOST_NAMES:,} different regions and counters. "
-                "Give every pass of a loop the same name, with no number in it."
-            )
 
-
-class Lease:
+class ThreadRoot:
     """A thread's hold on a root. When the thread ends, the next of its name takes the root."""
 
     def __init__(self, tree: Tree, thread: str) -> None:
@@ -86,11 +73,11 @@ class Lease:
             root = idle.pop()
         except IndexError:
             root = tree.add(None, None, thread=thread)
-        self.root, self.idle = root, idle
+        self.node, self.idle = root, idle
 
     def __del__(self) -> None:
         if hasattr(self, "idle"):
-            self.idle.append(self.root)
+            self.idle.append(self.node)
 
 
 class Steps:
@@ -115,29 +102,6 @@ class Steps:
         self.sums[-1] += seconds
         self.room -= 1
 
-    def stored(self) -> tuple[int, list[float], list[float]]:
-        return self.stretch, list(self.sums), list(self.starts)
-
-
-class StartupLog:
-    """How the main thread's startup time grew, from which a sweep tells who waited for it."""
-
-    def __init__(self) -> None:
-        self.depth = 0
-        self.restart(0)
-
-    def restart(self, now: float) -> None:
-        self.since, self.unlogged = now, 0.0
-        self.entries: list[tuple[float, float]] = []  # when, and by how much
-
-    def begin(self, now: float) -> None:
-        self.since = self.since if self.depth else now
-        self.depth += 1
-
-    def end(self, now: float) -> None:
-        self.depth -= 1
-        if not self.depth:
-            self.unlogged += now - self.since
-            if self.unlogged > 2e-4 * 2 ** (len(self.entries) // 256):  # coarser as it grows
-                self.entries.append((now, self.unlogged))
-                self.unlogged = 0
+    def stored(self) -> tuple[int, int, list[float], list[float]]:
+        steps = self.stretch * len(self.sums) - self.room
+        return steps, self.stretch, list(self.sums), list(self.starts)

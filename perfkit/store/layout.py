@@ -20,6 +20,10 @@ class Layout:
     def manifest(self) -> Path:
         return self.root / "study.json"
 
+    @property
+    def fingerprint(self) -> Path:
+        return self.root / "fingerprint.json"
+
     def record(self, run: int) -> Path:
         return self.root / "runs" / f"{run:06}.json"
 

@@ -5,9 +5,9 @@ from enum import IntEnum
 
 import pyarrow as pa
 
-from perfkit.record.regions import CATEGORIES as CATEGORIES
+from perfkit.record.region import CATEGORIES as CATEGORIES
 
-FORMAT = 1
+FORMAT = 2
 UNMARKED = "(unmarked)"
 """The region of a rank's time in no other."""
 IDLE = "(idle)"
@@ -32,8 +32,9 @@ class Run:
     status: str = "ok"
     """`ok` runs count. `warmup` and `profile` runs never do, and `failed` ones have a cause."""
     cause: str | None = None
-    timer: str = "recorded"
-    """What `seconds` is: `recorded`, `program` (its own printed timer), `wall` or `imported`."""
+    timer: str = "whole"
+    """What `seconds` is: the `whole` program, its `window`, the `program`'s own printed timer,
+    `wall` time, or `imported`. Format 1 has `recorded` in place of the first two."""
     seconds: float | None = None
     wall_seconds: float | None = None
     cores: int | None = None
@@ -55,6 +56,9 @@ class Run:
     work_scale: float | None = None
     ranks_per_core: int | None = None
     """How many of an emulated run's ranks shared a core."""
+
+    def fail(self, cause: str) -> None:
+        self.status, self.cause, self.seconds = "failed", cause, None
 
 
 class Operation(IntEnum):
@@ -153,8 +157,16 @@ TABLES = {
         alone=_FLOAT,
     ),
     # From a whole trace: MPI time spent waiting for `late_rank`, which was in `late_region`.
+    # In unmarked code, it was between two MPI calls, or inside the first if there is no second.
     "waits": _table(
-        rank=_INT, region=_TEXT, function=_TEXT, late_rank=_INT, late_region=_TEXT, seconds=_FLOAT
+        rank=_INT,
+        region=_TEXT,
+        function=_TEXT,
+        late_rank=_INT,
+        late_region=_TEXT,
+        seconds=_FLOAT,
+        late_after=_TEXT,
+        late_before=_TEXT,
     ),
     # A whole trace's MPI operations, in each rank's order. Those of one call share its times.
     # `work` is the seconds outside startup since the call before, null on a concurrent thread, and

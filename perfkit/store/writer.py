@@ -49,21 +49,17 @@ class StudyWriter:
         self._next_run = layout.next_run()
 
     def save_sweeps(self) -> None:
-        content = _json({"format": FORMAT, "sweeps": self.sweeps})
-        if content != self.layout.manifest.read_bytes():
-            _replace(self.layout.manifest, content)
+        _update(self.layout.manifest, _json({"format": FORMAT, "sweeps": self.sweeps}))
+
+    def save_fingerprint(self, fingerprint: Mapping[str, Any]) -> None:
+        _update(self.layout.fingerprint, json.dumps(fingerprint).encode())
 
     def begin_run(self) -> int:
         """Take a run number and make its scratch folder."""
         run, self._next_run = self._next_run, self._next_run + 1
-        self.layout.scratch(run).mkdir(parents=True)
-        (self.layout.scratch(run) / "begun").touch()
+        self.layout.scratch(run).mkdir(0o700, parents=True)  # it will hold the command, as given
         self.layout.output(run).parent.mkdir(exist_ok=True)
         return run
-
-    def began_ns(self, run: int) -> int:
-        """When a run was begun, on the file system's clock."""
-        return (self.layout.scratch(run) / "begun").stat().st_ctime_ns
 
     def finish_run(self, run: Run, tables: Mapping[str, Columns]) -> None:
         """Store a run. The last file written is the one that makes it visible."""
@@ -117,6 +113,11 @@ def _parquet(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
     pq.write_table(table, sink, compression="zstd")
     return bytes(sink.getvalue())
+
+
+def _update(path: Path, content: bytes) -> None:
+    if not path.exists() or path.read_bytes() != content:
+        _replace(path, content)
 
 
 def _replace(path: Path, content: bytes) -> None:

@@ -83,7 +83,12 @@ def _two_ranks(
     name: str, command: list[str], scratch: Path, remedy: str, vital: bool = True
 ) -> Check:
     plan = Plan(
-        command=tuple(command), ranks=(2,), out=str(scratch / name), timeout=60, for_result=True
+        command=tuple(command),
+        ranks=(2,),
+        threads=(1,),
+        out=str(scratch / name),
+        timeout=60,
+        for_result=True,
     )
     try:
         with _silence():

@@ -11,21 +11,23 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from perfkit.redaction import redact_all
 from perfkit.sweep.machine import usable_cores
 
 PACKAGES = ("perfkit", "numpy", "jax", "jaxlib", "mpi4py", "petsc4py", "numba")
 
-# Only these are stored: an environment as a whole holds passwords and tokens.
-ENVIRONMENT = re.compile(
-    r"(OMP|OPENBLAS|MKL)_(NUM_THREADS|PLACES|PROC_BIND|CORETYPE)|XLA_FLAGS|JAX_(PLATFORMS|ENABLE_X64)"
-    r"|OMPI_MCA_(btl|pml|mtl|coll)|UCX_TLS|FI_PROVIDER|I_MPI_FABRICS|PETSC_OPTIONS|LOADEDMODULES"
-    r"|SLURM_(CLUSTER_NAME|JOB_ID|JOB_PARTITION)|CUDA_VISIBLE_DEVICES|LD_PRELOAD"
+NOTED_VARIABLES = (
+    *("OMP_", "OPENBLAS_", "MKL_", "XLA_FLAGS", "JAX_PLATFORMS", "JAX_ENABLE_X64", "PETSC_OPTIONS"),
+    *(f"OMPI_MCA_{name}" for name in ("btl", "pml", "mtl", "coll", "mpi_yield")),
+    *("UCX_TLS", "FI_PROVIDER", "I_MPI_FABRICS", "I_MPI_PIN", "LOADEDMODULES", "LD_PRELOAD"),
+    *("SLURM_CLUSTER_NAME", "SLURM_JOB_PARTITION", "CUDA_VISIBLE_DEVICES"),
 )
+"""How the names begin of those that are stored. An environment as a whole holds secrets."""
 
 
 def provenance() -> dict[str, Any]:
     return {
-        "command_line": shlex.join(["perfkit", *sys.argv[1:]]),
+        "command_line": shlex.join(redact_all(["perfkit", *sys.argv[1:]])),
         "folder": os.getcwd(),
         "date": datetime.now(UTC).isoformat(timespec="seconds"),
         "host": platform.node(),
@@ -34,7 +36,7 @@ def provenance() -> dict[str, Any]:
         "cores": usable_cores(),
         "versions": {"python": platform.python_version(), **_versions()},
         "git_commit": _git_commit(),
-        "environment": {k: v for k, v in sorted(os.environ.items()) if ENVIRONMENT.fullmatch(k)},
+        "environment": {},  # the ranks tell
     }
 
 

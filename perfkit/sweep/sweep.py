@@ -1,192 +1,197 @@
 """Brings a study up to its plans: runs what is missing, and stores each run as it ends."""
 
 import os
-import re
 import shlex
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
-from typing import Any
 
 from perfkit.errors import PerfkitError
 from perfkit.store.layout import Layout
 from perfkit.store.schema import Run
 from perfkit.store.writer import StudyWriter, writing
 from perfkit.sweep import machine
-from perfkit.sweep.collect.run import Tables, collect
-from perfkit.sweep.launch import local
-from perfkit.sweep.launch.files import Outcome
-from perfkit.sweep.launch.folder import copies_folder, release_copies
+from perfkit.sweep.collect.failure import stall_notice
+from perfkit.sweep.fingerprint import variables
+from perfkit.sweep.fingerprint.fingerprint import ChangedError
+from perfkit.sweep.launch import local, slurm
+from perfkit.sweep.launch.folder import copies_folder
 from perfkit.sweep.launch.job_script import greatest_cost, job_script
 from perfkit.sweep.launch.line import launch_line
-from perfkit.sweep.launch.mpi import find_mpi, launcher_at_hand, program_of
+from perfkit.sweep.launch.mpi import launcher_at_hand, mpi_of
 from perfkit.sweep.launch.prepare import describe
-from perfkit.sweep.launch.slurm import run_as_jobs
+from perfkit.sweep.location import default_folders, has_jobs, program_name, stored_fingerprint
 from perfkit.sweep.plan import schedule
-from perfkit.sweep.plan.identity import ChangedError, Identity
+from perfkit.sweep.plan.inputs import filled_decks
 from perfkit.sweep.plan.options import Plan
-from perfkit.sweep.plan.points import expand
+from perfkit.sweep.plan.points import Point, expand
 from perfkit.sweep.progress import Progress, say
-from perfkit.sweep.provenance import provenance
+from perfkit.sweep.storing import RunStore
 from perfkit.units import plural
 
 
-@dataclass
 class Sweep:
     """Making one checks everything that can be checked before anything starts."""
 
-    plans: Sequence[Plan]
-    name: str | None = None
-    """Of the study, where `--out` is not given."""
-
-    def __post_init__(self) -> None:
-        self.plan = self.plans[0]
-        if len({plan.out for plan in self.plans}) > 1:
+    def __init__(self, plans: Sequence[Plan], name: str | None = None) -> None:
+        """`name` is that of the study, where `--out` is not given."""
+        if len({plan.out for plan in plans}) > 1:
             raise PerfkitError(
                 "The sweeps of one file make one study. Give `out` once, at the top."
             )
-        self.points = [point for plan in self.plans for point in expand(plan)]
+        self.plan = plans[0]
         self.as_jobs = self.plan.launcher == "slurm" and not machine.allocated_nodes()
-        if not self.as_jobs:
-            local.require_room(self.points)
-        self.root, self.identity = self._choose_folder()
-
-    def _choose_folder(self) -> tuple[Path, Identity]:
-        name = self.name or self.plan.workload or program_name(self.plan.command)
-        name += "-run" if self.plan.for_result else ""
-        passed = None
-        for number in count(1):
-            root = Path(self.plan.out or f"runs/{name}{f'-{number}' if number > 1 else ''}")
-            try:
-                identity = Identity(root, self.points, _stored_identity(Layout(root)))
-            except ChangedError as changed:
-                if self.plan.out or not root.exists():
-                    raise
-                passed = f"{root} holds runs from before {changed.what} changed"
-            else:
-                if passed:
-                    say(f"{passed}, so these go to {root}.")
-                return root, identity
-        raise AssertionError
+        self.points = self._points(plans)
+        self.name = name or self.plan.workload or program_name(self.plan.command)
+        self.root = Path(self.plan.out or default_folders(self._folder_name())[1])
 
     def preview(self) -> Iterator[str]:
         """What would be run, as shell lines or batch scripts."""
-        layout = Layout(self.root.absolute())
-        tasks = schedule.missing(self.points, layout.finished_runs())
-        if self.as_jobs and tasks:
-            say(self._cost(tasks))
-        runs = plural(len(tasks), "runs")
-        say(f"{runs} would be added to {self.root}. Each point is shown once.")
-        run, mpi_of = layout.next_run(), {}
-        for task in {task.point: task for task in tasks}.values():
-            launch = describe(task, layout, run)
-            if self.as_jobs:
-                yield job_script(task.point, launch, layout.scratch(run))
-                continue
-            if (program := program_of(launch.command)) not in mpi_of:
-                mpi_of[program] = find_mpi(launch.command)
-            yield shlex.join([*launch_line(launch, mpi_of[program]), *launch.command])
+        self._choose_folder(collecting=False)
+        yield from self._preview(Layout(self.root.absolute()))
 
     def run(self) -> list[Run]:
         """The runs that this added."""
-        layout = Layout(self.root.absolute())
-        first = describe(schedule.Task(self.points[-1], "ok", 0), layout, 0)
-        if self.as_jobs:
-            job_script(self.points[-1], first, layout.root)
-        elif not first.mpiexec and not launcher_at_hand():
-            launch_line(first, find_mpi(first.command))
-        with self._writing() as study:
-            known = len(study.runs)
-            tasks = schedule.missing(self.points, study.runs)
-            if known and not self.plan.for_result:
-                done = sum(run.status == "ok" for run in study.runs)
-                say(f"Resuming {self.root}: {plural(done, 'runs')} done, {len(tasks):,} to go.")
-            tasks = tasks or schedule.too_uncertain(self.points, study.runs)
-            if tasks:
-                self._note_plans(study)
-                if self.as_jobs:
-                    say(self._cost(tasks))
-            while tasks:
-                self._carry_out(tasks, study)
-                tasks = schedule.too_uncertain(self.points, study.runs)
-            if not study.unfinished_runs():
-                shutil.rmtree(copies_folder(study.layout), ignore_errors=True)
+        self._check_launch()
+        self._choose_folder(collecting=True)
+        with writing(self.root) as study:
+            fingerprint, known = stored_fingerprint(self.root), len(study.runs)
+            fingerprint.adopt(self.points)  # again, since another sweep may have come between
+            with _tidying(study):
+                self._complete(RunStore(study, fingerprint))
             return study.runs[known:]
 
-    @contextmanager
-    def _writing(self) -> Iterator[StudyWriter]:
-        with writing(self.root) as study:
-            earlier = _stored_identity(study.layout)
-            if earlier != self.identity.earlier:  # another sweep has come between
-                self.identity = Identity(self.root, self.points, earlier)
-            yield study
+    def _points(self, plans: Sequence[Plan]) -> list[Point]:
+        points = [point for plan in plans for point in expand(plan)]
+        if not self.as_jobs:
+            local.require_room(points)
+        return points
 
-    def _carry_out(self, tasks: list[schedule.Task], study: StudyWriter) -> None:
+    def _folder_name(self) -> str:
+        return self.name + "-run" * self.plan.for_result
+
+    def _choose_folder(self, *, collecting: bool) -> None:
+        """Without `--out`, only an unfinished study of the same program is taken up."""
+        unfinished, fresh = default_folders(self._folder_name())
+        for root in [self.root] if self.plan.out else unfinished:
+            try:
+                stored_fingerprint(root).adopt(self.points)
+            except ChangedError as changed:
+                if collecting and has_jobs(root):
+                    _collect_ended_jobs(root)
+                if self.plan.out or not root.exists():
+                    raise
+                if root == unfinished[0]:
+                    say(f"{root} is unfinished, but {changed.what} has changed since.")
+            else:
+                self.root = root
+                return
+        self.root = fresh
+        stored_fingerprint(fresh).adopt(self.points)
+
+    def _preview(self, layout: Layout) -> Iterator[str]:
+        tasks = schedule.missing(self.points, layout.finished_runs())
+        if self.as_jobs and tasks:
+            say(self._cost(tasks))
+        say(
+            f"{plural(len(tasks), 'runs')} would be added to {self.root}. Each point is shown once."
+        )
+        self._list_filled_decks()
+        for task in {task.point: task for task in tasks}.values():
+            launch = describe(task, layout, run := layout.next_run())
+            if self.as_jobs:
+                yield job_script(task.point, launch, layout.scratch(run))
+            else:
+                yield shlex.join([*launch_line(launch, mpi_of(launch)), *launch.command])
+
+    def _check_launch(self) -> None:
+        layout = Layout(self.root.absolute())
+        largest = describe(schedule.Task(self.points[-1], "ok", 0), layout, 0)
         if self.as_jobs:
-            ended = run_as_jobs(tasks, study, self.plan.max_queued)
+            job_script(self.points[-1], largest, layout.root)
+        elif not largest.mpiexec and not launcher_at_hand():
+            launch_line(largest, mpi_of(largest))
+
+    def _complete(self, store: RunStore) -> None:
+        runs = store.study.runs
+        tasks = schedule.missing(self.points, runs)
+        if runs and not self.plan.for_result:
+            done = sum(run.status == "ok" for run in runs)
+            say(f"Resuming {self.root}: {plural(done, 'runs')} done, {len(tasks):,} to go.")
+        tasks = tasks or schedule.too_uncertain(self.points, runs)
+        if tasks:
+            store.begin(self.points)
+            self._list_filled_decks()
+            if self.as_jobs:
+                say(self._cost(tasks))
+        while tasks:
+            self._launch(tasks, store)
+            tasks = schedule.too_uncertain(self.points, runs)
+        if (
+            runs[-1].status == "ok"
+            if self.plan.for_result
+            else not schedule.missing(self.points, runs)
+        ):
+            store.finish()
+
+    def _launch(self, tasks: list[schedule.Task], store: RunStore) -> None:
+        """If the program changes, no more runs start, but those under way are still stored."""
+        study, environment = store.study, variables.digests()
+        if self.as_jobs:
+            ended = slurm.run_as_jobs(tasks, study, self.plan.max_queued, environment, say_stall)
         else:
-            ended = local.run_here(tasks, study)
-        progress = Progress(len(tasks))
+            ended = local.run_here(tasks, study, environment, say_stall)
+        progress, changed = Progress(len(tasks)), None
         try:
             for launch, outcome in ended:
-                run, tables, sources = collect(study, launch, outcome)
-                self._store(study, outcome, run, tables, sources)
+                run = store.collect(launch, outcome)
                 progress.finished(run, Path(os.path.relpath(launch.output)), launch.echo)
+                changed = changed or store.changed or (tasks and store.find_change()) or None
+                if changed:
+                    tasks.clear()
         finally:
             progress.close()
+        if changed:
+            raise changed
 
-    def _note_plans(self, study: StudyWriter) -> None:
-        plans = [{k: v for k, v in vars(plan).items() if v and k != "piped"} for plan in self.plans]
-        study.sweeps += [{"plan": plan, "provenance": provenance()} for plan in plans]
-        self._save_identity(study)
-
-    def _store(
-        self, study: StudyWriter, outcome: Outcome, run: Run, tables: Tables, sources: set[str]
-    ) -> None:
-        release_copies(study.layout, run.run)
-        try:
-            self.identity.check(run, study.began_ns(run.run), sources)
-        except ChangedError:
-            study.abandon_run(run.run)
-            raise
-        launched = {"launch_line": outcome.launch_line, "mpi": outcome.mpi_library}
-        study.sweeps[-1]["provenance"] = launched | study.sweeps[-1]["provenance"]
-        self._save_identity(study)
-        study.finish_run(run, tables)
-
-    def _save_identity(self, study: StudyWriter) -> None:
-        study.sweeps[-1]["identity"] = self.identity.stored
-        study.save_sweeps()
+    def _list_filled_decks(self) -> None:
+        if decks := filled_decks(self.plan.input, self.plan.command, self.points[0].values):
+            more = f" and {len(decks) - 10:,} more files" * (len(decks) > 10)
+            say(f"Each run gets its own values in {', '.join(map(str, decks[:10]))}{more}.")
 
     def _cost(self, tasks: Sequence[schedule.Task]) -> str:
         jobs = [task.point for task in tasks]
         for point in self.points:
             more = schedule.MOST_REPEATS - point.plan.repeat if point.plan.until else 0
             jobs += [point] * more
-        return greatest_cost(jobs)
+        in_turn = (
+            " They share this folder, so they run one at a time. "
+            "With --input, each has a folder of its own."
+        )
+        return greatest_cost(jobs) + in_turn * (len(jobs) > 1 and self.plan.shares_folder)
 
 
-def _stored_identity(layout: Layout) -> dict[str, Any] | None:
-    """That of the study's last sweep, unless no run of any sweep succeeded or is pending."""
-    if not layout.manifest.is_file():
-        return None
-    sweeps = layout.read_manifest()["sweeps"]
-    timed = any(layout.table("timings", 0).parent.glob("[0-9]*"))
-    pending = any(layout.scratch(0).parent.glob("*/job.json"))
-    if not (timed or pending) and all(run.status == "failed" for run in layout.finished_runs()):
-        return None
-    if not sweeps or "identity" not in sweeps[-1]:
-        raise ChangedError("its purpose", layout.root)
-    identity: dict[str, Any] = sweeps[-1]["identity"]
-    return identity
+@contextmanager
+def _tidying(study: StudyWriter) -> Iterator[None]:
+    """Unless jobs still need them, leave no copies of inputs and no commands behind."""
+    try:
+        yield
+    finally:
+        if not has_jobs(study.layout.root):
+            for run in study.unfinished_runs():
+                study.abandon_run(run)
+            shutil.rmtree(copies_folder(study.layout), ignore_errors=True)
 
 
-def program_name(command: Sequence[str]) -> str:
-    """As in `solver`, for `./solver`, `python -u solver.py` and `python -m solver`."""
-    interpreted = re.fullmatch(r"python[\d.]*|sh|bash|julia", os.path.basename(command[0]))
-    scripts = [word for word in command[1:] if re.fullmatch(r"[\w./][-\w./]*", word)]
-    name = Path(scripts[0] if interpreted and scripts else command[0]).stem
-    return re.sub(r"[^-\w]+", "", name)[:60] or "study"
+def _collect_ended_jobs(root: Path) -> None:
+    """A change of the program does not undo the runs that came before it."""
+    with writing(root) as study:
+        store = RunStore(study, stored_fingerprint(root))
+        runs = [store.collect(*ended) for ended in slurm.ended_jobs(study)]
+    if counted := sum(run.status == "ok" for run in runs):
+        say(f"Stored {plural(counted, 'runs')} that had finished in {root}.")
+
+
+def say_stall(raw: Path, seconds: float) -> None:
+    say(stall_notice(raw, seconds))

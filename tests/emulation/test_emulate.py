@@ -10,7 +10,7 @@ from sweeping import by_region, succeeded, sweep, sweep_mpi4py
 from perfkit import PerfkitError, fit
 from perfkit.emulation.machine import SHIPPED, find_machine
 from perfkit.store.schema import Run
-from perfkit.sweep.emulate import memory
+from perfkit.sweep.launch import memory
 from perfkit.sweep.machine import available_memory
 from perfkit.sweep.plan.options import make_plan
 from perfkit.sweep.plan.points import expand
@@ -72,7 +72,7 @@ def test_python_regions_steps_startup_and_polling():
                 pass
 
         with perfkit.region("load", "startup"):
-            work(0.1 * rank)
+            work(0.1 * rank), world.Barrier()
         for step in range(3):
             with perfkit.region("step", "solve"):
                 with perfkit.region("assemble"):
@@ -146,7 +146,7 @@ def test_a_run_that_cannot_be_replayed_fails(folded, name, options, cause):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"threads": 2}, "Leave out --threads"),
+        ({"threads": 2}, "Give --threads 1"),
         ({"time_regex": "(.)"}, "Leave out --time-regex"),
         ({"launcher": "slurm"}, "Leave out --launcher"),
         ({"machine": "gigabit", "ranks": 16, "ranks_per_node": 16}, "has 8 cores"),

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from perfkit.cli import main
 from perfkit.ensemble.judge import latest_moment, spans
 from perfkit.ensemble.seats import on_nodes
-from perfkit.sweep.collect.raw import RawRank
+from perfkit.store.records import Rank
 
 small = st.integers(1, 9)
 
@@ -38,7 +38,7 @@ def test_fugaku_takes_its_82944_nodes():
 def test_spans_do_not_depend_on_the_hosts_clocks(first, second):
     def rank(host, clock, start, end):
         times = {"start": -5, "not_yet": -0.001, "passed_mpi": start, "end": end}
-        return RawRank({"host": host, **{name: clock + at for name, at in times.items()}})
+        return Rank(0, {"host": host, **{name: clock + at for name, at in times.items()}})
 
     across = [rank("a", first, 0.002, 10), rank("b", second, 0.003, 12)]
     found = spans([across, [rank("b", second, 0.052, 7)], []], "mpi")

@@ -11,6 +11,7 @@ program bindings
   real(8) :: values(100) = 1
   integer :: rank
   call MPI_Init()
+  call MPI_Pcontrol(1)
   call MPI_Comm_rank(MPI_COMM_WORLD, rank)
   call with_old_module(values)
   if (rank == 0) call MPI_Send(values, 10, MPI_DOUBLE_PRECISION, 1, 0, MPI_COMM_WORLD)

@@ -15,6 +15,7 @@ int main(int argc, char **argv) {
   const char *fault = argv[1];
   double seconds = argc > 2 ? atof(argv[2]) : 0;
   int rank, size, word = 0;
+  if (IS("before")) work(seconds);
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(WORLD, &rank);
   MPI_Comm_size(WORLD, &size);
@@ -45,6 +46,18 @@ int main(int argc, char **argv) {
     for (int i = 0; i < 40000; i++) MPI_Allreduce(MPI_IN_PLACE, &word, 1, MPI_INT, MPI_SUM, WORLD);
     if (!rank) printf("messages took %f s\n", MPI_Wtime() - start);
   }
+  if (IS("window")) { /* the set-up is uneven, and pauses inside the window count */
+    MPI_Pcontrol(0), work(seconds * (1 + rank)), MPI_Pcontrol(1);
+    MPI_Barrier(WORLD), work(seconds / 2), MPI_Pcontrol(0), MPI_Pcontrol(1), work(seconds / 2);
+    MPI_Pcontrol(0), work(seconds);
+  }
+  if (IS("buffered") && size == 2) { /* the message leaves the buffer only once it is received */
+    static char buffer[9 << 20], data[8 << 20];
+    void *address;
+    if (rank) work(seconds), MPI_Recv(data, sizeof data, MPI_CHAR, 0, 0, WORLD, MPI_STATUS_IGNORE);
+    if (!rank) MPI_Buffer_attach(buffer, sizeof buffer), MPI_Bsend(data, sizeof data, MPI_CHAR, 1, 0, WORLD);
+    if (!rank) MPI_Buffer_detach(&address, &word);
+  }
   if (IS("deadlock")) MPI_Recv(&word, 1, MPI_INT, (rank + 1) % size, 0, WORLD, MPI_STATUS_IGNORE);
   if (IS("forgotten") && !last) MPI_Barrier(WORLD); /* the last rank goes on to MPI_Finalize */
   if (IS("segfault") && last) raise(SIGSEGV);
@@ -52,4 +65,5 @@ int main(int argc, char **argv) {
   if (IS("crash-on-two") && size == 2 && last) puts("the mesh is torn"), exit(3);
   MPI_Barrier(WORLD);
   MPI_Finalize();
+  if (IS("after") && !rank) work(seconds);
 }

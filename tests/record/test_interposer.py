@@ -43,11 +43,35 @@ def test_the_table_agrees_with_the_header(mpi):
     )
     for function in FUNCTIONS:
         declared = re.search(rf"\b{function.name}\s*\(([^)]*)\)", header)
-        parameters = [part for part in declared[1].split(",") if part != "void"]
+        if not declared:  # it came with a later standard
+            continue
+        parameters = [
+            part for part in declared[1].split(",") if part.strip() not in ("void", "...")
+        ]
         assert len(parameters) == len(function.arguments), function.name
         for role, parameter in zip(function.arguments, parameters, strict=True):
             for start, kind in kinds.items():
                 assert kind in parameter or not role.startswith(start), (function.name, role)
+
+
+# What returns at once: questions, local objects, and work on the caller's own data.
+LOCAL = r"""
+    (T|Type|Info|Group|Status|Abi|Errhandler|Error|Op|Grequest|Add_error|Remove_error|Get)_.*
+    | .*(c2f|f2c|f08|attr|errhandler|keyval|toint|_name|_get|_get_.*|_size|_count|_rank|_group).*
+    | (Un)?[Pp]ack.* | Attr_.* | Keyval_.* | (Cart|Graph|Dist_graph)_(coords|map|shift|neighbors)
+    | Abort | Address | (Alloc|Free)_mem | .*attach_buffer | Buffer_attach | .*iflush.* | Cancel
+    | (Open|Close)_port | Comm_(compare|test_inter) | Dims_create | (Final|Initial)ized
+    | Is_thread_main | Query_thread | Reduce_local | Register_datarep | Request_free
+    | Session_set_info | Test_cancelled | Topo_test | Win_shared_query
+"""
+
+
+def test_every_function_that_can_wait_is_wrapped(mpi):
+    header = execute("cc", "-E", "-P", mpi / "include" / "mpi.h", f"-I{mpi}/include").stdout
+    declared = {name.removesuffix("_c") for name in re.findall(r"\bint MPI_(\w+) *\(", header)}
+    left = declared - {function.name.removeprefix("MPI_") for function in FUNCTIONS}
+    assert len(declared) > 400
+    assert [name for name in left if not re.fullmatch(LOCAL, name, re.VERBOSE)] == []
 
 
 def test_every_kind_of_call_is_counted_and_matched(here, mpi):
@@ -95,6 +119,7 @@ def test_every_kind_of_call_is_counted_and_matched(here, mpi):
 def test_fortran(here, mpi):
     study = sweep(compiled("bindings.f90", here, mpi))
     assert calls_and_bytes(study, 1) == {"Allreduce": (1, 800), "Recv": (1, 80)}
+    assert study.runs["timer"].item() == "window"
 
 
 def test_calls_inside_hypre_and_petscs_stages_are_seen(here):
@@ -147,7 +172,9 @@ def test_a_launcher_of_another_mpi_is_an_error(here, planted, pypi_mpich):
 def test_without_a_compiler_communication_is_not_measured(here, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(here))
     monkeypatch.setenv("CC", "no-such-compiler")
-    run = succeeded(sweep_mpi4py("time.sleep(0.1); world.Barrier()")).source.records[0]
+    run = succeeded(
+        sweep_mpi4py("perfkit.ready(); time.sleep(0.1); world.Barrier()")
+    ).source.records[0]
     assert run.communication is None
     assert run.seconds == pytest.approx(0.1, abs=0.05)
     assert "not measured: the C compiler 'no-such-compiler' was not found" in run.warnings[0]
@@ -157,17 +184,14 @@ def test_concurrent_builds_give_one_library_that_works_from_a_path_with_spaces(
     here, planted, monkeypatch
 ):
     monkeypatch.setenv("XDG_CACHE_HOME", str(here / "a b"))
-    arguments = (
-        (OPEN_MPI / "lib" / "libmpi.so").resolve(),
-        OPEN_MPI / "include",
-        here / "a b/perfkit",
-    )
+    mpi = (OPEN_MPI / "lib" / "libmpi.so").resolve(), OPEN_MPI / "include"
+    arguments = mpi, here / "a b/perfkit"
     with ThreadPoolExecutor() as pool:
         built = {
             build.result() for build in [pool.submit(interposer_for, *arguments) for _ in "ab"]
         }
     assert calls_and_bytes(sweep(planted, "none"), 0) == {"Barrier": (1, 0)}
-    assert set(arguments[2].iterdir()) == built
+    assert set(arguments[1].iterdir()) == built
 
 
 def test_threads_subcommunicators_and_regions_of_some_ranks(here):
@@ -205,7 +229,7 @@ def test_mpi_in_a_thread_is_communication_while_the_main_thread_waits_for_it(her
             thread.start()
             return thread
 
-        world.Barrier()
+        world.Barrier(), perfkit.ready()
         with perfkit.region("future"), ThreadPoolExecutor() as pool:
             pool.submit(exchange).result()
         with perfkit.region("loop"):
@@ -237,7 +261,7 @@ def test_communication_is_unknown_if_it_all_ran_beside_the_main_thread(here):
     source = """
         import threading
         threading.Timer(0.05 + 0.1 * rank, world.Barrier).start()
-        time.sleep(0.25)
+        perfkit.ready(), time.sleep(0.25)
         """
     run = succeeded(sweep_mpi4py(source)).source.records[0]
     assert run.communication is None

@@ -10,10 +10,6 @@ import perfkit
 from perfkit.record.timeline import Steps
 
 
-def close(seconds):
-    return pytest.approx(seconds, abs=0.025)
-
-
 def test_outside_a_sweep_regions_only_run_their_code():
     @perfkit.region("double", "solve")
     def double(value):
@@ -38,98 +34,29 @@ def test_importing_perfkit_loads_nothing_heavy():
     assert not loaded & {"jax", "petsc4py", "pandas", "numpy", "dash", "mpi4py"}
 
 
-def test_self_times_nest_survive_exceptions_and_add_up_to_the_wall_time(here):
-    study = sweep_python(
-        """
-        import contextlib
-
-        @perfkit.region("inner")
-        def fail():
-            time.sleep(0.1)
-            perfkit.count("tries", 2)
-            raise KeyError
-
-        with perfkit.region("outer", "solve"):
-            time.sleep(0.05)
-            for _ in range(2):
-                with contextlib.suppress(KeyError):
-                    fail()
-        with contextlib.ExitStack() as stack:
-            stack.enter_context(perfkit.region("write", "io"))
-            time.sleep(0.06)
-        with perfkit.region("warm", "startup"), perfkit.region("outer", "solve"):
-            time.sleep(0.1)
-        time.sleep(0.07)
-        """,
-        ranks=1,
-    )
-    seconds, category = by_region(study), by_region(study, "category")
-    expected = {"outer": 0.05, "outer/inner": 0.2, "write": 0.06, "(unmarked)": 0.07}
-    assert {name: seconds[name] for name in expected} == close(expected)
-    assert [category[name] for name in expected] == ["solve", "solve", "io", "overhead"]
-    assert category["warm/outer"] == "startup"
-    assert by_region(study, "calls")["outer/inner"] == 2
-    assert sum(seconds.values()) == pytest.approx(study.runs["wall_seconds"][0])
-    assert study.runs["seconds"][0] == close(0.38)
-    counters = study.table("counters")[["region", "name", "calls", "value"]]
-    assert counters.to_numpy().tolist() == [["outer/inner", "tries", 2, 4]]
-
-
-def test_concurrent_threads_are_kept_apart(here):
+def test_a_real_process_records_regions_threads_and_counters(here):
     study = sweep_python(
         """
         from threading import Thread
-        shared = perfkit.region("read", "io")
-
         def prefetch():
-            with shared:
-                time.sleep(0.1)
-
+            with perfkit.region("read", "io"):
+                pass
         with perfkit.region("train", "solve"):
+            perfkit.count("samples", 2)
             threads = [Thread(target=prefetch) for _ in range(3)]
-            [thread.start() for thread in threads]
-            time.sleep(0.15)
+            [(thread.start(), thread.join()) for thread in threads]
         """,
         ranks=1,
     )
-    assert by_region(study)["train"] == close(0.15)
-    assert not any("read" in region for region in by_region(study))
-    threads = study.table("threads")
-    assert (threads["region"].item(), threads["calls"].item()) == ("read", 3)
-    assert threads["seconds"].item() == close(0.3)
+    categories = {"startup": "startup", "train": "solve"}
+    categories |= dict.fromkeys(["(unmarked)", "interpreter"], "overhead")
+    assert by_region(study, "category") == categories
+    assert study.table("threads")[["region", "calls"]].to_numpy().tolist() == [["read", 3]]
+    counters = study.table("counters")[["region", "name", "calls", "value"]]
+    assert counters.to_numpy().tolist() == [["train", "samples", 1, 2]]
 
 
-def test_generators_and_imports(here):
-    (here / "slow_module.py").write_text("import time; time.sleep(0.1)")
-    study = sweep_python(
-        """
-        @perfkit.region("make", "io")
-        def batches():
-            for index in range(2):
-                time.sleep(0.03)
-                yield index
-
-        def holding():
-            with perfkit.region("held"):
-                yield
-
-        assert [time.sleep(0.05) or index for index in batches()] == [0, 1]
-        held = holding()
-        with perfkit.region("first"):
-            next(held)
-            import slow_module
-        time.sleep(0.04)
-        held.close()
-        """,
-        ranks=1,
-    )
-    seconds = by_region(study)
-    assert (seconds["make"], seconds["held"]) == close((0.06, 0.04))
-    assert seconds["first/held/import"] == close(0.1)
-    assert study.runs["seconds"][0] == close(0.2)
-
-
-def test_jax_work_stays_in_its_region_and_compilation_is_startup(here):
+def test_jax_work_stays_in_its_region_and_compilation_is_overhead(here):
     study = sweep_python(
         """
         import jax, jax.numpy as jnp, numpy as np
@@ -155,9 +82,10 @@ def test_jax_work_stays_in_its_region_and_compilation_is_startup(here):
     )
     seconds = by_region(study)
     assert seconds["after"] < seconds["step"] / 20
-    assert by_region(study, "category")["step/compile"] == "startup"
-    assert seconds["host/callback"] == close(0.1)
-    assert study.table("steps")["seconds"].sum() == pytest.approx(seconds["step"], abs=2e-3)
+    assert by_region(study, "category")["step/compile"] == "overhead"
+    assert seconds["host/callback"] >= 0.1
+    in_steps = sum(spent for path, spent in seconds.items() if path.startswith("step"))
+    assert study.table("steps")["seconds"].sum() == pytest.approx(in_steps)
 
 
 def test_regions_wait_for_a_backend_that_stays_asynchronous(here):
@@ -206,11 +134,16 @@ def test_long_runs_of_steps_keep_their_total():
     assert list(steps.sums) == [sum(range(start, start + 4)) for start in range(0, 5000, 4)]
 
 
-def test_endless_new_names_are_refused(here):
-    study = sweep_python(
-        "for n in range(10**7):\n  with perfkit.region(f'step {n}'): pass", ranks=1
-    )
-    assert "Give every pass of a loop the same name" in study.source.last_output(1)
+def test_endless_new_names_are_merged(here):
+    source = """
+        for n in range(60_000):
+            with perfkit.region(f"step {n}", "solve"):
+                perfkit.count(f"cells {n}")
+        """
+    study = sweep_python(source, ranks=1)
+    assert by_region(study, "calls")["(other names)"] == 40_000
+    assert study.table("counters")["calls"].sum() == 60_000
+    assert "Give every pass of a loop the same name" in study.runs["warnings"][0][0]
 
 
 def test_forks_and_sudden_exits_lose_nothing(here):

@@ -69,7 +69,7 @@ def test_petscs_shutdown_neither_hangs_a_failing_rank_nor_loses_its_log(here, mo
 def test_a_deadlock(here, planted):
     found = cause(sweep(planted, "deadlock", timeout=2.5))
     assert "a deadlock" in found
-    assert "Ranks 0-1 were outside any region (MPI_Recv)" in found
+    assert "Ranks 0-1 were in MPI_Recv" in found
 
 
 def test_a_timeout_among_brief_calls_is_no_deadlock(here):
@@ -129,12 +129,20 @@ def test_no_rank_outlives_perfkit(here, ending):
 
 def test_a_program_without_mpi_is_timed_but_its_communication_is_unknown(here):
     run = succeeded(sweep("sleep", 0.2)).source.records[0]
-    assert (run.timer, run.seconds) == ("wall", pytest.approx(0.2, abs=0.04))
+    assert (run.timer, run.seconds) == ("whole", pytest.approx(0.2, abs=0.04))
     assert (run.communication, run.solve) == (None, None)
     assert "no call of MPI_Init was seen" in run.warnings[0]
 
 
 def test_a_series_never_mixes_timers(here, planted):
-    study = sweep("sh", "-c", f"[ {{ranks}} = 1 ] || exec {planted} none", ranks=[1, 2])
+    study = sweep(
+        "sh", "-c", f"exec {planted} $([ {{ranks}} = 1 ] && echo none || echo window)", ranks=[1, 2]
+    )
     assert study.runs["status"].tolist() == ["ok", "failed"]
     assert "cannot be compared" in study.runs["cause"][1]
+
+
+def test_what_one_rank_left_running_ends_when_another_fails(here):
+    script = "if [ $OMPI_COMM_WORLD_RANK = 0 ]; then sleep 100 & else sleep 0.5; exit 3; fi"
+    assert "exit status 3" in cause(sweep("sh", "-c", script))
+    wait_for(lambda: not strays(here), 5)

@@ -7,8 +7,9 @@ import pytest
 from sweeping import sweep
 
 import perfkit
+from perfkit.record.header import FIELDS, MOMENTS
 from perfkit.store.writer import StudyWriter, writing
-from perfkit.sweep.collect.raw import RECORD
+from perfkit.sweep.collect.raw import RECORD, offset_of
 from perfkit.sweep.collect.run import collect
 from perfkit.sweep.launch.files import Launch, Outcome
 
@@ -23,14 +24,16 @@ def copy_rank(notes, record, raw, rank):
     facts |= {"rank": rank, "host": host, "cores": [rank % 64], "host_busy_seconds": 0}
     facts |= {"start": facts["start"] + ahead, "end": facts["end"] + ahead}
     (raw / f"{host}-{rank}.rank").write_text(f"{facts}\n")
+    head = dict(zip(FIELDS, struct.unpack_from(f"{len(FIELDS)}q", record), strict=True))
+    head |= {name: head[name] + ahead * 10**9 for name in MOMENTS if head[name]}
+    head |= {"rank": rank, "size": RANKS, "long_calls": 0}
     with (raw / f"{host}-{rank}.{facts['pid']}.mpi").open("wb") as file:
         file.truncate(RECORD.itemsize)
-        head = list(struct.unpack_from("15q", record))
-        head[2:6] = rank, RANKS, head[4] + ahead * 10**9, head[5] + ahead * 10**9
-        head[11] = 0  # no long calls
-        file.write(struct.pack("15q", *head))
-        file.seek(totals := RECORD.fields["total"][1])
-        file.write(record[totals : totals + 4096])
+        file.write(struct.pack(f"{len(FIELDS)}q", *head.values()))
+        file.seek(offset_of("library"))
+        file.write(record[offset_of("library") :][:256])
+        file.seek(offset_of("total"))
+        file.write(record[offset_of("total") : offset_of("total") + 4096])
 
 
 def test_3600_ranks_leave_as_few_files_as_one(here, planted, monkeypatch):
@@ -38,7 +41,7 @@ def test_3600_ranks_leave_as_few_files_as_one(here, planted, monkeypatch):
         patch.setattr(StudyWriter, "_tidy", lambda self, run: None)
         small = sweep(planted, "none", 0.1, ranks=1)
     (notes,), (record,) = (here.glob(f"study/.scratch/*/raw/*.{kind}") for kind in ("rank", "mpi"))
-    record = record.read_bytes()
+    record = record.read_bytes()[: offset_of("long_call")]
 
     with writing(here / "large") as study:
         number = study.begin_run()
@@ -47,7 +50,7 @@ def test_3600_ranks_leave_as_few_files_as_one(here, planted, monkeypatch):
             copy_rank(notes, record, raw, rank)
         known = {"run": number, "series": "strong", "ranks": RANKS, "nodes": None}
         launch = Launch(known, [], ".", "", {})
-        run, tables, _ = collect(study, launch, Outcome(0, wall_seconds=1, exit_code=0))
+        run, tables = collect(study, launch, Outcome(0, wall_seconds=1, exit_code=0))
         study.finish_run(run, tables)
 
     assert (run.cause, run.warnings, run.nodes) == (None, [], 57)

@@ -20,7 +20,7 @@ def largest_loss(study):
 def test_serial_and_parallel_parts_with_a_rank_that_starts_late(here):
     source = """
         with perfkit.region("load", "startup"):
-            time.sleep(0.5 * rank)
+            time.sleep(0.5 * (rank == 0) * (size - 1))
         for _ in range(2):
             with perfkit.region("step"):
                 with perfkit.region("mesh"):
@@ -53,6 +53,7 @@ def test_serial_and_parallel_parts_with_a_rank_that_starts_late(here):
 def test_weak_scaling_with_a_slow_rank(here):
     source = """
         import sys
+        perfkit.ready()
         with perfkit.region("assemble", "solve"):
             time.sleep(int(sys.argv[1]) / size / 1000 * (1 + rank))
         world.Barrier()
@@ -90,6 +91,7 @@ def test_many_tiny_messages(here, planted):
 
 def test_slow_python_around_a_fast_solver_and_its_lines(here):
     source = """
+        perfkit.ready()
         with perfkit.region("convert"):
             end = time.monotonic() + 0.6
             while time.monotonic() < end: sum(range(1000))
@@ -129,8 +131,8 @@ def test_a_trace_tells_waiting_from_transfer_through_polling(here, planted):
     assert (waits[0, 1], waits[1, 0]) == within((0.3, 0.3))
     assert study.runs["communication"][0] == within(0.3)
     longest = study.table("waits").nlargest(2, "seconds").sort_values("rank")
-    places = ["(between MPI_Test and MPI_Send)", "(between MPI_Init and MPI_Send)"]
-    assert longest["late_region"].tolist() == places
+    places = [["(unmarked)", "MPI_Test", "MPI_Send"], ["(unmarked)", "MPI_Init", "MPI_Send"]]
+    assert longest[["late_region", "late_after", "late_before"]].to_numpy().tolist() == places
 
     exported = json.loads(gzip.decompress((here / "study/traces/000001.json.gz").read_bytes()))
     polls = [event for event in exported["traceEvents"] if event["name"] == "MPI_Test"]

@@ -75,7 +75,7 @@ def test_a_program_that_rewrites_its_inputs_harms_no_original(here):
     assert ((here / "restart").read_bytes(), (here / "out").read_text()) == (large, "precious")
     for run in (here / "study" / "results").iterdir():
         assert [(run / name).read_text() for name in ("restart", "out")] == ["new\n", "result\n"]
-        assert (run / "mesh").readlink() == here / "mesh"
+        assert not os.path.lexists(run / "mesh")
     assert not list(here.glob("study/.cache/inputs/*"))
 
 

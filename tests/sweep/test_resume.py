@@ -66,16 +66,17 @@ def test_a_script_edited_during_a_sweep_stops_it(here):
     (here / "go.sh").write_text("[ -e once ] && echo '# edited' >> go.sh; touch once\n")
     with pytest.raises(perfkit.PerfkitError, match=r"go\.sh changed"):
         sweep("sh", "go.sh", ranks=1, repeat=3)
-    assert keys(perfkit.load("study")) == [[1, 0]]
+    assert keys(perfkit.load("study")) == [[1, 0], [1, 1]]  # both had read it before the edit
 
 
 @pytest.mark.parametrize("edited_in", [1, 2])
 def test_a_deck_edited_during_a_run_is_not_taken_for_an_output(here, edited_in):
     (here / "deck").write_text("old")
-    (here / "go.sh").write_text(f"echo >> n; [ $(wc -l < n) != {edited_in} ] || echo new > deck")
+    editor = "env -u LD_PRELOAD sh -c 'echo newer > deck'"  # not seen to be part of the run
+    (here / "go.sh").write_text(f"cat deck; echo >> n; [ $(wc -l < n) != {edited_in} ] || {editor}")
     with pytest.raises(perfkit.PerfkitError, match="deck changed"):
-        sweep("sh", "go.sh", "deck", ranks=1, repeat=3)
-    assert keys(perfkit.load("study")) == [[1, 0]]
+        sweep("sh", "go.sh", ranks=1, repeat=3)
+    assert len(keys(perfkit.load("study"))) == edited_in
 
 
 def test_an_executable_rebuilt_behind_a_script_is_refused(here, planted):

@@ -55,8 +55,11 @@ def test_cancelled_jobs_are_failures_that_say_so(here, cluster, pypi_mpich):
         "with perfkit.region('nap'): open(f'up-{os.getpid()}', 'w'), time.sleep(100)"
     )
     options = [*SLURM, "--ranks", "1", "--repeat", "3", "--", pypi_mpich / "bin/python", "nap.py"]
+    options[1:1] = ["--input", "nap.py"]
     with subprocess.Popen([*cluster.inside, sys.executable, "-m", "perfkit", *options]) as process:
-        wait_for(lambda: len(list(here.glob("up-*"))) == 2 and cluster.jobs("PENDING"))
+        wait_for(
+            lambda: len(list(here.glob("my study/results/*/up-*"))) == 2 and cluster.jobs("PENDING")
+        )
         cluster.execute("scancel", *cluster.jobs("PENDING"), *cluster.jobs("RUNNING"))
     assert process.returncode == 1
     assert load("my study").runs["cause"].str.contains("was cancelled").tolist() == [True] * 3
@@ -68,7 +71,36 @@ def test_a_deadlock_across_nodes_ends_its_job(here, cluster, pypi_mpich):
     options = ("--nodes", "2", "--ranks-per-node", "1", "--deadlock-after", "0.3")
     done = cluster.perfkit(*SLURM, *options, "--", "./planted", "deadlock", status=1)
     assert "Stopped in a deadlock" in done.stderr
-    assert "Ranks 0-1 were outside any region (MPI_Recv)" in done.stderr
+    assert "Ranks 0-1 were in MPI_Recv" in done.stderr
+
+
+def test_jobs_that_share_a_folder_take_turns(here, cluster):
+    options = ("--ranks", "1", "--set", "n=1,3", "--before", "echo {n} > mesh.dat")
+    known = set(cluster.jobs())
+    done = cluster.perfkit(*SLURM, *options, "--", "sh", "-c", "sleep 1; cat mesh.dat")
+    assert "one at a time" in done.stderr
+    assert [log.read_text() for log in sorted(here.glob("my study/output/*"))] == ["1\n", "3\n"]
+    first, second = (
+        cluster.execute("squeue", "-h", "-t", "all", "-j", job, "-o", "%S %e").stdout.split()
+        for job in sorted(set(cluster.jobs()) - known, key=int)
+    )
+    assert first[1] <= second[0]  # so that no allocation is spent on waiting
+
+
+def test_editing_a_script_while_jobs_are_pending_costs_no_finished_run(here, cluster):
+    (here / "go.sh").write_text("touch started; until [ -e edited ]; do sleep 0.1; done; exit\n")
+    options = [*SLURM, "--ranks", "1", "--repeat", "2", "--", "sh", "go.sh"]
+    with subprocess.Popen([*cluster.inside, sys.executable, "-m", "perfkit", *options]) as process:
+        wait_for(lambda: (here / "started").exists() and cluster.jobs("PENDING"))
+        process.kill()
+    (here / "new.sh").write_text("true")
+    (here / "new.sh").replace("go.sh")
+    (here / "edited").touch()
+    wait_for(lambda: len(list(here.glob("my study/.scratch/*/outcome.json"))) == 2)
+    assert "before go.sh changed" in cluster.perfkit(*options, status=2).stderr
+    runs = load("my study").runs
+    assert runs["status"].tolist() == ["ok", "failed"]
+    assert "after go.sh had changed" in runs["cause"][1]
 
 
 def test_a_failed_setup_line_and_a_refused_job(here, cluster):

@@ -15,21 +15,26 @@ import tempfile
 from pathlib import Path
 
 from perfkit.errors import PerfkitError
+from perfkit.record import accesses, header
 from perfkit.record.interposer.functions import FUNCTIONS
 
 HERE = Path(__file__).parent
-MOST_ARGUMENTS = 12  # as in call_real
+MOST_ARGUMENTS = 13  # as in call_real
 HEADERS = (
-    "dirent dlfcn errno fcntl limits link mpi pthread sched signal stdatomic stdbool stdint stdio "
-    "stdlib string sys/mman sys/resource sys/syscall sys/time time unistd"
+    "dirent dlfcn errno fcntl limits link pthread sched signal stdarg stdatomic stdbool stdint "
+    "stdio stdlib string sys/mman sys/resource sys/select sys/stat sys/syscall sys/time time unistd"
 )
 FLAGS = ["-O2", "-std=gnu11", "-shared", "-fPIC", "-fvisibility=hidden", "-ftls-model=initial-exec"]
+FLAGS += ["-Wl,-z,now"]  # so that no call goes through the loader, in any context
 
 
-def interposer_for(mpi_library: Path, include: Path, cache: Path) -> Path:
-    """The compiled interposer for this MPI, built if `cache` lacks it."""
-    key = hashlib.sha256(f"{mpi_library} {mpi_library.stat().st_mtime_ns} {include}".encode())
-    key.update(f"{platform.machine()} {platform.libc_ver()}".encode())
+def interposer_for(mpi: tuple[Path, Path] | None, cache: Path) -> Path:
+    """The compiled library, built if `cache` lacks it.
+
+    `mpi` is an MPI's library and the folder of its header. Without one, MPI calls are not timed.
+    """
+    key = hashlib.sha256(f"{mpi} {mpi and mpi[0].stat().st_mtime_ns}".encode())
+    key.update(f"{platform.machine()} {platform.libc_ver()} {header.FIELDS}".encode())
     for part in sorted([*HERE.glob("*.h"), *HERE.glob("*.py")]):
         key.update(part.read_bytes())
     built = cache / f"libperfkit-{key.hexdigest()[:16]}.so"
@@ -37,19 +42,33 @@ def interposer_for(mpi_library: Path, include: Path, cache: Path) -> Path:
         cache.mkdir(parents=True, exist_ok=True)
         # Concurrent builds each compile their own copy, and the rename is atomic.
         with tempfile.TemporaryDirectory(dir=cache) as scratch:
-            _compile(source(mpi_library), include, Path(scratch, built.name)).replace(built)
+            code, include = source(mpi and mpi[0]), [f"-I{mpi[1]}"] if mpi else []
+            _compile(code, include, Path(scratch, built.name)).replace(built)
     return built
 
 
-def source(mpi_library: Path) -> str:
-    roles = sorted({role for function in FUNCTIONS for role in function.arguments} - {"_"})
-    kinds = sorted({function.kind for function in FUNCTIONS})
+def source(mpi_library: Path | None) -> str:
     lines = [
         "#define _GNU_SOURCE",
-        *(["#define MPI_ABI"] if "_abi." in mpi_library.name else []),  # MPI 5's standard ABI
-        *(f"#include <{header}.h>" for header in HEADERS.split()),
-        f"#define BUILT_FOR {json.dumps(str(mpi_library), ensure_ascii=False)}",
+        *(f"#include <{name}.h>" for name in HEADERS.split()),
         '#define EXPORT __attribute__((visibility("default")))',
+        f"enum {{ LOG_TEXT_START = {accesses.TEXT_START}, LOG_SIZE = {accesses.SIZE} }};",
+        '#include "next.h"',
+        '#include "accesses.h"',
+    ]
+    return "\n".join(lines + (_mpi_source(mpi_library) if mpi_library else [])) + "\n"
+
+
+def _mpi_source(mpi_library: Path) -> list[str]:
+    roles = sorted({role for function in FUNCTIONS for role in function.arguments} - {"_"})
+    kinds = sorted({function.kind for function in FUNCTIONS})
+    moments = ", ".join(f"AT_{moment.upper()}" for moment in header.MOMENTS)
+    lines = [
+        *(["#define MPI_ABI"] if "_abi." in mpi_library.name else []),  # MPI 5's standard ABI
+        "#include <mpi.h>",
+        f"#define BUILT_FOR {json.dumps(str(mpi_library), ensure_ascii=False)}",
+        f"#define HEADER int64_t {', '.join(header.FIELDS)}; char mpi_library[{header.PATH_SIZE}]",
+        f"enum moment {{ {moments}, MARKS = {len(header.MARKS)} }};",
         "typedef intptr_t word;",
         f"enum kind {{ {', '.join(kinds)} }};",
         "/* A role holds its argument's position, counted from 1; or 0 where there is none. */",
@@ -67,7 +86,7 @@ def source(mpi_library: Path) -> str:
         for name in (function.name, f"{function.name}_c"):
             if name in present:
                 lines += _wrapper(name, number, len(function.arguments))
-    return "\n".join(lines) + "\n"
+    return lines
 
 
 def _wrapper(name: str, number: int, arity: int) -> list[str]:
@@ -94,8 +113,8 @@ def compiler() -> list[str]:
     return shlex.split(os.environ.get("CC") or ("cc" if shutil.which("cc") else "gcc"))
 
 
-def _compile(code: str, include: Path, target: Path) -> Path:
-    command = [*compiler(), *FLAGS, f"-I{include}", "-iquote", str(HERE), "-o", str(target)]
+def _compile(code: str, include: list[str], target: Path) -> Path:
+    command = [*compiler(), *FLAGS, *include, "-iquote", str(HERE), "-o", str(target)]
     try:
         subprocess.run(
             [*command, "-x", "c", "-", "-ldl", "-lpthread"],

@@ -105,14 +105,25 @@ static inline int64_t now(void) { return work_scale ? work_clock(0) : monotonic(
 static inline void stop_clock(void) { if (work_scale) work_clock(1); }
 static inline void resume_clock(void) { if (work_scale) work_clock(-1); }
 
-static void start_clock(void) {
-  const char *emulation = getenv("PERFKIT_EMULATE"); /* in whole numbers, whatever the locale */
+/* The loader resolves this before any library's constructor, and runs ours after them all. */
+static struct timespec loading_start;
+static void nothing(void) {}
+static void *note_loading(void) { return syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &loading_start), nothing; }
+static void loaded(void) __attribute__((ifunc("note_loading")));
+
+static int64_t process_start, loading_ns;
+
+__attribute__((constructor)) static void start_clock(void) {
+  const char *emulation = variable("PERFKIT_EMULATE"); /* in whole numbers, whatever the locale */
   long millionths;
-  start_ticks();
-  if (!emulation || sscanf(emulation, "%ld %d", &millionths, &ranks_per_core) != 2) return;
-  work_scale = millionths / 1e6;
-  settle_absence();
-  folded.work = folded.cpu * work_scale;
+  loaded();
+  loading_ns = read_clock(CLOCK_MONOTONIC) - loading_start.tv_sec * 1000000000LL - loading_start.tv_nsec;
+  if (emulation && sscanf(emulation, "%ld %d", &millionths, &ranks_per_core) == 2) {
+    work_scale = millionths / 1e6;
+    settle_absence();
+    folded.work = folded.cpu * work_scale;
+  }
+  process_start = now();
 }
 
 EXPORT double perfkit_seconds(void) { return now() / 1e9; }

@@ -59,6 +59,7 @@ def _each_collective(spelling: str, more: str) -> dict[str, str]:
 _TABLE = {
     "INIT": {"Init": "_ _", "Init_thread": "_ _ _ _"},
     "FINALIZE": {"Finalize": ""},
+    "PCONTROL": {"Pcontrol": "_"},
     "MESSAGE": {
         "Send Bsend Ssend Rsend": _SEND,
         "Isend Ibsend Issend Irsend": f"{_SEND} request",
@@ -85,6 +86,7 @@ _TABLE = {
         "Dist_graph_create": "comm _ _ _ _ _ _ _ newcomm",
         "Dist_graph_create_adjacent": "comm _ _ _ _ _ _ _ _ newcomm",
         "Comm_idup": "comm _ request",
+        "Comm_idup_with_info": "comm _ _ request",
     },
     "PERSISTENT": {
         "Send_init Bsend_init Ssend_init Rsend_init": f"{_SEND} request",
@@ -106,6 +108,7 @@ _TABLE = {
         "File_open": "_ _ _ _ _",
         "File_close File_sync": "_",
         "File_delete File_set_size File_preallocate File_get_size": "_ _",
+        "File_set_info File_set_atomicity File_get_position_shared": "_ _",
         "File_seek File_seek_shared": "_ _ _",
         "File_set_view": "_ _ _ _ _ _",
         **{
@@ -124,7 +127,20 @@ _TABLE = {
     },
     "OTHER": {
         "Request_get_status": "_ flag _",
+        "Request_get_status_all": "_ _ flag _",
+        "Request_get_status_any": "_ _ _ flag _",
+        "Request_get_status_some": "_ _ done _ _",
+        "Parrived": "_ _ flag",
+        "Buffer_flush": "",
+        "Comm_flush_buffer Session_flush_buffer Session_finalize": "_",
+        "Buffer_detach Pready Comm_set_info": "_ _",
+        "Comm_detach_buffer Session_detach_buffer Pready_range Pready_list Session_init": "_ _ _",
+        "Lookup_name Publish_name Unpublish_name": "_ _ _",
+        "Comm_create_from_group": "_ _ _ _ newcomm",
+        "Intercomm_create_from_groups": "_ _ _ _ _ _ _ newcomm",
         "Psend_init Precv_init": "_ _ _ _ _ _ _ _ _",
+        "Comm_accept Comm_connect": "_ _ _ _ _",
+        "Comm_join": "_ _",
         "Comm_create_group": "_ _ _ newcomm",
         "Intercomm_create": "_ _ _ _ _ newcomm",
     },
@@ -134,6 +150,11 @@ _TABLE = {
         "Rput Rget Accumulate": "_ count type _ _ _ _ _ _",
         "Raccumulate": "_ count type _ _ _ _ _ _ _",
         "Get_accumulate": "_ _ _ _ count type _ _ _ _ _ _",
+        "Rget_accumulate": "_ _ _ _ count type _ _ _ _ _ _ _",
+        "Win_test": "_ flag",
+        "Win_sync": "_",
+        "Win_detach Win_set_info": "_ _",
+        "Win_create_dynamic Win_attach": "_ _ _",
         "Fetch_and_op Compare_and_swap": "_ _ _ _ _ _ _",
         "Win_create Win_allocate Win_allocate_shared": "_ _ _ _ _ _",
         "Win_lock": "_ _ _ _",
@@ -141,7 +162,6 @@ _TABLE = {
         "Win_fence Win_unlock Win_lock_all Win_flush Win_flush_local": "_ _",
         "Win_free Win_complete Win_wait Win_unlock_all Win_flush_all Win_flush_local_all": "_",
     },
-    "CONNECT": {"Comm_accept Comm_connect": "_ _ _ _ _", "Comm_join": "_ _"},
 }
 
 FUNCTIONS = [

@@ -9,17 +9,11 @@
 #include "communicators.h"
 #include "operations.h"
 #include "waiting.h"
-
-/* Failed polls this close together are one stretch of waiting. A rank that shares its core comes
-   back to cold caches, which slow Python and a sleep most. */
-enum { POLL_GAP_NS = 2000, COLD_GAP_NS = 5000, COLD_SLOW_GAP_NS = 25000 };
-
-static __thread bool inside_mpi;
-static __thread struct event polling; /* the current stretch of failed polls, if start is set */
+#include "polling.h"
 
 static inline int call_real(const struct call *call) {
   static int (*real[sizeof functions / sizeof *functions][2])(
-      word, word, word, word, word, word, word, word, word, word, word, word);
+      word, word, word, word, word, word, word, word, word, word, word, word, word);
   __typeof__(**real) *function = &real[call->event.function][call->large];
   if (!*function) {
     char name[64];
@@ -27,17 +21,7 @@ static inline int call_real(const struct call *call) {
     if (!(*function = mpi_symbol(name))) return MPI_ERR_OTHER;
   }
   word *a = call->arguments;
-  return (*function)(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11]);
-}
-
-static void end_polling(void) {
-  if (polling.start) add_if_long(&polling), add_event(&polling), polling.start = 0;
-}
-
-static inline bool follows_polling(const struct event *event) {
-  int64_t gap = event->start - polling.end, blocked = event->blocked - polling.blocked;
-  if (!work_scale) return gap < POLL_GAP_NS;
-  return gap - blocked < (tell_python || blocked ? COLD_SLOW_GAP_NS : COLD_GAP_NS) * work_scale + blocked / 10;
+  return (*function)(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11], a[12]);
 }
 
 /* A moment that all ranks share, by which a trace aligns the clocks of different hosts. */
@@ -49,25 +33,19 @@ static int64_t synchronise(void) {
 
 /* Where many instances start together, the rank's supervisor holds this pipe open until then. */
 static void pass_gate(void) {
-  const char *path = getenv("PERFKIT_GATE_MPI");
+  const char *path = variable("PERFKIT_GATE_MPI");
   int gate = path ? TEMP_FAILURE_RETRY(open(path, O_RDONLY | O_CLOEXEC)) : -1;
   if (gate >= 0) TEMP_FAILURE_RETRY(read(gate, &(char){0}, 1)), close(gate);
-}
-
-/* Tells a sweep which executable ran, even behind a script. */
-static bool note_program(void) {
-  char program[PATH_MAX], link[4200];
-  snprintf(link, sizeof link, "%s.%d.program", getenv("PERFKIT_RECORD"), (int)getpid());
-  return realpath("/proc/self/exe", program) && !symlink(program, link);
 }
 
 static int initialize(struct call *call) {
   mpi_symbol("PMPI_Init");
   if (open_record()) strncpy(record->mpi_library, mpi_path, sizeof record->mpi_library - 1);
-  if (record && mpi_path[0] && !built_for_it && getenv("PERFKIT_MPI_GUESSED"))
+  if (record && mpi_path[0] && !built_for_it && variable("PERFKIT_MPI_GUESSED"))
     _exit(1); /* the sweep reads which MPI this is, and starts again with that one's launcher */
   inside_mpi = true, stop_clock();
-  int threads_before = newest_thread(), result = call_real(call), threads_after = newest_thread();
+  pass_moment(AT_INIT_START, now());
+  int result = call_real(call);
   if (result == MPI_SUCCESS) pass_gate();
   if (result == MPI_SUCCESS && record && built_for_it) {
     int rank, size, level;
@@ -76,10 +54,7 @@ static int initialize(struct call *call) {
     communicator(MPI_COMM_WORLD), answer_supervisor();
     if (!tell_python) main_thread = pthread_self(), threads_overlap = level == MPI_THREAD_MULTIPLE;
     record->rank = rank, record->size = size, record->first_sync = synchronise();
-    record->threads_before = threads_before, record->threads_after = threads_after;
-    if (rank == 0) note_program();
-    if (tell_python) tell_python(false);
-    record->init_end = now();
+    pass_moment(AT_INIT_END, now());
   }
   inside_mpi = false, resume_clock();
   return result;
@@ -87,10 +62,10 @@ static int initialize(struct call *call) {
 
 static int finalize_now(void) {
   inside_mpi = true, stop_clock();
-  record->call_start = record->finalize_start, record->waiter = thread_id();
+  record->call_start = read_clock(CLOCK_MONOTONIC), record->waiting = true;
   record->last_sync = synchronise();
   int result = REAL(Finalize)();
-  end_waiting(), resume_clock();
+  end_waiting(), pass_moment(AT_FINALIZE_END, now()), resume_clock();
   return result;
 }
 
@@ -109,9 +84,9 @@ static int finalize(struct event *event) {
   event->start = event->end = record->finalize_start = now(), event->blocked = folded.blocked;
   record->shared_bytes = shared_bytes();
   lock(), end_polling();
-  while (main_line.timer) stop_innermost_timer(&main_line, record->finalize_start);
+  while (main_state.timer) stop_innermost_timer(&main_state, record->finalize_start);
   add_event(event), unlock();
-  if (tell_python) tell_python(true);
+  pass_moment(AT_FINALIZE_START, event->start);
   /* mpi4py finalizes before Python's exit status is known. A rank that is failing would wait here
      for ranks that wait for it, so leave that to the exit. */
   return python_exited ? on_exit(finalize_on_success, NULL) : finalize_now();
@@ -146,7 +121,7 @@ static inline void account(struct call *call, bool succeeded, void *caller) {
   int64_t bytes = succeeded && !in_vain ? report_operations(call) : 0;
   add_total(event->region, event->function, library_of(caller), bytes, ns);
   if (in_vain) {
-    polling = *event;
+    polling = *event, slept = 0;
     return;
   }
   add_if_long(event);
@@ -162,13 +137,18 @@ static int intercept(int number, bool large, word *arguments, void *caller) {
   if (kind == FREE) lock(), forget_communicator(*(MPI_Comm *)arguments[0]), unlock();
   if (inside_mpi) return call_real(call);
   if (kind == FINALIZE) return finalize(&call->event);
+  if (kind == PCONTROL) {
+    int level = arguments[0];
+    if (level == 0 || level == 1) perfkit_mark(level ? AT_READY : AT_STOP);
+    return call_real(call);
+  }
 
   MPI_Status status;
   if (kind != FILE_IO) stop_clock();
   prepare(call, &status);
-  struct line *line = current_line();
-  bool beside_main = line->python && line != &main_line && kind != FILE_IO;
-  call->event.region = region_of(line);
+  struct thread_state *state = current_state();
+  bool beside_main = is_beside_main(state) && kind != FILE_IO;
+  call->event.region = region_of(state);
   inside_mpi = true;
   if (beside_main) threads_in_mpi(1);
   call->event.start = now(), call->event.blocked = folded.blocked;

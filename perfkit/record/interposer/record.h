@@ -1,5 +1,5 @@
 /* The file that a process fills. It is mapped into memory, so it outlasts a crash.
-   perfkit/record/header.py and perfkit/sweep/collect/raw.py must agree on every field. */
+   perfkit/sweep/collect/raw.py must agree on every field. */
 
 enum {
   LIBRARIES = 64, TIMERS = 1 << 12, TOTALS = 1 << 18, LONG_CALLS = 1 << 13,
@@ -17,18 +17,15 @@ struct timer { int64_t parent, calls, ns, start; char name[96]; };
 struct event { int64_t start, end, region, function, operation, comm, peer, tag, bytes, request, blocked; };
 
 static struct record {
-  int64_t region, in_call; /* where the program was when it was stopped */
-  int64_t rank, size, init_end, finalize_start, first_sync, last_sync;
-  int64_t libraries, timers, totals, long_calls, events, lost_events, lost_totals;
-  char mpi_library[4056];
-  int64_t call_region, call_start; /* of the latest call */
-  int64_t waiter; /* the thread in it, if only other ranks can end it */
-  int64_t threads_before, threads_after; /* MPI_Init */
-  int64_t exit, shared_bytes; /* of resident memory, what other processes share */
+  HEADER; /* it begins with the time of each moment */
   char library[LIBRARIES][256];
   struct timer timer[TIMERS];
   struct total total[TOTALS];
   struct event long_call[LONG_CALLS];
+  struct saved { /* at each mark */
+    struct { int64_t calls, ns; } timer[TIMERS];
+    struct { int64_t calls, bytes, ns; } total[TOTALS];
+  } saved[MARKS];
   struct event event[];
 } *record;
 
@@ -42,7 +39,7 @@ static inline void unlock(void) { release(&locked); }
 static void leave_record_to_parent(void) { record = NULL, forked = true, work_scale = 0; }
 
 static bool open_record(void) {
-  const char *stem = getenv("PERFKIT_RECORD"), *capacity = getenv("PERFKIT_TRACE");
+  const char *stem = variable("PERFKIT_RECORD"), *capacity = variable("PERFKIT_TRACE");
   if (record || forked || !stem) return record;
   trace_capacity = capacity ? atoll(capacity) : 0;
   size_t size = sizeof *record + trace_capacity * sizeof(struct event);
@@ -58,7 +55,9 @@ static bool open_record(void) {
   pthread_atfork(NULL, NULL, leave_record_to_parent);
   record = memory;
   record->in_call = -1, record->region = OTHER_THREAD; /* which reads as not known */
-  start_clock();
+  record->begin = process_start, record->emulated = work_scale > 0;
+  record->loading = is_first_program ? -1 : loading_ns;
+  start_ticks();
   return true;
 }
 
@@ -100,7 +99,7 @@ static inline void add_event(const struct event *event) {
   else if (trace_capacity) record->lost_events++;
 }
 
-/* Long calls show where a rank waited for another's startup. What counts as long starts at 1 ms
+/* Long calls show where a rank was until the timed window opened. What counts as long starts at 1 ms
    and doubles with every 256 kept, which bounds their number. */
 static inline void add_if_long(const struct event *event) {
   if (event->end - event->start >= 1000000LL << (record->long_calls / 256))

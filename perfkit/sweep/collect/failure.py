@@ -5,47 +5,51 @@ import re
 import signal
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from perfkit.record.interposer.functions import FUNCTIONS
 from perfkit.store.layout import read_tail
-from perfkit.sweep.collect.raw import OTHER_THREAD, RawRank
-from perfkit.sweep.collect.tree import RankTree
+from perfkit.store.records import Process, Rank
+from perfkit.sweep.collect.raw import INTERPRETER, OTHER_THREAD, read_ranks
+from perfkit.sweep.collect.tree import RegionTree
 from perfkit.sweep.launch.files import Launch, Outcome
+from perfkit.sweep.launch.stall import NOTICE_SECONDS
 
-STUCK_SECONDS = 0.2
 _ERROR_LINE = re.compile(r"^(?:error: )?((?:(?<=error: )|[\w.]*Error: |ERROR: ).*)$", re.MULTILINE)
 
 
-def cause_of_failure(launch: Launch, outcome: Outcome, ranks: Sequence[RawRank]) -> str | None:
+def cause_of_failure(launch: Launch, outcome: Outcome, ranks: Sequence[Rank]) -> str | None:
     wanted = launch.record["ranks"]
     if outcome.problem:
         return f"{outcome.problem} {whereabouts(ranks)}".strip()
     if outcome.deadlocked:
         return (
-            f"Stopped in a deadlock: every rank had waited in one MPI call for "
-            f"{outcome.deadlocked:.4g} s. {whereabouts(ranks)} Check that their calls match, or "
-            "raise --deadlock-after if one call can take that long."
+            f"Stopped in a deadlock, as --deadlock-after asks: every rank had waited in one MPI "
+            f"call for {outcome.deadlocked:.4g} s. {whereabouts(ranks)} Check that their calls "
+            "match, or raise --deadlock-after if one call can take that long."
         )
     if outcome.timed_out:
         stuck = len(ranks) == wanted and all(map(_was_stuck, ranks))
-        ending = "a deadlock, since every rank was waiting in MPI" if stuck else "a timeout"
+        ending = "probably a deadlock, since every rank had long been in one MPI call"
         remedy = "Check that their calls match" if stuck else "Raise --timeout if it needs longer"
         places = whereabouts(ranks) if ranks else "No rank had started."
-        parts = (f"Stopped after {launch.timeout:g} s: {ending}.", places, f"{remedy}.")
-        return " ".join(filter(None, parts))
+        start = f"Stopped after {launch.timeout:g} s: {ending if stuck else 'a timeout'}."
+        return " ".join(filter(None, (start, places, f"{remedy}.")))
 
     if launch.stdin_withheld and any(rank.facts.get("read_stdin") for rank in ranks):
         return (
             "Rank 0 read its standard input, but that is a pipe which was silent, or which a "
             "script may be reading. Add `--stdin -` to pass it on, or `< /dev/null` for no input."
         )
-    if any(rank.facts["mpi_programs"] > 1 for rank in ranks):
+    if any(map(_overlap, ranks)):
         return (
-            "A rank started several MPI processes. Take mpiexec out of the script, since perfkit "
-            "starts the ranks itself, and move other MPI programs to --before."
+            "A rank started several MPI processes at once. Take mpiexec out of the script, since "
+            "perfkit starts the ranks itself."
         )
-    sizes = {rank.mpi.head["size"] for rank in ranks if rank.mpi}
+    sizes = {
+        process.head["size"] for rank in ranks for process in rank.processes if process.uses_mpi
+    }
     if sizes - {wanted}:
         started = (
             f"{len(ranks)} separate one-rank programs" if sizes == {1} else f"{max(sizes)} ranks"
@@ -62,29 +66,38 @@ def cause_of_failure(launch: Launch, outcome: Outcome, ranks: Sequence[RawRank])
             f"The launcher ({outcome.launch_line}) ended with exit status {outcome.exit_code}, as "
             "after MPI_Abort or a rank that left without MPI_Finalize. See the output."
         )
-    finished = [rank.rank for rank in ranks if rank.facts.get("exit_code") == 0]
+    finished = [rank.number for rank in ranks if rank.facts.get("exit_code") == 0]
+    if finished != list(range(wanted)) and len(ranks) == wanted and sizes:
+        return "The launcher ended the ranks with status 0, as after MPI_Abort. See the output."
     if finished != list(range(wanted)):
         return (
             f"{len(finished)} ranks finished where {wanted} were asked for. Check the launch line "
             f"({outcome.launch_line}), and that every node can write to the study folder."
         )
+    if len({len(rank.processes) * rank.uses_mpi for rank in ranks}) > 1:
+        return (
+            "Some ranks left no record of an MPI program that others ran. Check that every node "
+            "can write to the study folder, and that all ranks link MPI dynamically."
+        )
     return None
 
 
-def whereabouts(ranks: Sequence[RawRank]) -> str:
+def stall_notice(raw: Path, seconds: float) -> str:
+    return (
+        f"Every rank has been in one MPI call for {seconds:.3g} s. {whereabouts(read_ranks(raw))} "
+        "The run goes on. If it is a deadlock, stop it; --deadlock-after or --timeout does so by "
+        "itself."
+    )
+
+
+def whereabouts(ranks: Sequence[Rank]) -> str:
     """As in "Ranks 0-2 were in 'halo' (MPI_Recv). Rank 3 was in 'output'." """
     places = defaultdict(list)
     for rank in ranks:
         if _ended_by_itself(rank):
-            places["already finished"].append(rank.rank)
-        elif rank.place:
-            noted = rank.place["region"]
-            if noted == OTHER_THREAD and rank.place["in_call"] >= 0:  # killed with no warning
-                noted = rank.place["call_region"]
-            branch = RankTree(rank, with_times=False).branches.get(noted)
-            region = f"in '{branch.path}'" if branch and branch.path else "outside any region"
-            region = "somewhere not noted" if noted == OTHER_THREAD else region
-            places[f"{region} ({call})" if (call := _call(rank)) else region].append(rank.rank)
+            places["already finished"].append(rank.number)
+        elif rank.processes and (process := rank.processes[-1]).head:
+            places[_place(process)].append(rank.number)
     return " ".join(
         f"Rank {numbers[0]} was {place}."
         if len(numbers) == 1
@@ -93,41 +106,54 @@ def whereabouts(ranks: Sequence[RawRank]) -> str:
     )
 
 
-def _crash(rank: RawRank, output: Path) -> str:
+def _place(process: Process) -> str:
+    noted, in_call = process.head["region"], process.head["in_call"]
+    call = FUNCTIONS[in_call].name if in_call >= 0 else None
+    if process.head["finalize_start"]:
+        return "in MPI_Finalize"
+    if noted == OTHER_THREAD and call:  # it was not stopped, or had no warning
+        noted = process.head["call_region"]
+    path = RegionTree(process).branch(noted).path if noted != INTERPRETER else ""
+    if call:
+        return f"in '{path}' ({call})" if path else f"in {call}"
+    return f"in '{path}'" if path else "outside MPI" + " and any region" * (noted != OTHER_THREAD)
+
+
+def _overlap(rank: Rank) -> bool:
+    return any(
+        not 0 < earlier.head["finalize_start"] < later.head["init_start"]
+        for earlier, later in pairwise(rank.processes)
+    )
+
+
+def _crash(rank: Rank, output: Path) -> str:
     code = rank.facts["exit_code"]
     if code > 0 and not (code == 128 + signal.SIGKILL and rank.facts["out_of_memory"]):
         errors = _ERROR_LINE.findall(read_tail(output, 60)) if output.exists() else []
         why = f": {errors[-1][:400]}" if errors else ". Its output should say why."
-        return f"Rank {rank.rank} ended with exit status {code}{why}"
+        return f"Rank {rank.number} ended with exit status {code}{why}"
     if rank.facts["out_of_memory"]:
         return (
-            f"Rank {rank.rank} ran out of memory and was killed, at "
+            f"Rank {rank.number} ran out of memory and was killed, at "
             f"{rank.facts['peak_bytes'] / 2**20:,.0f} MiB. Use a smaller problem or more nodes."
         )
     name = signal.Signals(-code).name if -code in list(signal.Signals) else f"signal {-code}"
     remedy = "A memory or time limit is the usual sender" if name == "SIGKILL" else "Debug it alone"
-    return f"Rank {rank.rank} was killed by {name}. {remedy}."
+    return f"Rank {rank.number} was killed by {name}. {remedy}."
 
 
-def _ended_by_itself(rank: RawRank) -> bool:
+def _ended_by_itself(rank: Rank) -> bool:
     code = rank.facts.get("exit_code")
     return "stopped" not in rank.facts and code not in (None, -signal.SIGTERM)
 
 
-def _was_stuck(rank: RawRank) -> bool:
-    """Whether it had been waiting for others, and was not just passing through a call."""
-    if _ended_by_itself(rank) or not rank.place.get("waiter"):
+def _was_stuck(rank: Rank) -> bool:
+    """Whether it had been in one call for a minute, or for over half of its time."""
+    if _ended_by_itself(rank) or not rank.uses_mpi or not rank.processes[-1].head["waiting"]:
         return False
-    stopped: float = rank.facts.get("stopped", math.inf)
-    return stopped - rank.place["call_start"] / 1e9 > STUCK_SECONDS
-
-
-def _call(rank: RawRank) -> str | None:
-    if _ended_by_itself(rank):
-        return None
-    if rank.place.get("finalize_start"):
-        return "MPI_Finalize"
-    return FUNCTIONS[number].name if (number := rank.place.get("in_call", -1)) >= 0 else None
+    stopped = rank.facts.get("stopped", -math.inf)
+    waited = stopped - rank.processes[-1].head["call_start"] / 1e9
+    return bool(waited > min(NOTICE_SECONDS, (stopped - rank.facts["start"]) / 2) > 0)
 
 
 def _ranges(numbers: list[int]) -> str:

@@ -4,143 +4,232 @@ import contextlib
 import io
 import marshal
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from perfkit.record import header
+from perfkit.store.records import EVENT, Node, Process, Rank, Snapshot, StepTimes
 from perfkit.sweep.launch.files import read_notes
 
 # These mirror record/interposer/record.h.
-OTHER_THREAD, FIRST_TIMER = -1, -2
-TO_PEER, TIMER_SPAN, AWAITED = -1, -2, -3
-
-
-def _integers(names: str) -> list[tuple[str, str]]:
-    return [(name, "i8") for name in names.split()]
-
-
-EVENT = np.dtype(
-    _integers("start end region function operation comm peer tag bytes request blocked")
-)
+INTERPRETER, OTHER_THREAD, FIRST_TIMER = 0, -1, -2
+TIMERS, TOTALS = 1 << 12, 1 << 18
+_TIMER = [*((name, "i8") for name in ("parent", "calls", "ns", "start")), ("name", "S96")]
+_SAVED = np.dtype([("timer", "i8", (TIMERS, 2)), ("total", "i8", (TOTALS, 3))])
 RECORD = np.dtype(
     [
         ("header", "u1", header.SIZE),
         ("library", "S256", 64),
-        ("timer", [*_integers("parent calls ns start"), ("name", "S96")], 1 << 12),
-        ("total", _integers("region function caller calls bytes ns"), 1 << 18),
+        ("timer", _TIMER, TIMERS),
+        ("total", "i8", (TOTALS, 6)),  # a call site, and its totals
         ("long_call", EVENT, 1 << 13),
+        ("saved", _SAVED, len(header.MARKS)),
     ]
 )
+_AROUND_MPI = ("init_start", "init_end", "finalize_start", "finalize_end")
 
 
-class MpiRecord:
-    """The filled parts of the interposer's file."""
+def offset_of(part: str, layout: Any = RECORD) -> int:
+    return int(layout.fields[part][1])
+
+
+class InterposerFile:
+    """The filled parts of it."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        with path.open("rb") as file:
+        with path.open("rb", buffering=0) as file:
 
-            def part(name: str, count: int) -> Any:
-                kind, offset = RECORD.fields[name][:2]  # type: ignore[index]
+            def part(offset: int, kind: Any, count: int) -> Any:
                 file.seek(offset)
-                return np.frombuffer(file.read(count * kind.base.itemsize), kind.base)
+                return np.frombuffer(file.read(count * np.dtype(kind).itemsize), kind)
 
             self.head, _ = header.read_header(file.fileno())
-            self.libraries = [
-                name.decode(errors="replace") for name in part("library", self.head["libraries"])
-            ]
-            self.timers = part("timer", self.head["timers"])
-            self.totals = part("total", self.head["totals"])
-            self.long_calls = part("long_call", self.head["long_calls"])
+            timers, totals = self.head["timers"], self.head["totals"]
+            names = part(offset_of("library"), "S256", self.head["libraries"])
+            self.libraries = [name.decode(errors="replace") for name in names]
+            self.timers = part(offset_of("timer"), _TIMER, timers)
+            self.totals = part(offset_of("total"), "6i8", totals)
+            self.long_calls = part(offset_of("long_call"), EVENT, self.head["long_calls"])
+            self.saved = {}
+            for index, mark in enumerate(header.MARKS):
+                if self.head[mark]:
+                    at = offset_of("saved") + index * _SAVED.itemsize
+                    at_totals = at + offset_of("total", _SAVED)
+                    self.saved[mark] = part(at, "2i8", timers), part(at_totals, "3i8", totals)
 
     def events(self) -> Any:
         return np.fromfile(self.path, EVENT, self.head["events"], offset=RECORD.itemsize)
 
+    def nodes(self) -> dict[int, Node]:
+        nodes = {OTHER_THREAD: Node("other threads", is_thread=True)}
+        for index, (parent, *_, name) in enumerate(self.timers.tolist()):
+            text = name.decode(errors="replace").strip("/") or "stage"
+            nodes[FIRST_TIMER - index] = Node(text, parent, automatic=True)
+        return nodes
 
-class RegionsRecord:
-    """The Python recorder's file."""
+    def totals_at(self, moment: str, time: float) -> tuple[dict[int, tuple[int, float]], Any]:
+        """Of its timers and call sites. Only a mark falls between MPI's start and end."""
+        final = self.timers[["calls", "ns"]], self.totals[:, 3:]
+        timers, totals = self.saved.get(moment, final)
+        if time <= self.head["init_end"] / 1e9:
+            return {}, np.zeros_like(totals)
+        return {FIRST_TIMER - i: (n, ns / 1e9) for i, (n, ns) in enumerate(timers.tolist())}, totals
 
+
+class RecorderFile:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.nodes: dict[int, dict[str, Any]] = {}
+        self.nodes: dict[int, Node] = {}
         self.snapshots: dict[str, dict[str, Any]] = {}
-        self.sources: list[str] = []
-        for entry in _whole_entries(path):
-            if "node" in entry:
-                self.nodes[entry["node"]] = entry
-            elif "snapshot" in entry:
+        self.final: dict[str, Any] = {}
+        for entry in whole_entries(path):
+            if "snapshot" in entry:
                 self.snapshots[entry["snapshot"]] = entry
-            else:
-                self.sources = entry["sources"]
+            elif "node" not in entry:
+                self.final |= entry
+            elif "name" in entry:
+                entry["name"] = entry["name"].strip("/").encode(errors="replace").decode()
+                number = entry.pop("node")
+                self.nodes[number] = Node(**entry)
+            elif entry["thread"]:
+                self.nodes[entry["node"]] = Node(entry["thread"], is_thread=True)
 
     @property
-    def marks_regions(self) -> bool:
-        return any("name" in node and not is_automatic(node) for node in self.nodes.values())
+    def is_marked(self) -> bool:
+        own = (node for node in self.nodes.values() if not (node.automatic or node.is_thread))
+        return "ready" in self.snapshots or any(own)
+
+    @property
+    def has_totals(self) -> bool:
+        """It has none if compiled code ended the process."""
+        return "exit" in self.snapshots or "finalize_start" in self.snapshots
 
     def spans(self) -> Any:
-        """A trace's node, start and end, in rows."""
         path = self.path.with_suffix(".spans")
         return (np.fromfile(path) if path.exists() else np.empty(0)).reshape(-1, 3)
 
-
-def is_automatic(node: dict[str, Any]) -> bool:
-    """Whether the recorder made this region, and not the program."""
-    return node["name"] in ("import", "compile") and node["category"] == "startup"
-
-
-@dataclass
-class RawRank:
-    facts: dict[str, Any]
-    """The supervisor's notes: host, cores, start, end, exit code and so on."""
-    mpi: MpiRecord | None = None
-    """Set where the rank's program initialised MPI."""
-    python: RegionsRecord | None = None
-    place: dict[str, int] = field(default_factory=dict)
-    """The interposer's header, whether or not MPI was initialised."""
-
-    @property
-    def rank(self) -> int:
-        return int(self.facts["rank"])
+    def totals_at(self, time: float, lifetime: tuple[float, float]) -> dict[int, Any]:
+        """The interpreter's own start and shutdown are one more region."""
+        earlier = [snapshot for snapshot in self.snapshots.values() if snapshot["time"] <= time]
+        totals = max(earlier, key=lambda snapshot: snapshot["time"])["totals"] if earlier else {}
+        begin, end = lifetime
+        started, exited = (self.snapshots.get(n, {"time": end})["time"] for n in ("start", "exit"))
+        own = max(0, min(time, started) - begin) + max(0, min(time, end) - exited)
+        return {**totals, INTERPRETER: (0, own)}
 
 
-def read_ranks(folder: Path) -> list[RawRank]:
+_Files = tuple[InterposerFile | None, RecorderFile | None]
+
+
+def read_ranks(folder: Path) -> list[Rank]:
     """One entry for each process that the launcher started, in rank order."""
     files: dict[str, list[Path]] = defaultdict(list)
     for path in folder.glob("*.*"):
         files[path.name.partition(".")[0]].append(path)
-    ranks = [_read_rank(folder / f"{stem}.rank", paths) for stem, paths in sorted(files.items())]
-    ranks = [rank for rank in ranks if "rank" in rank.facts]
-    for index, rank in enumerate(ranks):
-        if rank.mpi and rank.mpi.head["size"] > 1:
-            rank.facts["rank"] = rank.mpi.head["rank"]
-        elif rank.rank < 0:
-            rank.facts["rank"] = index
-    return sorted(ranks, key=lambda rank: rank.rank)
+    ranks: list[Rank] = []
+    for stem, paths in sorted(files.items()):
+        notes = folder / f"{stem}.rank"
+        if notes in paths and "rank" in (facts := read_notes(notes)):
+            processes = list(_processes(facts, paths))
+            head = processes[0].head if processes else {}
+            number = head["rank"] if head.get("size", 0) > 1 else facts["rank"]
+            ranks.append(Rank(number if number >= 0 else len(ranks), facts, processes))
+    return sorted(ranks, key=lambda rank: rank.number)
 
 
-def _read_rank(notes: Path, files: list[Path]) -> RawRank:
-    """Of a rank's processes, take the one that used MPI, or marked regions, or is the program."""
-    facts = read_notes(notes) if notes.exists() else {}
-    whole = (p for p in files if p.suffix == ".mpi" and p.stat().st_size >= RECORD.itemsize)
-    records = {path.stem: MpiRecord(path) for path in whole}
-    pythons = {path.stem: RegionsRecord(path) for path in files if path.suffix == ".regions"}
+def _processes(facts: Mapping[str, Any], paths: Iterable[Path]) -> Iterator[Process]:
+    """Those that used MPI; or else the one that marked regions; or else the program itself."""
+    interposed, pythons = {}, {}
+    for path in paths:
+        if path.suffix == ".mpi" and path.stat().st_size >= RECORD.itemsize:
+            interposed[_pid(path)] = InterposerFile(path)
+        elif path.suffix == ".regions":
+            pythons[_pid(path)] = RecorderFile(path)
 
-    using_mpi = [stem for stem, record in records.items() if record.head["init_end"]]
-    marking = [stem for stem, python in pythons.items() if python.marks_regions]
-    program = f"{notes.stem}.{facts.get('pid')}"
-    stem = (using_mpi or (marking if len(marking) == 1 else [program]))[0]
-    record = records.get(stem)
-    facts["mpi_programs"] = len(using_mpi)
-    return RawRank(
-        facts, record if using_mpi else None, pythons.get(stem), record.head if record else {}
+    with_mpi = sorted(
+        (file.head["begin"] - max(0, file.head["loading"]), pid)
+        for pid, file in interposed.items()
+        if file.head["init_end"]
+    )
+    marking = [pid for pid, python in pythons.items() if python.is_marked]
+    chosen = [pid for _, pid in with_mpi] or (marking if len(marking) == 1 else [facts["pid"]])
+    handovers = [begin / 1e9 for begin, _ in with_mpi[1:]]
+    shares = pairwise([facts["start"], *handovers, facts.get("end", facts["start"])])
+    for pid, share in zip(chosen, shares, strict=True):
+        if pid in interposed or pid in pythons:
+            files = interposed.get(pid), pythons.get(pid)
+            yield _process(
+                files,
+                share,
+                pid == facts["pid"],
+                facts.get("exit_code") == 0 and "stopped" not in facts,
+            )
+
+
+def _process(
+    files: _Files, share: tuple[float, float], is_program: bool, succeeded: bool
+) -> Process:
+    mpi, python = files
+    head, final = mpi.head if mpi else {}, python.final if python else {}
+    seen = {name: s["time"] for name, s in python.snapshots.items()} if python else {}
+    seen.pop("stop", None)  # only the interposer knows if it still holds
+    seen = {name: head[name] / 1e9 for name in header.MOMENTS if head.get(name)} | seen
+    if head.get("emulated"):  # on a clock of its own, which the supervisor does not read
+        share = seen["begin"], max(head["exit"], head["finalize_end"]) / 1e9
+    elif head:  # loading the program is part of its launch
+        loaded = share[0] + head["loading"] / 1e9 if head["loading"] >= 0 else np.inf
+        share = min(loaded, seen["begin"]), share[1]
+    exited = share[1] if is_program or not head.get("exit") else head["exit"] / 1e9
+    lifetime = seen.get("begin", share[0] if is_program else seen.get("start", 0)), exited
+    timed_python = python if python and python.has_totals else None
+
+    def snapshot(moment: str, time: float) -> Snapshot:
+        regions = timed_python.totals_at(time, lifetime) if timed_python else {}
+        if not mpi:
+            return Snapshot(time, regions)
+        timers, totals = mpi.totals_at(moment, time)
+        return Snapshot(time, regions | timers, totals)
+
+    times = {"begin": share[0], "done": seen.get("exit", share[1]), "end": share[1]}
+    if "init_end" in seen:
+        times |= {name: seen.get(name, share[1]) for name in _AROUND_MPI}
+    moments = {name: snapshot(name, time) for name, time in times.items()}
+    leading, trailing = final.get("window", (None, None))
+    for bound, marks in (("open", ("ready", leading)), ("close", ("stop", trailing))):
+        since = moments["open"].time if "open" in moments else -np.inf
+        if made := [mark for mark in marks if mark in seen and seen[mark] > since]:
+            moments[bound] = snapshot(made[0], seen[made[0]])
+
+    nodes = {INTERPRETER: Node("interpreter", None, "overhead", True)} if timed_python else {}
+    # Without their totals, nodes serve only to say where a rank was when it was killed.
+    nodes |= python.nodes if python and (timed_python or not succeeded) else {}
+    parts: dict[str, Any] = {"spans": python.spans} if python else {}
+    if mpi:
+        nodes |= mpi.nodes()
+        parts |= {"call_sites": mpi.totals[:, :3], "libraries": mpi.libraries, "head": head}
+        parts |= {"long_calls": mpi.long_calls, "events": mpi.events}
+    return Process(
+        moments,
+        nodes,
+        steps=[StepTimes(*steps) for steps in final.get("steps", ())],
+        counters=final.get("counters", ()),
+        has_regions=bool(timed_python),
+        lost_regions=bool(python and python.is_marked and not timed_python),
+        merged_names=final.get("merged_names", False),
+        **parts,
     )
 
 
-def _whole_entries(path: Path) -> Iterator[dict[str, Any]]:
+def _pid(path: Path) -> int:
+    return int(path.stem.rpartition(".")[2])
+
+
+def whole_entries(path: Path) -> Iterator[dict[str, Any]]:
     content = io.BytesIO(path.read_bytes())
     with contextlib.suppress(EOFError):
         while True:

@@ -8,26 +8,35 @@ import numpy as np
 
 from perfkit.errors import PerfkitError
 from perfkit.store.layout import Layout
+from perfkit.store.records import Rank
 from perfkit.store.schema import CATEGORIES, UNMARKED, Run
 from perfkit.store.writer import StudyWriter
-from perfkit.sweep.collect.doubts import doubts, overlapping_threads
 from perfkit.sweep.collect.failure import cause_of_failure
 from perfkit.sweep.collect.printed import printed_seconds, require_printed
-from perfkit.sweep.collect.raw import RawRank, read_ranks
+from perfkit.sweep.collect.raw import read_ranks
 from perfkit.sweep.collect.tables import RunTables, as_columns, rank_rows
+from perfkit.sweep.collect.warnings import contention, gaps_in_record, overlapping_threads
 from perfkit.sweep.launch.files import Launch, Outcome
 from perfkit.sweep.scalene import merged_lines
 
 Tables = dict[str, dict[str, Any]]
 
+_TIMED = {
+    "whole": "as a whole program",
+    "window": "in the window that the program marks",
+    "wall": "as a process, with MPI's start and end",
+}
 
-def collect(study: StudyWriter, launch: Launch, outcome: Outcome) -> tuple[Run, Tables, set[str]]:
-    """The run's record and tables, and the files of the program's own code."""
+
+def collect(study: StudyWriter, launch: Launch, outcome: Outcome) -> tuple[Run, Tables]:
     run = Run(**launch.record, started=outcome.started, wall_seconds=outcome.wall_seconds)
     raw = study.layout.scratch(run.run) / "raw"
     ranks = read_ranks(raw)
     run.nodes = outcome.nodes or run.nodes or len({rank.facts["host"] for rank in ranks}) or None
     run.cores = outcome.cores or run.ranks * run.threads
+    outcome.environment = (
+        dict(sorted(ranks[0].facts.get("environment", {}).items())) if ranks else {}
+    )
     try:
         if cause := cause_of_failure(launch, outcome, ranks):
             raise PerfkitError(cause)
@@ -38,31 +47,22 @@ def collect(study: StudyWriter, launch: Launch, outcome: Outcome) -> tuple[Run, 
             tables = {"lines": as_columns("lines", merged_lines(raw, run.ranks))}
         _require_same_timer(run, study)
     except PerfkitError as error:
-        run.status, run.cause, run.seconds, tables = "failed", str(error), None, {}
-    sources = {file for rank in ranks if rank.python for file in rank.python.sources}
-    return run, tables, sources | {str(link.readlink()) for link in raw.glob("*.program")}
+        run.fail(str(error))
+        return run, {}
+    return run, tables
 
 
 def _measure(
-    run: Run, launch: Launch, outcome: Outcome, ranks: list[RawRank], layout: Layout
+    run: Run, launch: Launch, outcome: Outcome, ranks: list[Rank], layout: Layout
 ) -> Tables:
-    shared = sum(rank.mpi.head["shared_bytes"] for rank in ranks if rank.mpi)
+    shared = sum(rank.processes[0].head["shared_bytes"] for rank in ranks if rank.uses_mpi)
     run.memory_bytes = max(0, sum(rank.facts["peak_bytes"] for rank in ranks) - shared)
-    wall_seconds = outcome.wall_seconds
     if launch.emulation:
-        from perfkit.sweep.emulate.collect import emulate
+        from perfkit.sweep.collect.emulated import emulate
 
-        run.wall_seconds = wall_seconds = emulate(run, launch, outcome, ranks)
-    if all(rank.mpi or (rank.python and "exit" in rank.python.snapshots) for rank in ranks):
-        recorded = RunTables(ranks, wall_seconds)
-        tables = recorded.columns()
-        if capacity := int(launch.environment.get("PERFKIT_TRACE", 0)):
-            drawn = not launch.emulation or launch.emulation["timeline"]
-            tables |= _trace(run, recorded, capacity, layout.trace(run.run) if drawn else None)
-        run.warnings += overlapping_threads(recorded)
-        run.seconds = max(float(recorded.seconds.max()), 1e-9)
-        for category, mean in zip(CATEGORIES, recorded.spent.mean(axis=0).tolist(), strict=True):
-            setattr(run, category, None if np.isnan(mean) else mean)
+        ranks = emulate(run, launch, outcome, ranks)
+    if all(rank.uses_mpi or (rank.processes and rank.processes[0].has_regions) for rank in ranks):
+        tables = _recorded(run, launch, RunTables(ranks, run.wall_seconds or 0), layout)
     else:
         seconds = [rank.facts["end"] - rank.facts["start"] for rank in ranks]
         timings = [(rank, UNMARKED, None, 1, spent) for rank, spent in enumerate(seconds)]
@@ -71,11 +71,30 @@ def _measure(
             "timings": as_columns("timings", timings),
             "ranks": as_columns("ranks", rank_rows(ranks, seconds, unknown)),
         }
-        run.timer, run.seconds = "wall", max(seconds)
+        run.seconds = max(seconds)
+    if outcome.unmeasured and run.timer == "whole":  # which may then hold MPI's start and end
+        run.timer = "wall"
     if launch.time_regex:
         run.timer = "program"
         run.seconds = printed_seconds(launch.time_regex, Path(launch.output), outcome.output_offset)
-    run.warnings += doubts(run, outcome, ranks, alone=not (launch.gate or launch.emulation))
+    run.warnings += gaps_in_record(outcome, ranks)
+    run.warnings += () if launch.gate or launch.emulation else contention(ranks, run.threads)
+    return tables
+
+
+def _recorded(run: Run, launch: Launch, recorded: RunTables, layout: Layout) -> Tables:
+    tables, capacity = recorded.columns(), int(launch.environment.get("PERFKIT_TRACE", 0))
+    if capacity and len(recorded.ranks[0].processes) > 1:
+        run.warnings.append(
+            "No trace was kept, since the command runs several MPI programs. Trace each by itself."
+        )
+    elif capacity:
+        drawn = not launch.emulation or launch.emulation["timeline"]
+        tables |= _trace(run, recorded, capacity, layout.trace(run.run) if drawn else None)
+    run.warnings += overlapping_threads(recorded)
+    run.timer, run.seconds = recorded.window.timer, recorded.window.seconds
+    for category, mean in zip(CATEGORIES, recorded.spent.mean(axis=0).tolist(), strict=True):
+        setattr(run, category, None if np.isnan(mean) else mean)
     return tables
 
 
@@ -104,6 +123,7 @@ def _require_same_timer(run: Run, study: StudyWriter) -> None:
     earlier = next((r for r in study.runs if r.series == run.series and r.status == "ok"), run)
     if run.status == "ok" and earlier.timer != run.timer:
         raise PerfkitError(
-            f"Its time is of the kind '{run.timer}' and that of earlier runs '{earlier.timer}', "
-            "which cannot be compared. Use --time-regex, or leave out the points without MPI."
+            f"It was timed {_TIMED[run.timer]}, and the earlier runs of its series "
+            f"{_TIMED[earlier.timer]}. Those times cannot be compared. Mark the same window at "
+            "every scale, with perfkit.ready() or MPI_Pcontrol, or use --time-regex."
         )

@@ -1,18 +1,15 @@
 """Turns the ranks' raw records into a run's tables."""
 
-from bisect import bisect
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from statistics import median
 from typing import Any
 
 import numpy as np
 
-from perfkit.analysis.trace.late_start import startup_waits
 from perfkit.record.interposer.functions import FUNCTIONS
-from perfkit.store.schema import CATEGORIES, POINT_COLUMNS, TABLES
-from perfkit.sweep.collect.raw import TO_PEER, RawRank
-from perfkit.sweep.collect.tree import Branch, RankTree
+from perfkit.store.records import AWAITED, TO_PEER, Rank
+from perfkit.store.schema import CATEGORIES, IDLE, POINT_COLUMNS, TABLES, UNMARKED
+from perfkit.sweep.collect.tree import RegionTree, Times
+from perfkit.sweep.collect.window import Stretch, find_window
 
 LIBRARY_NAMES = {
     "libhypre": "Hypre",
@@ -30,29 +27,28 @@ Rows = list[tuple[Any, ...]]
 class RunTables:
     """`ranks` are all of a finished run's, in order."""
 
-    def __init__(self, ranks: Sequence[RawRank], wall_seconds: float) -> None:
-        self.ranks = ranks
-        self.trees = [RankTree(rank) for rank in ranks]
-        self.offsets = clock_offsets(ranks)
-        marked = {
-            b.category for tree in self.trees for b in tree.branches.values() if not b.automatic
-        }
-        self.unmarked = "overhead" if "solve" in marked else "solve"
-        self.startup_wait: dict[tuple[int, int, int], float] = defaultdict(float)
-        """By rank, region and function."""
-        self.startup_wait_by_call: dict[tuple[int, int], float] = {}
-        """By rank and the call's start."""
-        self._move_startup_waits()
+    def __init__(self, ranks: Sequence[Rank], wall_seconds: float) -> None:
+        self.ranks, self.window = ranks, find_window(ranks)
+        self.trees = [[RegionTree(process) for process in rank.processes] for rank in ranks]
+        self.timed = [self._times(n, own) for n, own in enumerate(self.window.timed)]
+        marks_solve = any(
+            branch.category == "solve" and not branch.automatic and seconds
+            for own in self.timed
+            for _, times in own
+            for branch, seconds in times.seconds.items()
+        )
+        self.unmarked = "overhead" if marks_solve else "solve"
+        self.overlapped = sum(_overlapped(*part) for own in self.timed for part in own)
+        """Seconds in MPI of threads that ran beside their rank's main thread, over all ranks."""
 
-        self.timings = self._timings(wall_seconds)
+        rows = (row for n in range(len(ranks)) for row in self._timings(n, wall_seconds))
+        self.timings = summed(_one_category_each(rows), keys=3)
         self.spent = np.zeros((len(ranks), len(CATEGORIES)))
         for rank, _, category, _, seconds in self.timings:
             self.spent[rank, CATEGORIES.index(category)] += seconds
         self.seconds = self.spent[:, :-1].sum(axis=1)
-        seen = {row[2] for row in self.timings} | {"solve"}
-        self.overlapped = sum(tree.overlapped_mpi() for tree in self.trees)
-        """Seconds in MPI of threads that ran beside their rank's main thread, over all ranks."""
-        if all(rank.mpi for rank in ranks) and not self.overlapped:
+        seen = {row[2] for row in self.timings if row[1] != IDLE} | {"solve"}
+        if ranks[0].uses_mpi and not self.overlapped:
             seen.add("communication")
         self.spent[:, [category not in seen for category in CATEGORIES]] = np.nan
 
@@ -64,124 +60,131 @@ class RunTables:
             "counters": summed(self._counters(), keys=3),
             "threads": summed(self._threads(), keys=4),
             "mpi": summed(self._mpi(), keys=4),
-            "messages": self._messages(),
+            "messages": summed(self._messages(), keys=2),
         }
         return {name: as_columns(name, table) for name, table in rows.items()}
 
-    def _move_startup_waits(self) -> None:
-        calls, places, startups = [], [], []
-        for number, (rank, tree) in enumerate(zip(self.ranks, self.trees, strict=True)):
-            offset = self.offsets[number]
-            snapshots = rank.python.snapshots if rank.python else {}
-            log = (snapshots.get("finalize") or snapshots.get("exit") or {}).get("startup", [])
-            startups += [(number, end - offset, seconds) for end, seconds in log]
-            for start, end, region, function, *_ in (
-                rank.mpi.long_calls.tolist() if rank.mpi else ()
-            ):
-                branch = tree.mpi_branch(region, function)
-                if branch.category in ("communication", "io") and not branch.thread:
-                    calls.append((number, start / 1e9 - offset, end / 1e9 - offset))
-                    places.append((number, region, function, start))
-        ready = np.array([tree.start for tree in self.trees]) - self.offsets
-        waits = startup_waits(ready, np.reshape(startups, (-1, 3)), np.reshape(calls, (-1, 3)))
-        for (number, region, function, start), seconds in zip(places, waits.tolist(), strict=True):
-            if seconds:
-                self.startup_wait[number, region, function] += seconds
-                self.startup_wait_by_call[number, start] = seconds
-        for (number, region, function), seconds in self.startup_wait.items():
-            tree = self.trees[number]
-            branch, parent = tree.mpi_branch(region, function), tree.branches[region]
-            seconds = min(seconds, branch.seconds)
-            branch.seconds -= seconds
-            path = f"{parent.path}/startup wait".lstrip("/")
-            parent.children.append(Branch("", "startup", True, 1, seconds, path=path))
+    def _times(self, rank: int, stretches: Iterable[Stretch]) -> list[tuple[RegionTree, Times]]:
+        trees = self.trees[rank]
+        return [(trees[part.process], trees[part.process].times(part)) for part in stretches]
 
-    def _timings(self, wall_seconds: float) -> Rows:
-        rows: Rows = []
-        for number, tree in enumerate(self.trees):
-            own = [*tree.timed_rows(), *tree.other_rows()]
-            rest = max(0, wall_seconds - sum(row[3] for row in own))
-            own.insert(0, ("startup", "startup", not any(row[0] == "startup" for row in own), rest))
-            rows += [(number, path, cat or self.unmarked, round(n), s) for path, cat, n, s in own]
-        category_of: dict[str, str] = {}
-        for index, (number, path, category, *sums) in enumerate(rows):
-            if category_of.setdefault(path, category) != category:  # one name, two categories
-                rows[index] = (number, f"{path} ({category})", category, *sums)
-        return summed(rows, keys=3)
+    def _timings(self, rank: int, wall_seconds: float) -> Iterator[tuple[Any, ...]]:
+        """Self times that add up to the wall time, and inside the window to its length."""
+        inside = [
+            (
+                branch.path or UNMARKED,
+                branch.category or self.unmarked,
+                times.calls[branch],
+                seconds,
+            )
+            for _, times in self.timed[rank]
+            for branch, seconds in times.seconds.items()
+            if not branch.thread and (seconds > 1e-9 or times.calls[branch])
+        ]
+        idle = self.window.seconds - sum(row[3] for row in inside)
+        if self.ranks[rank].uses_mpi and idle > 1e-7:
+            inside.append((IDLE, "communication", 0, idle))
+        room = max(0, wall_seconds - sum(row[3] for row in inside))
+        outside = list(self._outside(rank)) if self.window.timer == "window" else []
+        spent = sum(seconds for *_, seconds in outside)
+        scale = min(1, room / spent) if spent else 1  # a rank's idle time may have been in these
 
-    def _final_snapshots(self) -> Iterator[tuple[int, RankTree, dict[str, Any]]]:
-        for number, (rank, tree) in enumerate(zip(self.ranks, self.trees, strict=True)):
-            if rank.python and "exit" in rank.python.snapshots:
-                yield number, tree, rank.python.snapshots["exit"]
+        yield rank, "startup", "startup", int(not outside), room - scale * spent
+        yield from ((rank, *row) for row in inside)
+        yield from ((rank, path, "startup", calls, scale * s) for path, calls, s in outside)
+
+    def _outside(self, rank: int) -> Iterator[tuple[str, int, float]]:
+        whole = self._times(rank, self.window.stages[rank])
+        rows = (
+            (branch.startup_path, sign * times.calls[branch] * (not branch.automatic), sign * spent)
+            for sign, parts in ((1, whole), (-1, self.timed[rank]))
+            for _, times in parts
+            for branch, spent in times.seconds.items()
+            if not branch.thread
+        )
+        for path, calls, seconds in summed(rows, keys=1):
+            if seconds > 1e-7 or calls:
+                yield path, calls, max(0, seconds)
 
     def _steps(self) -> Iterator[tuple[Any, ...]]:
-        """Each step's time, less any compilation or other startup inside it."""
-        waits = defaultdict(list)
-        for (number, start), seconds in self.startup_wait_by_call.items():
-            waits[number].append((start / 1e9, seconds))
-        for number, tree, snapshot in self._final_snapshots():
+        for number, stretches in enumerate(self.window.timed):
             step = 0
-            for node, calls, stretch, sums, starts in snapshot["steps"]:
-                branch = tree.branches[node]
-                timed = branch.category != "startup" and not branch.thread and branch.calls
-                if not timed or branch.path.split("/").count("step") > 1:
-                    continue
-                kept = list(sums)
-                for moment, seconds in [*snapshot["startup"], *waits[number]]:
-                    index = bisect(starts, moment) - 1
-                    if index >= 0 and moment <= starts[index] + sums[index]:
-                        kept[index] = max(0, kept[index] - seconds)
-                for index, seconds in enumerate(kept):
-                    steps = max(1, min(stretch, round(calls) - index * stretch))
-                    yield number, step, steps, seconds / steps
+            for part in stretches:
+                for steps, seconds in _steps_in(self.trees[number][part.process], part):
+                    yield number, step, steps, seconds
                     step += steps
 
+    def _all_trees(self) -> Iterator[tuple[int, RegionTree]]:
+        return ((number, tree) for number, trees in enumerate(self.trees) for tree in trees)
+
     def _counters(self) -> Iterator[tuple[Any, ...]]:
-        for number, tree, snapshot in self._final_snapshots():
-            for node, name, calls, value in snapshot["counters"]:
-                yield number, labelled(tree.branches.get(node, tree.root)), name, calls, value
+        for number, tree in self._all_trees():
+            for node, name, calls, value in tree.process.counters:
+                yield number, tree.branch(node).label, name, calls, value
 
     def _threads(self) -> Iterator[tuple[Any, ...]]:
-        for number, tree in enumerate(self.trees):
-            for thread, (path, category, calls, seconds) in tree.thread_rows():
-                yield number, thread, path, category or self.unmarked, round(calls), seconds
+        for number, own in enumerate(self.timed):
+            for _, times in own:
+                for branch, seconds in times.seconds.items():
+                    if branch.thread and (seconds > 1e-9 or times.calls[branch]):
+                        place = branch.thread, branch.path, branch.category or self.unmarked
+                        yield number, *place, times.calls[branch], seconds
 
     def _mpi(self) -> Iterator[tuple[Any, ...]]:
-        for number, (rank, tree) in enumerate(zip(self.ranks, self.trees, strict=True)):
-            if not rank.mpi:
-                continue
-            libraries = [_library_name(name) for name in rank.mpi.libraries]
-            left: dict[tuple[int, int, int], float] = {}
-            for region, function, caller, calls, size, ns in rank.mpi.totals.tolist():
-                if function >= 0:
-                    place = (number, region, function)
-                    left.setdefault(place, self.startup_wait.get(place, 0))
-                    left[place] -= (waited := min(left[place], ns / 1e9))
-                    path = labelled(tree.branches.get(region, tree.root))
-                    name = FUNCTIONS[function].name
-                    yield number, path, name, libraries[caller], calls, size, ns / 1e9 - waited
+        for number, tree in self._all_trees():
+            process = tree.process
+            libraries = [_library_name(name) for name in process.libraries]
+            whole = process.moments["end"].mpi / (1, 1, 1e9)
+            timed = (times.call_sites for own, times in self.timed[number] if own is tree)
+            inside = sum(np.reshape(sites, whole.shape) for sites in timed) + np.zeros(whole.shape)
+            parts = process.call_sites.tolist(), inside.tolist(), (whole - inside).tolist()
+            for (region, function, caller), *amounts in zip(*parts, strict=True):
+                branch = tree.branch(region)
+                paths = branch.label, branch.startup_path
+                for path, (calls, size, seconds) in zip(paths, amounts, strict=True):
+                    if function >= 0 and calls:
+                        name = FUNCTIONS[function].name
+                        yield number, path, name, libraries[caller], int(calls), int(size), seconds
 
     def _messages(self) -> Iterator[tuple[Any, ...]]:
-        for number, rank in enumerate(self.ranks):
-            for _, function, peer, messages, size, _ in (
-                rank.mpi.totals.tolist() if rank.mpi else ()
-            ):
+        for number, tree in self._all_trees():
+            sites, totals = tree.process.call_sites, tree.process.moments["end"].mpi
+            for (_, function, peer), sums in zip(sites.tolist(), totals.tolist(), strict=True):
                 if function == TO_PEER:
-                    yield number, peer, messages, size
+                    yield number, peer, *sums[:2]
 
 
-def clock_offsets(ranks: Sequence[RawRank]) -> Any:
-    """What each rank's clock read at a shared moment: the end of MPI_Init. A host has one clock."""
-    moments = defaultdict(list)
-    for rank in ranks:
-        head = rank.mpi.head if rank.mpi else None
-        moment = (head["first_sync"] or head["init_end"]) / 1e9 if head else rank.facts["start"]
-        moments[rank.facts["host"]].append(moment)
-    by_host = {host: median(times) for host, times in moments.items()}
-    return np.array([by_host[rank.facts["host"]] for rank in ranks])
+def _overlapped(tree: RegionTree, times: Times) -> float:
+    """What its threads spent in MPI while the main thread did not wait for them."""
+    calls = (b for (_, is_io), b in tree.mpi_branches.items() if b.thread and not is_io)
+    sites = zip(tree.process.call_sites[:, 1].tolist(), times.call_sites, strict=True)
+    awaited = sum(threads_ns for function, (_, threads_ns, _) in sites if function == AWAITED)
+    return max(0, sum(times.seconds.get(branch, 0) for branch in calls) - awaited / 1e9)
 
 
-def rank_rows(ranks: Sequence[RawRank], seconds: Any, spent: Any) -> Iterator[tuple[Any, ...]]:
+def _steps_in(tree: RegionTree, part: Stretch) -> Iterator[tuple[int, float]]:
+    """Numbers of steps, and their mean time. The window may cut the first one short."""
+    for node, calls, stretch, sums, starts in tree.process.steps:
+        branch = tree.branch(node)
+        if branch.in_startup or branch.thread or branch.path.split("/").count("step") != 1:
+            continue
+        for index, (start, seconds) in enumerate(zip(starts, sums, strict=True)):
+            steps, kept = (
+                min(stretch, calls - index * stretch),
+                seconds - max(0, part.start - start),
+            )
+            if part.first.time <= start < part.last.time and kept > 0:
+                yield steps, kept / steps
+
+
+def _one_category_each(timings: Iterable[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:
+    category_of: dict[str, str] = {}
+    for rank, path, category, *sums in timings:
+        is_first = category_of.setdefault(path, category) == category
+        yield rank, path if is_first else f"{path} ({category})", category, *sums
+
+
+def rank_rows(ranks: Sequence[Rank], seconds: Any, spent: Any) -> Iterator[tuple[Any, ...]]:
     for number, rank in enumerate(ranks):
         facts = rank.facts
         times = [None if np.isnan(value) else value for value in spent[number].tolist()]
@@ -205,10 +208,6 @@ def summed(rows: Iterable[tuple[Any, ...]], keys: int) -> Rows:
             tuple(map(sum, zip(sums[key], amounts, strict=True))) if key in sums else amounts
         )
     return [(*key, *amounts) for key, amounts in sums.items()]
-
-
-def labelled(branch: Branch) -> str:
-    return f"({branch.thread})/{branch.path}".rstrip("/") if branch.thread else branch.path
 
 
 def _library_name(file: str) -> str:

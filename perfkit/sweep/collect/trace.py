@@ -27,16 +27,16 @@ class Trace:
         self.first_event = np.cumsum([0, *(len(own["start"]) for own in events)])
         self.events = self._table(list(events))
         self.is_whole = not any(
-            (rank.mpi and rank.mpi.head["lost_events"])
-            or (rank.python and len(rank.python.spans()) >= capacity)
+            process.head.get("lost_events") or len(process.spans()) >= capacity
             for rank in run.ranks
+            for process in rank.processes
         )
         self.analysed: dict[str, pd.DataFrame] = {}
         """Empty for a trace that filled its buffer, where they would mislead."""
         self.ideal_seconds: float | None = None
 
     def analyse(self) -> None:
-        if self.is_whole and all(rank.mpi for rank in self.run.ranks):
+        if self.is_whole and self.run.ranks[0].uses_mpi:
             matched = match(self.events)
             self.analysed = {"events": self.events, "waits": self._waits(matched)}
             with suppress(NotReplayableError):
@@ -95,42 +95,32 @@ class Trace:
         timed = (found["category"] == "communication") & ~found["concurrent"]
         found = found.loc[timed, ["rank", "start", "region", "function", "late_rank", "seconds"]]
         until = found["start"] + found["seconds"]
-        # The first part of a wait may have been for another rank's startup, and is counted there.
-        excused = {
-            (rank, self.rows.aligned(rank, start / 1e9)): seconds
-            for (rank, start), seconds in self.run.startup_wait_by_call.items()
-        }
-        if excused:
-            near = found[found["start"].isin([start for _, start in excused])]
-            calls = zip(near["rank"].tolist(), near["start"].tolist(), strict=True)
-            found.loc[near.index, "seconds"] -= np.array([excused.get(call, 0) for call in calls])
+        began = np.array(self.rows.began)[found["rank"].to_numpy()]
+        found["seconds"] = until - np.maximum(found["start"], began)
         found = found.assign(middle=until - found["seconds"] / 2)[found["seconds"] > 0]
 
-        places = dict(self.rows.regions)
-        late_region, middle = np.zeros(len(found), int), found["middle"].to_numpy()
+        late, middle = np.zeros((3, len(found)), int), found["middle"].to_numpy()
         late_rank: Any
         for late_rank, rows in found.groupby("late_rank").indices.items():
-            late_region[rows] = self._places_at(late_rank, middle[rows], places)
-        found["late_region"] = pd.Categorical.from_codes(late_region, pd.Index(places))
-        keys = ["rank", "region", "function", "late_rank", "late_region"]
-        return found.groupby(keys, as_index=False, observed=True)[["seconds"]].sum()
+            late[:, rows] = self._places_at(late_rank, middle[rows])
+        places = {"late_region": list(self.rows.regions), "late_after": NAMES, "late_before": NAMES}
+        found[list(places)] = late.T
+        keys = ["rank", "region", "function", "late_rank", *places]
+        table = found.groupby(keys, as_index=False, observed=True)[["seconds"]].sum()
+        for name, known in places.items():
+            table[name] = pd.Categorical.from_codes(table[name].to_numpy(), pd.Index(known))
+        return table
 
-    def _places_at(self, rank: int, moments: Any, places: dict[str, int]) -> Any:
-        """The numbers of a rank's regions. Unmarked time is named for the calls around it."""
-        inside = innermost_at(self.spans[rank], moments)
-        region = np.where(inside >= 0, self.spans[rank]["region"][inside], places["startup"])
-        unmarked = region == places[UNMARKED]
-        calls, moments = self._calls(rank, "start", "end", "function"), moments[unmarked]
+    def _places_at(self, rank: int, moments: Any) -> tuple[Any, Any, Any]:
+        """A rank's regions and, in unmarked code, the calls before and after; -1 for none."""
+        inside, regions = innermost_at(self.spans[rank], moments), self.rows.regions
+        region = np.where(inside >= 0, self.spans[rank]["region"][inside], regions["startup"])
+        calls, unmarked = self._calls(rank, "start", "end", "function"), region == regions[UNMARKED]
         functions = [NAMES.index("MPI_Init"), calls["function"], NAMES.index("MPI_Finalize")]
         function, begun = np.hstack(functions), np.searchsorted(calls["start"], moments, "right")
-        in_call = moments < np.append(-np.inf, calls["end"])[begun]
-        following = np.where(in_call, 0, function[begun + 1] + 1)
-        codes, pairs = pd.factorize(function[begun] * (len(NAMES) + 1) + following)
-        names = [
-            f"(between {NAMES[last]} and {NAMES[after - 1]})"
-            if after
-            else f"(inside {NAMES[last]})"
-            for last, after in (divmod(pair, len(NAMES) + 1) for pair in pairs.tolist())
-        ]
-        region[unmarked] = np.array([places.setdefault(n, len(places)) for n in names], int)[codes]
-        return region
+        between = unmarked & (moments >= np.append(-np.inf, calls["end"])[begun])
+        return (
+            region,
+            np.where(unmarked, function[begun], -1),
+            np.where(between, function[begun + 1], -1),
+        )

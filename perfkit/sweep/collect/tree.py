@@ -1,183 +1,156 @@
-"""One rank's regions, with the path, category and self time of each."""
+"""One process's regions, with the path and category of each, and their self times in a stretch."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from math import inf
 
 from perfkit.record.interposer.functions import FUNCTIONS
-from perfkit.store.schema import UNMARKED
-from perfkit.sweep.collect.raw import AWAITED, FIRST_TIMER, OTHER_THREAD, RawRank, is_automatic
-
-SHUTDOWN = 0  # the interposer's region once Python has exited; in other programs, the root
+from perfkit.store.records import AWAITED, Process, Snapshot
+from perfkit.sweep.collect.window import Stretch
 
 
 @dataclass(eq=False)
 class Branch:
     name: str
     category: str | None = None
-    """As given; then, once placed, as inherited. None is the run's default for unmarked time."""
+    """As given; then, once placed, what it is inside the window. None is that of unmarked time."""
     automatic: bool = False
-    """Not marked by the program: an import, a compilation, MPI time, or a PETSc event."""
-    calls: float = 0
-    seconds: float = 0
-    """Inclusive, within the timed part of the run."""
-    other_calls: float = 0
-    other_seconds: float = 0
-    """Inclusive, before MPI_Init returned and after MPI_Finalize began."""
+    created: float = -inf
     children: list["Branch"] = field(default_factory=list)
     path: str = ""
+    startup_path: str = "startup"
+    """Where its time outside the window goes. There, only the program's own regions stay apart."""
+    in_startup: bool = False
     depth: int = 0
     thread: str | None = None
-    default: str | None = None
-    """Its category if it inherits none."""
+
+    @property
+    def label(self) -> str:
+        return f"({self.thread})/{self.path}".rstrip("/") if self.thread else self.path
 
 
-Row = tuple[str, str | None, float, float]
-"""A path, its category, calls and self time."""
+@dataclass
+class Times:
+    calls: Counter[Branch] = field(default_factory=Counter)
+    seconds: dict[Branch, float] = field(default_factory=dict)
+    """Self time. That of the main thread's branches adds up to the stretch."""
+    call_sites: list[list[float]] = field(default_factory=list)
+    """Calls, bytes and seconds for each of the process's call sites."""
 
 
-class RankTree:
-    def __init__(self, raw: RawRank, *, with_times: bool = True) -> None:
-        """Without times, it serves to name the regions of a rank that was killed."""
-        self.root = Branch("")
-        self.threads: list[Branch] = []
-        self.branches: dict[int, Branch] = {}
-        self.mpi_branches: dict[tuple[int, bool], Branch] = {}
-        self.awaited = 0.0
-        self.start, self.end = raw.facts["start"], raw.facts.get("end", raw.facts["start"])
-        if raw.mpi:
-            self.start = raw.mpi.head["init_end"] / 1e9
-            self.end = raw.mpi.head["finalize_start"] / 1e9 or self.end
-        parents = self._add_python(raw, with_times) if raw.python and raw.python.nodes else {}
-        self.branches.setdefault(SHUTDOWN, self.root)
-        if raw.mpi:
-            parents |= self._add_interposed(raw)
-        for child, parent in parents.items():
-            self.branches.get(parent, self.root).children.append(self.branches[child])
-        self.root.seconds = max(0, self.end - self.start)
+class RegionTree:
+    def __init__(self, process: Process) -> None:
+        self.process, self.root = process, Branch("")
+        self.branches = {
+            number: Branch("", thread=node.name)
+            if node.is_thread
+            else Branch(node.name, node.category, node.automatic, node.created)
+            for number, node in process.nodes.items()
+        }
+        self.threads = [branch for branch in self.branches.values() if branch.thread]
+        for number, node in process.nodes.items():
+            if not node.is_thread:
+                self.branch(node.parent).children.append(self.branches[number])
+        self.mpi_branches: dict[tuple[Branch, bool], Branch] = {}
+        self.sites = [
+            self.mpi_branch(region, function) if function >= 0 or function == AWAITED else None
+            for region, function, _ in process.call_sites.tolist()
+        ]
         for top in (self.root, *self.threads):
             _place(top)
 
-    def _add_python(self, raw: RawRank, with_times: bool) -> dict[int, int]:
-        assert raw.python
-        self.branches[SHUTDOWN] = Branch("startup", "startup", path="startup")
-        for number, node in raw.python.nodes.items():
-            if "parent" in node:
-                name = node["name"].strip("/").encode(errors="replace").decode()
-                self.branches[number] = Branch(name, node["category"], is_automatic(node))
-            else:
-                self.branches[number] = (
-                    self._thread(node["thread"]) if node["thread"] else self.root
-                )
-
-        snapshots = raw.python.snapshots
-        first = snapshots.get("init") or snapshots.get("start")
-        last = snapshots.get("finalize") or snapshots.get("exit")
-        if first and last:
-            self.start, self.end = max(self.start, first["time"]), min(self.end, last["time"])
-            for snapshot, timed, other in (
-                (first, -1, 1),
-                (last, 1, -1),
-                (snapshots.get("exit", last), 0, 1),
-            ):
-                for number, calls, seconds in snapshot["totals"]:
-                    branch = self.branches[number]
-                    branch.calls += timed * calls
-                    branch.seconds += timed * seconds
-                    branch.other_calls += other * calls
-                    branch.other_seconds += other * seconds
-        elif with_times:  # it ended in compiled code, and its totals with it
-            self.branches = {
-                n: b if b in self.threads else self.root for n, b in self.branches.items()
-            }
-            return {}
-        return {n: node["parent"] for n, node in raw.python.nodes.items() if "parent" in node}
-
-    def _add_interposed(self, raw: RawRank) -> dict[int, int]:
-        assert raw.mpi
-        self.branches[OTHER_THREAD] = self._thread("other threads")
-        parents = {}
-        for index, (parent, calls, ns, _, name) in enumerate(raw.mpi.timers.tolist()):
-            text = name.decode(errors="replace").strip("/") or "stage"
-            self.branches[FIRST_TIMER - index] = Branch(
-                text, None, True, calls, ns / 1e9, default="solve"
-            )
-            parents[FIRST_TIMER - index] = parent
-        for region, function, _, calls, threads_ns, ns in raw.mpi.totals.tolist():
-            if function >= 0 or function == AWAITED:
-                branch = self.mpi_branch(region, function)
-                branch.calls += calls
-                branch.seconds += ns / 1e9
-                self.awaited += threads_ns / 1e9 * (function == AWAITED)
-        return parents
-
-    def _thread(self, name: str) -> Branch:
-        self.threads.append(Branch("", thread=name))
-        return self.threads[-1]
+    def branch(self, node: int | None) -> Branch:
+        return self.root if node is None else self.branches.get(node, self.root)
 
     def mpi_branch(self, region: int, function: int) -> Branch:
         """The child of a region that holds its time in a function."""
-        is_io = function >= 0 and FUNCTIONS[function].kind == "FILE_IO"
-        if (region, is_io) not in self.mpi_branches:
-            branch = Branch(*(("MPI-IO", "io") if is_io else ("MPI", "communication")), True)
-            self.mpi_branches[region, is_io] = branch
-            self.branches.get(region, self.root).children.append(branch)
-        return self.mpi_branches[region, is_io]
+        key = self.branch(region), function >= 0 and FUNCTIONS[function].kind == "FILE_IO"
+        if key not in self.mpi_branches:
+            branch = Branch(*(("MPI-IO", "io") if key[1] else ("MPI", "communication")), True)
+            self.mpi_branches[key] = branch
+            key[0].children.append(branch)
+        return self.mpi_branches[key]
 
-    def timed_rows(self) -> Iterator[Row]:
-        """Self times that add up to the timed part of the run."""
-        return _self_times(self.root, self.root.seconds, timed=True)
+    def times(self, stretch: Stretch) -> Times:
+        times = self.between(stretch.first, stretch.last)
+        if stretch.start > stretch.first.time:
+            self._drop_head(times, stretch.first.time, stretch.start)
+        return times
 
-    def other_rows(self) -> Iterator[Row]:
-        """Regions that ran before or after the timed part, and so are startup."""
-        for top in self.root.children:
-            for path, _, calls, seconds in _self_times(top, top.other_seconds, timed=False):
-                inside = path if path.partition("/")[0] == "startup" else f"startup/{path}"
-                yield inside, "startup", calls, seconds
+    def between(self, first: Snapshot, last: Snapshot) -> Times:
+        times, inclusive = Times(), dict[Branch, float]()
+        for number, (calls, seconds) in last.regions.items():
+            if branch := self.branches.get(number):
+                calls_before, seconds_before = first.regions.get(number, (0, 0))
+                times.calls[branch] = round(calls - calls_before)
+                inclusive[branch] = seconds - seconds_before
+        times.call_sites = ((last.mpi - first.mpi) / (1, 1, 1e9)).tolist()
+        for branch, (calls, _, seconds) in zip(self.sites, times.call_sites, strict=True):
+            if branch:
+                times.calls[branch] += round(calls)
+                inclusive[branch] = inclusive.get(branch, 0) + seconds
+        times.seconds = dict(_self_times(self.root, last.time - first.time, inclusive))
+        for top in (top for thread in self.threads for top in thread.children):
+            times.seconds.update(_self_times(top, inclusive.get(top, 0), inclusive))
+        return times
 
-    def overlapped_mpi(self) -> float:
-        """What its threads spent in MPI while the main thread did not wait for them."""
-        calls = (branch for (_, is_io), branch in self.mpi_branches.items() if not is_io)
-        return max(0, sum(branch.seconds for branch in calls if branch.thread) - self.awaited)
+    def _drop_head(self, times: Times, since: float, until: float) -> None:
+        """Take out what the rank did before the window opened.
 
-    def thread_rows(self) -> Iterator[tuple[str, Row]]:
-        for thread in self.threads:
-            for top in thread.children:
-                yield from (
-                    (thread.thread or "", row) for row in _self_times(top, top.seconds, True)
-                )
+        Its long MPI calls are known by their times. The rest is shared among the regions that it
+        had entered by then.
+        """
+        left, seconds = until - since, times.seconds
+        calls = self.process.long_calls
+        calls = calls[(calls["start"] < until * 1e9) & (calls["end"] > since * 1e9)]
+        for start, end, region, function, *_ in calls.tolist():
+            if not (branch := self.mpi_branch(region, function)).thread:
+                taken = min(min(end / 1e9, until) - max(start / 1e9, since), seconds.get(branch, 0))
+                seconds[branch], left = seconds.get(branch, 0) - taken, left - taken
+                here = (self.process.call_sites[:, :2] == (region, function)).all(axis=1)
+                for site in (times.call_sites[index] for index in here.nonzero()[0]):
+                    site[2], taken = max(0, site[2] - taken), max(0, taken - site[2])
+        main = [branch for branch in seconds if not branch.thread]
+        entered = [b for b in main if b.created < until and b.category != "communication"]
+        for among in (entered, main):
+            if left > 0 and (total := sum(map(seconds.__getitem__, among))) > 0:
+                kept, left = max(0, 1 - left / total), left - total
+                seconds.update({branch: seconds[branch] * kept for branch in among})
 
 
 def _place(top: Branch) -> None:
-    """Give every branch its path and category. Inside startup, all is startup."""
-    pending = [top]
+    pending = [(top, False)]
     while pending:
-        parent = pending.pop()
+        parent, is_compiling = pending.pop()
         for child in parent.children:
+            is_startup = child.category == "startup"
             child.thread, child.depth = parent.thread, parent.depth + 1
             child.path = f"{parent.path}/{child.name}".lstrip("/")
-            if parent.category != "startup":
-                child.category = child.category or parent.category or child.default
-            elif child.automatic:  # keep only the program's own regions apart in startup
-                child.path, child.category, child.calls = parent.path, "startup", 0
-                child.name, child.other_calls = parent.name, 0
-            elif not (parent.automatic and parent.name == "import" and child.category):
-                child.category = "startup"  # though a module may do marked work as it is imported
-            pending.append(child)
+            child.in_startup = parent.in_startup or is_startup
+            child.startup_path = parent.startup_path
+            if not child.automatic:
+                stands_alone = (
+                    is_startup and not parent.in_startup and parent.startup_path == "startup"
+                )
+                child.startup_path = (
+                    f"{'' if stands_alone else parent.startup_path}/{child.name}".lstrip("/")
+                )
+            if is_startup or (is_compiling and not child.automatic):  # as a region inside `jit`
+                child.category = "overhead"
+            petsc_default = "solve" if child.automatic else None
+            child.category = child.category or parent.category or petsc_default
+            pending.append((child, is_compiling or (child.automatic and child.name == "compile")))
 
 
-def _self_times(top: Branch, seconds: float, timed: bool) -> Iterator[Row]:
+def _self_times(
+    top: Branch, seconds: float, inclusive: dict[Branch, float]
+) -> Iterator[tuple[Branch, float]]:
     pending = [(top, seconds)]
     while pending:
         branch, seconds = pending.pop()
-        spent = [max(0, c.seconds if timed else c.other_seconds) for c in branch.children]
+        spent = [max(0, inclusive.get(child, 0)) for child in branch.children]
         # Children can exceed their parent where a PETSc stage outlives the region that pushed it.
         scale = min(1, seconds / sum(spent)) if sum(spent) > 0 else 1
-        calls = branch.calls if timed else branch.other_calls
-        if seconds > 1e-9 or calls:
-            yield (
-                branch.path or UNMARKED,
-                branch.category,
-                calls,
-                max(0, seconds - scale * sum(spent)),
-            )
+        yield branch, max(0, seconds - scale * sum(spent))
         pending += reversed([(c, scale * s) for c, s in zip(branch.children, spent, strict=True)])

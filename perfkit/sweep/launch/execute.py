@@ -1,5 +1,6 @@
 """Carries out one run, here or as a batch job: `python -m perfkit.sweep.launch.execute SCRATCH`."""
 
+import fcntl
 import marshal
 import os
 import shlex
@@ -7,108 +8,140 @@ import shutil
 import signal
 import sys
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from perfkit.errors import PerfkitError
 from perfkit.record import rank
+from perfkit.record.accesses import AccessLog
 from perfkit.record.header import read_header
 from perfkit.record.interposer.build import interposer_for
-from perfkit.sweep.launch.deadlock import DeadlockWatch
 from perfkit.sweep.launch.files import Launch, Outcome, read_notes
 from perfkit.sweep.launch.line import THREAD_COUNTS, launch_line, launcher_environment
-from perfkit.sweep.launch.mpi import Mpi, find_mpi, program_of
+from perfkit.sweep.launch.mpi import Mpi, correct_mpi, mpi_of
 from perfkit.sweep.launch.process import run_to_end
+from perfkit.sweep.launch.stall import StallWatch
 from perfkit.sweep.machine import allocated_cores
+from perfkit.sweep.provenance import NOTED_VARIABLES
 
-SPARE_SECONDS = 5  # ranks keep the timeout themselves; past this, the launcher itself is stuck
+# Ranks keep the timeout themselves. Past this, the launcher itself is stuck.
+SPARE_SECONDS = 5 + rank.LINGER_SECONDS
 
-_mpi_of: dict[tuple[str, ...], Mpi | None] = {}  # by program, for the later runs of a sweep
+OnStall = Callable[[Path, float], None]
+"""Is told a run's raw folder, and for how long all of its ranks have been in one MPI call."""
 
 
-def execute(launch: Launch, scratch: Path) -> Outcome:
-    outcome = Outcome(started=time.time())
+def execute(launch: Launch, scratch: Path, on_stall: OnStall | None = None) -> Outcome:
+    outcome, raw = Outcome(started=time.time()), scratch / "raw"
+    (scratch / "started").touch(exist_ok=False)  # a run is carried out once, even if requeued
     try:
-        _before(launch, outcome)
-        program = program_of(launch.command)
-        if program not in _mpi_of:
-            first = launch.command[0]
-            located = os.path.join(launch.folder, first) if os.sep in first else first
-            _mpi_of[program] = find_mpi([located, *launch.command[1:]])
-        _start_ranks(launch, scratch / "raw", _mpi_of[program], outcome, guessed=True)
-        if other := _other_mpi(scratch / "raw", outcome):
-            _mpi_of[program] = other
-            shutil.rmtree(scratch / "raw")
+        _before(launch, scratch, outcome)
+        _start_ranks(launch, raw, mpi_of(launch), outcome, on_stall, guessed=True)
+        if other := _other_mpi(raw, outcome):
+            correct_mpi(launch, other)
+            shutil.rmtree(raw)
             os.truncate(launch.output, outcome.output_offset)
-            _start_ranks(launch, scratch / "raw", other, outcome, guessed=False)
+            _start_ranks(launch, raw, other, outcome, on_stall, guessed=False)
     except PerfkitError as error:
         outcome.problem = str(error)
     return outcome
 
 
-def _before(launch: Launch, outcome: Outcome) -> None:
-    if launch.before:
-        shell = ["/bin/sh", "-c", launch.before]
-        code = run_to_end(shell, launch, {**launcher_environment(launch), **launch.environment})
-        if code != 0:
-            ending = "timed out" if code is None else f"ended with exit status {code}"
-            raise PerfkitError(f"The --before step {ending}. Run it by hand to see why.")
-        outcome.output_offset = os.path.getsize(launch.output)
+def _before(launch: Launch, scratch: Path, outcome: Outcome) -> None:
+    if not launch.before:
+        return
+    accesses, environment = AccessLog(), launcher_environment(launch) | launch.environment
+    with suppress(PerfkitError):
+        environment |= rank.preloading(_library(launch, None)) | accesses.environment
+    code = run_to_end(["/bin/sh", "-c", launch.before], launch, environment)
+    accesses.save(str(scratch / "before.accesses"))
+    if code != 0:
+        ending = "timed out" if code is None else f"ended with exit status {code}"
+        raise PerfkitError(f"The --before step {ending}. Run it by hand to see why.")
+    outcome.output_offset = os.path.getsize(launch.output)
 
 
 def _start_ranks(
-    launch: Launch, raw: Path, mpi: Mpi | None, outcome: Outcome, *, guessed: bool
+    launch: Launch,
+    raw: Path,
+    mpi: Mpi | None,
+    outcome: Outcome,
+    on_stall: OnStall | None,
+    *,
+    guessed: bool,
 ) -> None:
-    threads = launch.record["threads"]
+    threads, watch = launch.record["threads"], StallWatch(launch, raw)
     environment = {**dict.fromkeys(THREAD_COUNTS, str(threads)), **launch.environment}
-    deadlock = DeadlockWatch(launch, raw)
     settings = {
         "command": launch.command,
         "folder": launch.folder,
         "environment": environment | ({"PERFKIT_MPI_GUESSED": "1"} if guessed else {}),
+        "noted": NOTED_VARIABLES,
+        "ranks": launch.record["ranks"],
         "threads": threads,
         "ranks_per_node": launch.ranks_per_node or launch.record["ranks"],
         "first_core": launch.first_core,
         "gate": launch.gate,
         "stdin": launch.stdin,
         "timeout": launch.timeout,
-        "watch": (deadlock.pause, deadlock.least),
-        "preload": _interposer(launch, mpi, outcome),
+        "watch": (watch.pause, watch.least),
+        "preload": _preload(launch, mpi, outcome),
     }
-    raw.mkdir()
+    (raw / "succeeded").mkdir(parents=True)
     (raw / "launch").write_bytes(marshal.dumps(settings))
     line = launch_line(launch, mpi)
     outcome.launch_line = shlex.join(line)
     outcome.mpi_library = str(mpi.library) if mpi else None
 
-    supervisor = [sys.executable, "-I", "-S", rank.__file__, str(raw)]
+    def should_stop() -> bool:
+        seconds = watch.seconds()
+        if launch.deadlock_after and seconds >= launch.deadlock_after:
+            outcome.deadlocked = seconds
+        elif on_stall and seconds and watch.is_news():
+            on_stall(raw, seconds)
+        return bool(outcome.deadlocked)
+
+    supervisor = [sys.executable, "-I", "-S", "-Wignore", rank.__file__, str(raw)]
     outcome.started, start = time.time(), time.monotonic()
     outcome.exit_code = run_to_end(
-        [*line, *supervisor], launch, launcher_environment(launch), SPARE_SECONDS, deadlock
+        [*line, *supervisor],
+        launch,
+        launcher_environment(launch),
+        SPARE_SECONDS,
+        should_stop,
+        watch.pause,
     )
     outcome.wall_seconds = time.monotonic() - start
-    outcome.deadlocked = deadlock.seconds
     if outcome.exit_code != 0 and not outcome.deadlocked:
         noted = (read_notes(path).get("timed_out") for path in raw.glob("*.rank"))
         outcome.timed_out = outcome.exit_code is None or any(noted)
 
 
-def _interposer(launch: Launch, mpi: Mpi | None, outcome: Outcome) -> str:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "perfkit"
+def _preload(launch: Launch, mpi: Mpi | None, outcome: Outcome) -> str:
+    """Where MPI cannot be timed, the library may still see which files a run uses."""
     outcome.unmeasured = None
     try:
-        if sys.platform != "linux":
-            raise PerfkitError("preloading and pinning need Linux")
         if not mpi:
             raise PerfkitError("no MPI library was found. Load or install the program's MPI")
         if not mpi.include:
             raise PerfkitError(f"{mpi.library} has no mpi.h. Install its development files")
-        try:
-            return str(interposer_for(mpi.library, mpi.include, Path(launch.cache or cache)))
-        except OSError as error:
-            raise PerfkitError(f"{error}. Name a writable folder in XDG_CACHE_HOME") from error
+        return _library(launch, (mpi.library, mpi.include))
     except PerfkitError as error:
         outcome.unmeasured = str(error)
-        return ""
+    with suppress(PerfkitError):
+        return _library(launch, None)
+    return ""
+
+
+def _library(launch: Launch, mpi: tuple[Path, Path] | None) -> str:
+    if sys.platform != "linux":
+        raise PerfkitError("preloading and pinning need Linux")
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "perfkit"
+    try:
+        return str(interposer_for(mpi, Path(launch.cache or cache)))
+    except OSError as error:
+        raise PerfkitError(f"{error}. Name a writable folder in XDG_CACHE_HOME") from error
 
 
 def _other_mpi(raw: Path, outcome: Outcome) -> Mpi | None:
@@ -120,14 +153,24 @@ def _other_mpi(raw: Path, outcome: Outcome) -> Mpi | None:
     return None
 
 
+@contextmanager
+def _turn_in_folder(launch: Launch, scratch: Path) -> Iterator[None]:
+    """Slurm starts such jobs in turn. This holds even if their dependency is lifted."""
+    with (scratch.parent.parent / ".folder-lock").open("a") as lock:
+        with suppress(OSError):  # not every file system has locks
+            if launch.shares_folder and not launch.gate:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
 def main(scratch: Path) -> None:
     """The body of a Slurm job, or of one of many instances."""
     launch = Launch.read(scratch)
     if launch is None:
         sys.exit(f"{scratch} is gone, so this job has nothing to do")
-    (scratch / "started").touch(exist_ok=False)  # a run is carried out once, even if requeued
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    outcome = execute(launch, scratch)
+    with _turn_in_folder(launch, scratch):
+        outcome = execute(launch, scratch)
     outcome.nodes, outcome.cores = len(allocated_cores()), sum(allocated_cores())
     outcome.save(scratch)
 

@@ -3,7 +3,7 @@ so that a batch job can carry it out and a later sweep can collect it."""
 
 import ast
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -50,6 +50,11 @@ class Launch(Stored):
     echo: bool = False
     hosts: list[str] | None = None
     """The nodes of the allocation to use, where other runs use the rest."""
+    shares_folder: bool = False
+    """Whether other runs of the sweep work in the same folder."""
+    secrets: list[str] = field(default_factory=list)
+    variables: dict[str, str] = field(default_factory=dict)
+    """Digests of the environment that the run was started or submitted from."""
     first_core: int | None = 0
     """Which of a node's cores its first rank takes. With None, ranks are not pinned."""
     gate: dict[str, Any] | None = None
@@ -78,6 +83,8 @@ class Outcome(Stored):
     mpi_library: str | None = None
     nodes: int | None = None
     cores: int | None = None
+    environment: dict[str, str] = field(default_factory=dict)
+    """Once it is collected: of the variables that affect speed, those that rank 0 had."""
 
 
 def read_notes(path: Path) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from perfkit.errors import PerfkitError
+from perfkit.redaction import redact_all
 from perfkit.sweep.launch.files import Launch
 from perfkit.sweep.plan.options import Plan
 from perfkit.sweep.plan.points import Point
@@ -18,8 +20,13 @@ SPARE_MINUTES = 2  # beyond --timeout, for set-up and for ending the ranks
 
 
 def job_script(
-    point: Point, launch: Launch, scratch: Path, body: str = "perfkit.sweep.launch.execute"
+    point: Point,
+    launch: Launch,
+    scratch: Path,
+    body: str = "perfkit.sweep.launch.execute",
+    after: Sequence[str] = (),
 ) -> str:
+    """It starts only once the jobs with the ids in `after` have ended."""
     plan = point.plan
     options = {
         "nodes": point.nodes,
@@ -45,7 +52,11 @@ def job_script(
         *(["--exclusive"] if plan.exclusive else []),
         *plan.sbatch,
     ]
-    shown = shlex.join(launch.command).encode("unicode_escape").decode()
+    if after:  # the last such line counts, so it repeats any of the user's
+        found = (re.fullmatch(r"(?:--dependency[= ]|-d ?)(\S+)", extra) for extra in plan.sbatch)
+        conditions = [match[1] for match in found if match][-1:]
+        directives.append(f"--dependency={','.join([*conditions, ':'.join(['afterany', *after])])}")
+    shown = shlex.join(redact_all(launch.command)).encode("unicode_escape").decode()
     lines = [
         "#!/bin/bash",
         *(f"#SBATCH {directive}" for directive in directives),

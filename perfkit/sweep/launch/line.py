@@ -61,7 +61,10 @@ def launcher_environment(launch: Launch) -> dict[str, str]:
         "SLURM_KILL_BAD_EXIT": "1",
     }
     if launch.record["nodes"] == 1 and not launch.mpiexec and not allocated_nodes():
-        defaults |= {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "^tcp,openib,ofi,uct"}  # no network
+        # No network, but for the loopback by which spawned processes reach their parents.
+        defaults |= {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "^openib,ofi,uct"}
+        if "OMPI_MCA_btl_tcp_if_exclude" not in os.environ:
+            defaults["OMPI_MCA_btl_tcp_if_include"] = "lo"
         if launch.record["ranks"] * threads > usable_cores():
             defaults["OMPI_MCA_mpi_yield_when_idle"] = "1"
     return {**defaults, **os.environ, "SRUN_CPUS_PER_TASK": str(threads)}

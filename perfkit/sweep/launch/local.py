@@ -1,13 +1,13 @@
 """Runs one task after another from this process: on this machine, or in its Slurm allocation."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from perfkit.errors import PerfkitError
 from perfkit.store.writer import StudyWriter
 from perfkit.sweep import machine
-from perfkit.sweep.emulate.memory import require_memory, watching_memory
-from perfkit.sweep.launch.execute import execute
+from perfkit.sweep.launch.execute import OnStall, execute
 from perfkit.sweep.launch.files import Launch, Outcome
+from perfkit.sweep.launch.memory import require_memory, watching_memory
 from perfkit.sweep.launch.prepare import prepare
 from perfkit.sweep.plan.points import Point
 from perfkit.sweep.plan.schedule import Task
@@ -36,7 +36,10 @@ def require_room(points: Sequence[Point]) -> None:
             )
 
 
-def run_here(tasks: Sequence[Task], study: StudyWriter) -> Iterator[tuple[Launch, Outcome]]:
+def run_here(
+    tasks: list[Task], study: StudyWriter, variables: Mapping[str, str], on_stall: OnStall
+) -> Iterator[tuple[Launch, Outcome]]:
+    """Tasks are taken off the list as they start."""
     if any((study.layout.scratch(run) / "job.json").exists() for run in study.unfinished_runs()):
         raise PerfkitError(
             f"{study.layout.root} has Slurm jobs that are not collected yet. Run this command "
@@ -44,13 +47,14 @@ def run_here(tasks: Sequence[Task], study: StudyWriter) -> Iterator[tuple[Launch
         )
     for run in study.unfinished_runs():
         study.abandon_run(run)
-    for task in tasks:
+    while tasks:
+        task = tasks.pop(0)
         if task.point.emulation:
             require_memory(task.point, study.runs)
         run = study.begin_run()
-        launch = prepare(task, study.layout, run)
+        launch = prepare(task, study.layout, run, variables)
         with watching_memory(launch, study.layout.scratch(run) / "raw"):
-            outcome = execute(launch, study.layout.scratch(run))
+            outcome = execute(launch, study.layout.scratch(run), on_stall)
         if task.point.plan.nodes and (cores := machine.allocated_cores()):
             outcome.cores = sum(cores[: task.point.nodes])
         yield launch, outcome

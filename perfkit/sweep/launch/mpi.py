@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from perfkit.sweep.launch.files import Launch
+
 _LIBRARY = re.compile(r"/\S[^\n]*?/libmpi(?:ch|_cray|_gnu_\d+|_intel|_abi)?\.so[.\d]*(?=\s|$)")
 _ASK_PYTHON = (
     "import mpi4py; mpi4py.rc.initialize = False; from mpi4py import MPI;"
@@ -47,6 +49,9 @@ class Mpi:
         return next((str(place) for place in places if place.exists()), None)
 
 
+_known: dict[tuple[str, ...], Mpi | None] = {}
+
+
 def find_mpi(command: Sequence[str]) -> Mpi | None:
     """The program's MPI, or else that of the mpiexec at hand, as a guess that a run can correct."""
     for library in _candidates(command):
@@ -55,9 +60,24 @@ def find_mpi(command: Sequence[str]) -> Mpi | None:
     return None
 
 
-def program_of(command: Sequence[str]) -> tuple[str, ...]:
+def mpi_of(launch: Launch) -> Mpi | None:
+    """As `find_mpi`, but once for each program of a sweep."""
+    if (key := _program_of(launch)) not in _known:
+        _known[key] = find_mpi([key[0], *launch.command[1:]])
+    return _known[key]
+
+
+def correct_mpi(launch: Launch, mpi: Mpi) -> None:
+    """Remember the MPI that a run has shown the program to use."""
+    _known[_program_of(launch)] = mpi
+
+
+def _program_of(launch: Launch) -> tuple[str, ...]:
     """The words that may decide a command's MPI: its first, and those that name files."""
-    return command[0], *(word for word in command if os.access(word, os.R_OK))
+    first = os.path.abspath(word) if os.sep in (word := launch.command[0]) else word
+    made = os.path.join(launch.folder, word)  # by `--before`, in a run's own folder
+    first = made if os.sep in word and not os.path.exists(first) else first
+    return first, os.getcwd(), *(word for word in launch.command if os.access(word, os.R_OK))
 
 
 def launcher_at_hand() -> str | None:

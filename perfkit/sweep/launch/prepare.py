@@ -3,6 +3,7 @@
 import inspect
 import os
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
 
 from perfkit.errors import PerfkitError
@@ -67,16 +68,21 @@ def describe(task: Task, layout: Layout, run: int) -> Launch:
         if record["nodes"] == 1 and plan.launcher == "local"
         else str(layout.root / ".cache"),
         echo=plan.for_result,
+        shares_folder=plan.shares_folder,
+        secrets=list(point.secrets),
     )
 
 
-def prepare(task: Task, layout: Layout, run: int) -> Launch:
+def prepare(task: Task, layout: Layout, run: int, variables: Mapping[str, str]) -> Launch:
     launch, plan = describe(task, layout, run), task.point.plan
+    launch.variables = dict(variables)
     layout.results(run).mkdir(parents=True)
     if plan.input:
         folder = WorkingFolder(Path(launch.folder), copies_folder(layout), plan.launcher == "slurm")
+        decks = inputs.decks(plan.input, task.point.command)
         for place, file in inputs.input_files(plan.input).items():
-            folder.add(place, file, task.point.values)
+            text = fill(decks.get(place, ""), task.point.values)
+            folder.add(place, file, text if text != decks.get(place, "") else None)
         given = {Path(name).resolve(): Path(name) for name in plan.input}
         for path in given.values():  # a command may name `cases/deck.in` as just `deck.in`
             if not (folder.path / path.name).exists():
@@ -85,6 +91,7 @@ def prepare(task: Task, layout: Layout, run: int) -> Launch:
         launch.stdin = launch.stdin and folder.reach(launch.stdin, given)
         for word in inputs.shell_words(launch.before):
             folder.reach(word, {})
+        folder.note_contents(layout.scratch(run))
         if "-m" in launch.command:  # Python looks for that module in the folder it starts in
             paths = [os.getcwd(), os.environ.get("PYTHONPATH")]
             launch.environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))

@@ -1,4 +1,4 @@
-"""Runs a launcher to its end, and sees that nothing it started outlives it or perfkit."""
+"""Runs a launcher to its end, and ends it if it takes too long or perfkit is stopped."""
 
 import contextlib
 import math
@@ -8,12 +8,11 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import IO
 
 from perfkit.errors import PerfkitError
 from perfkit.record.rank import end_with_parent
-from perfkit.sweep.launch.deadlock import DeadlockWatch
 from perfkit.sweep.launch.files import Launch
 
 PATIENCE_SECONDS = 5  # for a launcher to end its ranks, before it is killed
@@ -24,9 +23,13 @@ def run_to_end(
     launch: Launch,
     environment: Mapping[str, str],
     spare: float = 0,
-    deadlock: DeadlockWatch | None = None,
+    should_stop: Callable[[], bool] = bool,
+    pause: float = threading.TIMEOUT_MAX,
 ) -> int | None:
-    """The exit status, or None if it was stopped. Output is added to the run's log."""
+    """The exit status, or None if it was stopped. Output is added to the run's log.
+
+    `should_stop` is asked after every `pause`.
+    """
     with open(launch.output, "ab") as log:
         try:
             process = subprocess.Popen(
@@ -54,9 +57,9 @@ def run_to_end(
             waiter.start()
             end = time.monotonic() + (launch.timeout or math.inf) + spare
             while waiter.is_alive() and (left := end - time.monotonic()) > 0:
-                if deadlock and deadlock.found():
+                if should_stop():
                     break
-                waiter.join(min(left, deadlock.pause if deadlock else threading.TIMEOUT_MAX))
+                waiter.join(min(left, pause))
             return process.returncode
         finally:
             if process.returncode is None:

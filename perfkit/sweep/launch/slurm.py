@@ -5,16 +5,18 @@ import re
 import subprocess
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from perfkit.errors import PerfkitError
 from perfkit.store.schema import Run
 from perfkit.store.writer import StudyWriter
+from perfkit.sweep.launch.execute import OnStall
 from perfkit.sweep.launch.files import Launch, Outcome, Stored
 from perfkit.sweep.launch.job_script import job_script
 from perfkit.sweep.launch.prepare import prepare
+from perfkit.sweep.launch.stall import StallWatch
 from perfkit.sweep.plan.schedule import Task, key_of
 
 LOG = "slurm.log"
@@ -44,14 +46,27 @@ class Job(Stored):
 
 
 def run_as_jobs(
-    tasks: Sequence[Task], study: StudyWriter, most_queued: int
+    tasks: list[Task],
+    study: StudyWriter,
+    most_queued: int,
+    variables: Mapping[str, str],
+    on_stall: OnStall,
 ) -> Iterator[tuple[Launch, Outcome]]:
+    """Tasks are taken off the list as they are submitted."""
     queue = _Queue(study, most_queued)
     taken = {key_of(Run(**launch.record)) for launch, _ in queue.jobs.values()}
-    waiting = [task for task in tasks if task.key not in taken]
-    while queue.jobs or waiting:
-        waiting = [task for task in waiting if not queue.accepts(task)]
-        yield from queue.ended()
+    tasks[:] = [task for task in tasks if task.key not in taken]
+    while queue.jobs or tasks:
+        tasks[:] = [task for task in tasks if not queue.accepts(task, variables)]
+        yield from queue.ended(on_stall)
+
+
+def ended_jobs(study: StudyWriter) -> Iterator[tuple[Launch, Outcome]]:
+    """Those of an earlier sweep's jobs whose programs have already succeeded."""
+    for scratch in map(study.layout.scratch, study.unfinished_runs()):
+        launch, outcome = Launch.read(scratch), Outcome.read(scratch)
+        if launch and outcome and outcome.exit_code == 0 and not launch.gate:
+            yield launch, outcome
 
 
 class _Queue:
@@ -62,17 +77,20 @@ class _Queue:
         self.jobs = _pick_up(study)
         self.pause, self.last_poll = SHORTEST_POLL, time.monotonic()
         self.missing_since: dict[int, float] = {}
+        self.watches: dict[int, StallWatch] = {}
 
-    def accepts(self, task: Task) -> bool:
+    def accepts(self, task: Task, variables: Mapping[str, str]) -> bool:
         """Submit the task, unless the queue is full or its point is still warming up."""
         if len(self.jobs) >= self.limit or (task.status != "warmup" and self._is_warming(task)):
             return False
         run = self.study.begin_run()
         scratch = self.study.layout.scratch(run)
-        launch = replace(prepare(task, self.study.layout, run), echo=False)
+        launch = replace(prepare(task, self.study.layout, run, variables), echo=False)
         launch.save(scratch)
         job = Job(f"perfkit-{run}-{uuid.uuid4().hex[:8]}")
-        refusal = submit(job_script(task.point, launch, scratch), job, scratch)
+        earlier = [other.id for _, other in self.jobs.values() if other.id and other.id.isdecimal()]
+        script = job_script(task.point, launch, scratch, after=earlier * launch.shares_folder)
+        refusal = submit(script, job, scratch)
         if refusal is None:
             self.jobs[run] = launch, job
             return True
@@ -85,7 +103,7 @@ class _Queue:
             "See its script with --dry-run. Jobs already submitted are picked up by the next sweep."
         )
 
-    def ended(self) -> Iterator[tuple[Launch, Outcome]]:
+    def ended(self, on_stall: OnStall) -> Iterator[tuple[Launch, Outcome]]:
         """Wait a moment. A job is judged by its files; Slurm is asked ever more rarely."""
         time.sleep(0.25 if self.pause < 10 else 2)
         states = None
@@ -95,6 +113,9 @@ class _Queue:
         for run, (launch, job) in list(self.jobs.items()):
             scratch = self.study.layout.scratch(run)
             state = None if states is None else states.get(job.name, ("", "GONE"))[1]
+            watch = self.watches.setdefault(run, StallWatch(launch, scratch / "raw"))
+            if state == "RUNNING" and (seconds := watch.seconds()) and watch.is_news():
+                on_stall(watch.raw, seconds)
             outcome = Outcome.read(scratch)
             if outcome and outcome.exit_code != 0 and state not in ENDINGS:
                 self.pause = min(self.pause, 2 * SHORTEST_POLL)  # Slurm may know why it failed

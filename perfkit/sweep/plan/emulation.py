@@ -56,7 +56,7 @@ def emulation_of(plan: Plan, ranks: int, nodes: int | None, threads: int) -> Emu
         return None
     for wrong, cause in (
         (plan.launcher != "local", "runs on this machine. Leave out --launcher"),
-        (threads > 1, "cannot tell how well a rank's threads scale. Leave out --threads"),
+        (threads > 1, "cannot tell how well a rank's threads scale. Give --threads 1"),
         (
             plan.time_regex,
             "cannot use the program's own timer, which runs on while ranks share a core. "

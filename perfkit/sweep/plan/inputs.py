@@ -2,15 +2,23 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from perfkit.errors import PerfkitError
 from perfkit.store.layout import Layout
+from perfkit.sweep.plan.parameters import Value, fill
 
 LARGEST_DECK = 1 << 20
 MOST_FILES = 10_000
-CODE = (".py", ".sh", ".jl", ".R", ".pl")
+SCRIPTS = (".py", ".sh", ".bash", ".jl", ".R", ".pl")
+_SOURCES = re.compile(
+    r".*\.(py[xi]?|ipynb|(ba|z|t?c|k)?sh|jl|r|p[lm]|rb|[ch](c|h|pp|xx)?|cuh?|hip|cl|f(or|\d\d)?"
+    r"|rs|go|java|[jt]s|m|cmake|mk)|(gnu)?makefile|cmakelists\.txt",
+    re.IGNORECASE,
+)
+_INTERPRETERS = re.compile(r"(python|pypy)[\d.]*t?|(ba|z|da)?sh|julia|perl|Rscript")
 
 
 def input_files(inputs: Sequence[str]) -> dict[Path, Path]:
@@ -51,8 +59,26 @@ def _is_locked_or_study(folder: Path) -> bool:
     return Layout(folder).manifest.exists() and (folder / ".lock").exists()
 
 
-def deck_texts(inputs: Sequence[str]) -> Iterator[str]:
-    return filter(None, map(deck_text, input_files(inputs).values()))
+def decks(inputs: Sequence[str], command: Sequence[str]) -> dict[Path, str]:
+    """The text of each file whose placeholders are filled, by its place. No source code is one."""
+    words = [word for word in command if not word.startswith("-")]
+    scripts = {
+        os.path.realpath(script)
+        for program, script in pairwise(words)
+        if _INTERPRETERS.fullmatch(os.path.basename(program)) and not {"-m", "-c"} & {*command}
+    }
+    texts = {
+        place: _small_text(file)
+        for place, file in input_files(inputs).items()
+        if not _SOURCES.fullmatch(file.name) and os.path.realpath(file) not in scripts
+    }
+    return {place: text for place, text in texts.items() if text and not text.startswith("#!")}
+
+
+def filled_decks(
+    inputs: Sequence[str], command: Sequence[str], values: Mapping[str, Value]
+) -> list[Path]:
+    return [place for place, text in decks(inputs, command).items() if fill(text, values) != text]
 
 
 def shell_words(line: str | None) -> list[str]:
@@ -68,7 +94,7 @@ def place_of(given: Path) -> Path:
     return given if is_inside(given) else Path(given.resolve().name)
 
 
-def deck_text(file: Path) -> str | None:
+def _small_text(file: Path) -> str | None:
     if (
         file.is_dir()
         or file.stat().st_size > LARGEST_DECK

@@ -1,5 +1,6 @@
 """What the user asked a sweep to do, from flags or a study file."""
 
+import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
@@ -18,6 +19,12 @@ def _option(reader: Callable[[Any], object], default: Any = None) -> Any:
     return field(default=default, metadata={"reader": reader})
 
 
+def _exported_threads() -> tuple[int]:
+    """OpenMP takes a list, whose first count is that of the outermost level."""
+    count = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return (max(1, int(count)) if count.isdecimal() else 1,)
+
+
 @dataclass(frozen=True)
 class Plan:
     """Each field is an option of `perfkit sweep` and a key of a study file."""
@@ -27,7 +34,9 @@ class Plan:
     ranks: tuple[int, ...] = _option(values.counts, ())
     nodes: tuple[int, ...] = _option(values.counts, ())
     ranks_per_node: int | None = _option(values.count)
-    threads: tuple[int, ...] = _option(values.counts, (1,))
+    threads: tuple[int, ...] = field(
+        default_factory=_exported_threads, metadata={"reader": values.counts}
+    )
     weak: bool = _option(values.flag, False)
     per_rank: bool = _option(values.flag, False)
     set: Mapping[str, tuple[Value, ...]] = field(
@@ -68,6 +77,11 @@ class Plan:
     """What came through a pipe for rank 0, a character to a byte."""
     stdin_withheld: bool = field(default=False)
     """True where a pipe was left unread, since it may not be meant for the program."""
+
+    @property
+    def shares_folder(self) -> bool:
+        """Whether runs may write to the same working folder. A workload writes to its job's."""
+        return bool(self.command or self.before) and not self.input
 
     def __post_init__(self) -> None:
         if bool(self.workload) == bool(self.command):

@@ -11,6 +11,7 @@ from itertools import product
 from typing import Any
 
 from perfkit.errors import PerfkitError
+from perfkit.redaction import HIDDEN, is_secret, redact_all, secrets_in, without
 from perfkit.sweep import machine
 from perfkit.sweep.plan import inputs
 from perfkit.sweep.plan.arithmetic import Formula
@@ -46,6 +47,8 @@ class Point:
     parameters: str
     command: list[str]
     emulation: Emulation | None = None
+    secrets: tuple[str, ...] = ()
+    """The passwords, tokens and keys in its command and its other lines."""
 
     @property
     def origin(self) -> str:
@@ -123,21 +126,39 @@ def _point(plan: Plan, chosen: dict[str, Value | Formula], scale: dict[str, Any]
     else:
         parameters = {name: typed(value) for name, value in own.items()}
         command = [fill(word, values) for word in plan.command]
+    lines = (plan.before, plan.mpiexec, *plan.setup, *plan.sbatch, *map(spelt, own.values()))
+    secrets = secrets_in([*command, *(fill(line, values) for line in lines if line)])
+    secrets |= {spelt(value) for name, value in own.items() if is_secret(name, value)}
+    shown = {name: _shown(plan, name, value, secrets) for name, value in sorted(chosen.items())}
+    parameters |= {name: text for name, text in shown.items() if HIDDEN in text}
     label = [
         *(["run"] if plan.for_result else []),
         *(["weak"] if plan.weak else [] if plan.for_result else ["strong"]),
-        *(f"{name}={spelt(value)}" for name, value in sorted(chosen.items())),
+        *(f"{name}={text}" for name, text in shown.items()),
         *([f"{scale['threads']} threads"] if scale["threads"] > 1 else []),
         *([f"{plan.ranks_per_node} per node"] if plan.ranks_per_node else []),
         *([f"on {emulation.machine.name}"] if emulation and plan.machine else []),
     ]
-    described = json.dumps(parameters, sort_keys=True)
+    described = json.dumps(redact_all(parameters), sort_keys=True)
     given = {"values": values, "parameters": described, "command": command, "emulation": emulation}
-    return Point(plan, ", ".join(label), **scale, **given)  # type: ignore[arg-type]
+    return Point(plan, ", ".join(label), **scale, **given, secrets=tuple(sorted(secrets)))  # type: ignore[arg-type]
+
+
+def _shown(plan: Plan, name: str, value: Value | Formula, secrets: set[str]) -> str:
+    """A parameter's value with no secret in it. Several hidden values are numbered."""
+    text = os.fsdecode(without(os.fsencode(spelt(value)), secrets))
+    if text == spelt(value) or len(plan.set[name]) == 1:
+        return text
+    return f"{text} #{[interpret(v, name, plan.set) for v in plan.set[name]].index(value) + 1}"
 
 
 def _templates(plan: Plan) -> list[str]:
-    return [*plan.command, plan.before or "", plan.stdin or "", *inputs.deck_texts(plan.input)]
+    return [
+        *plan.command,
+        plan.before or "",
+        plan.stdin or "",
+        *inputs.decks(plan.input, plan.command).values(),
+    ]
 
 
 def _require_used(plan: Plan, needed: set[str]) -> None:
@@ -146,7 +167,7 @@ def _require_used(plan: Plan, needed: set[str]) -> None:
         found = f" The command has {{{close[0]}}}: is one of them misspelt?" if close else ""
         raise PerfkitError(
             f"The parameter {name} is never used, so it would change nothing.{found} "
-            f"Put {{{name}}} in the command or in an --input file."
+            f"Put {{{name}}} in the command or in an --input deck. Source code is never filled in."
         )
 
 

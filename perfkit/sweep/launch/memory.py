@@ -8,8 +8,7 @@ from pathlib import Path
 
 from perfkit.errors import PerfkitError
 from perfkit.store.schema import Run
-from perfkit.sweep.collect.raw import read_ranks
-from perfkit.sweep.launch.files import Launch
+from perfkit.sweep.launch.files import Launch, read_notes
 from perfkit.sweep.machine import available_memory
 from perfkit.sweep.plan.points import Point
 
@@ -50,10 +49,10 @@ def watching_memory(launch: Launch, raw: Path) -> Iterator[None]:
         if available_memory() >= (1 - USABLE) * free:
             signal.setitimer(signal.ITIMER_REAL, WATCH_SECONDS)
             return
-        for facts in (rank.facts for rank in read_ranks(raw)):  # the launcher would take a second
-            if facts["host"] == os.uname().nodename and "exit_code" not in facts:
+        for facts in map(read_notes, raw.glob("*.rank")):  # the launcher would take a second
+            if facts.get("host") == os.uname().nodename and "exit_code" not in facts:
                 with suppress(ProcessLookupError):
-                    os.killpg(facts["pid"], signal.SIGKILL)
+                    os.kill(facts["pid"], signal.SIGKILL)
         raise MemoryError
 
     earlier = signal.signal(signal.SIGALRM, check)

@@ -1,12 +1,14 @@
-"""Reasons to doubt the numbers of a run that succeeded."""
+"""Warnings about the numbers of a run that succeeded."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from perfkit.record.interposer.functions import FUNCTIONS
-from perfkit.record.rank import first_sibling
-from perfkit.store.schema import Run
-from perfkit.sweep.collect.raw import RawRank
+from perfkit.record.rank import LINGER_SECONDS, first_sibling
+from perfkit.record.recorder import MOST_NAMES, OTHERS
+from perfkit.store.records import Rank
 from perfkit.sweep.collect.tables import RunTables
 from perfkit.sweep.launch.files import Outcome
 
@@ -17,27 +19,31 @@ SHARED_CORES = "Ranks shared a core, so these times do not show how the program 
 SPAWNS = [number for number, function in enumerate(FUNCTIONS) if function.kind == "SPAWN"]
 
 
-def doubts(run: Run, outcome: Outcome, ranks: Sequence[RawRank], alone: bool) -> Iterator[str]:
-    records = [rank.mpi for rank in ranks if rank.mpi]
+def gaps_in_record(outcome: Outcome, ranks: Sequence[Rank]) -> Iterator[str]:
+    processes = [process for rank in ranks for process in rank.processes]
     if outcome.unmeasured:
         yield f"Communication was not measured: {outcome.unmeasured}."
-    elif len(records) < len(ranks) and run.ranks > 1:
+    elif len(ranks) > 1 and not ranks[0].uses_mpi:
         yield (
             "Communication was not measured: no call of MPI_Init was seen. Unless MPI is linked "
             "statically, the ranks were separate copies of one program."
         )
-    if any(function in SPAWNS for record in records for function in record.totals["function"]):
+    if any(np.isin(process.call_sites[:, 1], SPAWNS).any() for process in processes):
         yield "The program spawned more MPI processes, which were neither recorded nor pinned."
-    if any(record.head["lost_totals"] for record in records):
+    if any(process.head.get("lost_totals") for process in processes):
         yield "Some MPI time counts as work: there were too many regions to keep it apart."
-    if any(r.python and r.python.marks_regions and "exit" not in r.python.snapshots for r in ranks):
+    if any(process.lost_regions for process in processes):
         yield "Regions were lost, because compiled code ended the process. Let Python end it."
-    if run.timer == "recorded" and (run.seconds or 0) < min(0.002, (run.wall_seconds or 0) / 100):
+    if any(process.merged_names for process in processes):
         yield (
-            "Nearly all of the time was startup. To time work that a module does as it is "
-            "imported, mark it as a `solve` region. For work before MPI_Init, use --time-regex."
+            f"The program has over {MOST_NAMES:,} regions or counters. Later ones were added to "
+            f"{OTHERS!r} or to the region around them. Give every pass of a loop the same name."
         )
-    yield from contention(ranks, run.threads) if alone else ()
+    if any(rank.facts.get("left_running") for rank in ranks):
+        yield (
+            f"A process that the program started was still running {LINGER_SECONDS} s after its "
+            "end. It was left to finish, and may have slowed later runs."
+        )
 
 
 def overlapping_threads(recorded: RunTables) -> Iterator[str]:
@@ -48,7 +54,7 @@ def overlapping_threads(recorded: RunTables) -> Iterator[str]:
         )
 
 
-def contention(ranks: Sequence[RawRank], threads: int, *, other_work: bool = True) -> Iterator[str]:
+def contention(ranks: Sequence[Rank], threads: int, *, other_work: bool = True) -> Iterator[str]:
     hosts = defaultdict(list)
     for rank in ranks:
         hosts[rank.facts["host"]].append(rank.facts)

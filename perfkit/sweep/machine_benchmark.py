@@ -13,13 +13,13 @@ from uuid import uuid4
 from perfkit.emulation.machine import Machine
 from perfkit.errors import PerfkitError
 from perfkit.store.layout import Layout
-from perfkit.sweep.collect.doubts import SHARED_CORES
+from perfkit.sweep.collect.warnings import SHARED_CORES
 from perfkit.sweep.machine import allocated_cores, usable_cores, whole_cores
 from perfkit.sweep.plan.options import make_plan
 from perfkit.sweep.progress import say
 from perfkit.sweep.sweep import Sweep
 
-COMMAND = [sys.executable, "-m", "perfkit.sweep.emulate.benchmark"]
+COMMAND = [sys.executable, "-m", "perfkit.emulation.benchmark"]
 
 
 def measure(options: Mapping[str, Any], against: Machine | None) -> Machine:
@@ -35,7 +35,7 @@ def measure(options: Mapping[str, Any], against: Machine | None) -> Machine:
         nodes = allocated_cores()[:2] or [min(usable_cores(), whole_cores())]
         options = {"nodes": len(nodes), "ranks_per_node": min(nodes), **options}
     folder = Path(f"perfkit-machine-{uuid4().hex[:8]}")  # here, since all nodes must see it
-    plan = make_plan({**options, "command": COMMAND, "out": str(folder)})
+    plan = make_plan({**options, "command": COMMAND, "threads": 1, "out": str(folder)})
     sweep = Sweep([replace(plan, for_result=True)])
     if len(sweep.points) > 1:
         raise PerfkitError("The benchmark runs once. Give one value of each option.")

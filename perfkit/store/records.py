@@ -1,0 +1,96 @@
+"""What a run's ranks observed, before it becomes tables. Times are on each host's own clock."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+# These mirror record/interposer/record.h.
+TO_PEER, TIMER_SPAN, AWAITED = -1, -2, -3
+"""Function numbers that stand for something else."""
+_EVENT_FIELDS = "start end region function operation comm peer tag bytes request blocked"
+EVENT = np.dtype([(name, "i8") for name in _EVENT_FIELDS.split()])
+"""Its times are in nanoseconds."""
+
+
+def _no_totals() -> Any:
+    return np.zeros((0, 3), int)
+
+
+class Node(NamedTuple):
+    """A region at one place in a process's tree, or the root of a thread beside the main one."""
+
+    name: str
+    parent: int | None = None
+    """The id of another node. Any other value stands for the main thread's root."""
+    category: str | None = None
+    automatic: bool = False
+    """Not marked by the program: an import, a compilation or a PETSc event."""
+    is_thread: bool = False
+    created: float = -np.inf
+
+
+class StepTimes(NamedTuple):
+    """The calls of one region named `step`, as sums over `stretch` calls each."""
+
+    node: int
+    calls: int
+    stretch: int
+    sums: Sequence[float]
+    starts: Sequence[float]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A process's totals at one moment."""
+
+    time: float
+    regions: Mapping[int, Sequence[float]] = field(default_factory=dict)
+    """Calls and inclusive seconds, by node."""
+    mpi: Any = field(default_factory=_no_totals)
+    """Calls, bytes and nanoseconds for each of the process's `call_sites`."""
+
+
+@dataclass(frozen=True)
+class Process:
+    moments: Mapping[str, Snapshot]
+    """`begin` and `end` bound its share of the rank's time, and its own code is `done` in between.
+
+    With MPI there are `init_start`, `init_end`, `finalize_start` and `finalize_end`. A program that
+    marks a window has `open`, `close` or both.
+    """
+    nodes: Mapping[int, Node] = field(default_factory=dict)
+    call_sites: Any = field(default_factory=_no_totals)
+    """Rows of region, MPI function and calling library."""
+    libraries: Sequence[str] = ()
+    long_calls: Any = field(default_factory=lambda: np.empty(0, EVENT))
+    steps: Sequence[StepTimes] = ()
+    counters: Sequence[tuple[int, str, int, float]] = ()
+    """Node, name, calls and the sum of the amounts."""
+    head: Mapping[str, int] = field(default_factory=dict)
+    """The interposer's header."""
+    events: Callable[[], Any] = lambda: np.empty(0, EVENT)
+    spans: Callable[[], Any] = lambda: np.empty((0, 3))
+    """A trace's node, start and end, in rows."""
+    has_regions: bool = False
+    """Whether Python's recorder left its totals."""
+    lost_regions: bool = False
+    merged_names: bool = False
+
+    @property
+    def uses_mpi(self) -> bool:
+        return "init_end" in self.moments
+
+
+@dataclass(frozen=True)
+class Rank:
+    number: int
+    facts: Mapping[str, Any]
+    """The supervisor's notes: host, cores, start, end, exit code and so on."""
+    processes: Sequence[Process] = ()
+    """Its MPI programs, one after another; or else its Python program; or none."""
+
+    @property
+    def uses_mpi(self) -> bool:
+        return bool(self.processes) and self.processes[0].uses_mpi

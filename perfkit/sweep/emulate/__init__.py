@@ -1,1 +1,0 @@
-"""Runs more ranks than there are cores, and turns their records into those of a real run."""

@@ -1,0 +1,1 @@
+"""What must stay the same for runs to belong in one study."""

@@ -1,0 +1,94 @@
+"""Stores a sweep's runs: only those of one program, and with no secret in them."""
+
+import json
+import shutil
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from perfkit.redaction import redact_all, without
+from perfkit.store.schema import Run
+from perfkit.store.writer import StudyWriter
+from perfkit.sweep.collect.accesses import read_accesses
+from perfkit.sweep.collect.run import Tables, collect
+from perfkit.sweep.fingerprint.fingerprint import ChangedError, Fingerprint
+from perfkit.sweep.launch.files import Launch, Outcome
+from perfkit.sweep.launch.folder import drop_unchanged_inputs
+from perfkit.sweep.plan.points import Point
+from perfkit.sweep.provenance import provenance
+
+
+class RunStore:
+    def __init__(self, study: StudyWriter, fingerprint: Fingerprint) -> None:
+        self.study, self.fingerprint = study, fingerprint
+        self.changed: ChangedError | None = None
+        """Set once a run has turned out to be of another program."""
+
+    def begin(self, points: Sequence[Point]) -> None:
+        secrets = set().union(*(point.secrets for point in points))
+        for plan in {id(point.plan): point.plan for point in points}.values():
+            given = {name: value for name, value in vars(plan).items() if value and name != "piped"}
+            self.study.sweeps.append(_hidden({"plan": given, "provenance": provenance()}, secrets))
+        self._save()
+
+    def finish(self) -> None:
+        self.study.sweeps[-1]["finished"] = True
+        self.study.save_sweeps()
+
+    def find_change(self) -> ChangedError | None:
+        try:
+            self.fingerprint.require_unchanged()
+        except ChangedError as changed:
+            return changed
+        return None
+
+    def collect(self, launch: Launch, outcome: Outcome) -> Run:
+        return self.store(launch, outcome, *collect(self.study, launch, outcome))
+
+    def store(self, launch: Launch, outcome: Outcome, run: Run, tables: Tables) -> Run:
+        layout = self.study.layout
+        try:
+            if run.status != "failed":
+                self.fingerprint.add(run, launch, read_accesses(layout.scratch(run.run)))
+        except ChangedError as changed:
+            self.changed, tables = changed, {}
+            run.fail(f"It ran after {changed.what} had changed, so it does not count.")
+        filled = drop_unchanged_inputs(layout, run.run)
+        for file in (layout.output(run.run), *filled) if launch.secrets else ():
+            _hide_in_file(file, launch.secrets)
+        run.cause, run.warnings = _hidden([run.cause, run.warnings], launch.secrets)
+
+        known = self.study.sweeps[-1]["provenance"]
+        launched = {"launch_line": outcome.launch_line, "mpi": outcome.mpi_library}
+        known |= _hidden(launched, launch.secrets) | known
+        _merge(known["environment"], _hidden(outcome.environment, launch.secrets))
+        self._save()
+        self.study.finish_run(run, tables)
+        return run
+
+    def _save(self) -> None:
+        self.study.save_fingerprint(self.fingerprint.stored)
+        self.study.save_sweeps()
+
+
+def _merge(known: dict[str, str], environment: Mapping[str, str]) -> None:
+    """A variable that differs between runs, as a thread count may, lists its values."""
+    for name, value in environment.items():
+        values = [*known[name].split(" or "), value] if name in known else [value]
+        known[name] = " or ".join(dict.fromkeys(values))
+
+
+def _hidden(value: Any, secrets: Collection[str]) -> Any:
+    """Secrets are known by their form, and by their having been in a run's command."""
+    escaped = [json.dumps(secret)[1:-1] for secret in secrets]
+    return json.loads(without(json.dumps(redact_all(value)).encode(), escaped))
+
+
+def _hide_in_file(path: Path, secrets: Collection[str]) -> None:
+    if path.exists():
+        partial = path.with_name(f".{path.name}.partial")
+        with path.open("rb") as source, partial.open("wb") as target:
+            while lines := source.readlines(1 << 20):
+                target.write(without(b"".join(lines), secrets))
+        shutil.copymode(path, partial)
+        partial.replace(path)
