@@ -40,9 +40,27 @@ _OPTIONS = [
     _columns("--rate-column", "A figure of merit (work per second) to read in place of a time."),
     _columns("--series-column", "A column that tells one problem from another."),
     _columns("--ignore-column", "A column to pass over."),
+    click.option(
+        "--work-column", metavar="NAME", help="Divide each time by this column, such as steps."
+    ),
     click.option("--time-unit", metavar="UNIT", help="ns, us, ms, s, min, h or d."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
+    click.option(
+        "--table", type=click.IntRange(min=1), metavar="N", help="Which of several tables."
+    ),
+    click.option("--time-regex", metavar="REGEX", help="Finds a log's time: a group around it."),
+    click.option(
+        "--ranks-regex", metavar="REGEX", help="Finds the rank count in a log's path or text."
+    ),
+    click.option(
+        "--match",
+        type=click.Choice(["first", "last", "sum"]),
+        help="Which time, if a log has several.",
+    ),
+    click.option(
+        "--programs", metavar="FILE", help="Patterns for the logs of more programs, in TOML."
+    ),
     click.option(
         "--assume-ranks",
         type=click.IntRange(min=1),

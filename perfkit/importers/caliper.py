@@ -7,7 +7,7 @@ from typing import Any
 
 from perfkit.errors import PerfkitError
 from perfkit.importers.profile import Profile, from_self_times, from_totals, path_of
-from perfkit.importers.tables.headings import SECONDS_IN, SETTINGS, key
+from perfkit.importers.tables.headings import SECONDS_IN, role
 
 MAGIC = "__rec="
 _OUTSIDE = "outside regions"
@@ -43,9 +43,14 @@ def run(text: str, assume_ranks: int | None) -> tuple[dict[str, object], Profile
         StopIteration,
     ) as error:
         raise PerfkitError(f"Caliper cannot read it ({error!r:.80}). Record it again.") from error
-    row: dict[str, object] = {name: facts[name] for name in facts if key(name) in SETTINGS}
+    row: dict[str, object] = {
+        name: facts[name]
+        for name in facts
+        if "." not in name and role(name) in ("setting", "size", "work")
+    }
+    row["program"] = str(facts.get("executable", "")).rpartition("/")[2] or None
     row |= {"nodes": facts.get("numhosts"), "threads": facts.get("threads")}
-    return row | {"ranks": ranks, "seconds": seconds}, profile
+    return row | {"ranks": ranks, "time": seconds}, profile
 
 
 def _profile(reader: Any, records: list[dict[str, Any]], ranks: int) -> tuple[Profile, float]:

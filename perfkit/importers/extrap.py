@@ -1,4 +1,4 @@
-"""Extra-P's input formats: text, JSON (with or without ids) and JSON Lines."""
+"""Extra-P's input formats: text, JSON (with or without ids), JSON Lines and TaLPas."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -28,9 +28,11 @@ def is_text(text: str) -> bool:
 
 def read_text(text: str) -> RawTable:
     table = _table(_text_measurements(text))
-    table.title = "\n".join(re.findall(r"^#.*", text, re.MULTILINE))
-    if counted := re.search(r"^# p counts (\w+)$", table.title, re.MULTILINE):
+    table.titles = re.findall(r"^#.*", text, re.MULTILINE)
+    table.preamble = "\n".join(table.titles)
+    if counted := re.search(r"^# p counts (\w+)$", table.preamble, re.MULTILINE):
         table.cells = table.cells.rename(columns={"p": counted[1]})
+        table.settings = [counted[1] if name == "p" else name for name in table.settings]
     return table
 
 
@@ -109,7 +111,10 @@ def _with_ids(document: dict[str, Any]) -> Iterator[Measurement]:
 def read_lines(entries: list[dict[str, Any]]) -> RawTable:
     return _table(
         Measurement(
-            {name: float(value) for name, value in entry["params"].items()},
+            {
+                name: float(value)
+                for name, value in (entry.get("params") or entry["parameters"]).items()
+            },
             entry.get("metric", ""),
             entry.get("callpath", _UNNAMED).split("->"),
             _floats(entry["value"]),

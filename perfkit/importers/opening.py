@@ -2,15 +2,18 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 from perfkit.errors import PerfkitError
 from perfkit.importers.files import files_below
-from perfkit.importers.formats import read_file, read_files
+from perfkit.importers.folders import read_run_files, read_tables
+from perfkit.importers.formats import file_bytes, read_table
 from perfkit.importers.mlperf import LogFolder, read_logs
 from perfkit.importers.options import ImportOptions
 from perfkit.importers.tables.runs import to_source
 from perfkit.importers.tables.table import RawTable, listed, select
+from perfkit.importers.unsupported import profiler_format
 from perfkit.store.layout import Layout
 from perfkit.store.source import Source
 
@@ -23,20 +26,49 @@ def open_source(path: Path, options: ImportOptions | None = None) -> Source:
         return _chosen_runs(StudyFolder(path), options)
     if not path.exists():
         raise PerfkitError(f"{path} does not exist. Give a study folder or a file of timings.")
+    for option, pattern in [("time", options.time_regex), ("ranks", options.ranks_regex)]:
+        _require_group(f"--{option}-regex", pattern)
     try:
-        if not path.is_dir():
-            return to_source(path.stem, read_file(path, options), options)
-        if studies := [p.name for p in sorted(path.iterdir()) if Layout(p).manifest.is_file()]:
-            raise PerfkitError(f"it holds studies. Give one of them: {listed(studies)}.")
-        if logs := read_logs(path):
-            return LogFolder(logs)
-        if table := read_files(files_below(path), options):
-            return to_source(path.resolve().name, table, options)
+        return _folder(path, options) if path.is_dir() else _file(path, options)
     except PerfkitError as error:
         raise PerfkitError(f"{path}: {error}") from error
+
+
+def _require_group(option: str, pattern: str | None) -> None:
+    try:
+        groups = re.compile(pattern).groups if pattern else 1
+    except re.error as error:
+        raise PerfkitError(f"{option} {pattern!r} is not a regular expression: {error}.") from None
+    if not groups:
+        raise PerfkitError(f"{option} needs a group around the number, as in 'time: (\\S+)'.")
+
+
+def _file(path: Path, options: ImportOptions) -> Source:
+    table = read_run_files({str(path): path}, options) if path.is_file() else None
+    if table is None:
+        _, table = read_table(path, file_bytes(path), options)
+    else:
+        del table.cells["path"]
+    return to_source(path.stem, table, options)
+
+
+def _folder(path: Path, options: ImportOptions) -> Source:
+    if studies := [p.name for p in sorted(path.iterdir()) if Layout(p).manifest.is_file()]:
+        raise PerfkitError(f"it holds studies. Give one of them: {listed(studies)}.")
+    files = {str(file.relative_to(path)): file for file in files_below(path)}
+    table = read_run_files(files, options)
+    if table is None and (logs := read_logs(path)):
+        return LogFolder(logs)
+    if table := table or read_tables(files, options):
+        return to_source(path.resolve().name, table, options)
+    for name, file in list(files.items())[:100]:
+        with file.open("rb") as content:
+            if what := profiler_format(file, content.read(1000)):
+                raise PerfkitError(f"{name} is {what}")
     raise PerfkitError(
-        f"{path} is not a study. Give the folder that a sweep wrote, one file of timings, or a "
-        "folder of Caliper, PETSc or MLPerf logs."
+        "it is not a study, and holds no tables or logs that perfkit knows. For any program's "
+        "logs, say where the time and the rank count are, as in --time-regex 'Elapsed: (\\S+)' "
+        "--ranks-regex 'np(\\d+)'."
     )
 
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from os import PathLike
 from typing import Any, Self
 
 from perfkit.errors import unknown
+from perfkit.importers.extraction import MATCHES, Match
 
 
 @dataclass
@@ -22,6 +24,12 @@ class ImportOptions:
     decimal: str | None = None
     sheet: str | None = None
     assume_ranks: int | None = None
+    work_column: str | None = None
+    table: int | None = None
+    time_regex: str | None = None
+    ranks_regex: str | None = None
+    match: Match | None = None
+    programs: str | PathLike[str] | None = None
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Self:
@@ -31,6 +39,8 @@ class ImportOptions:
         return cls(**options)
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if name != "ranks_column" and name.endswith("_column") and isinstance(value, str):
+        for name in ("time_column", "rate_column", "series_column", "ignore_column"):
+            if isinstance(value := getattr(self, name), str):
                 setattr(self, name, [value])
+        if self.match not in (None, *MATCHES):
+            raise unknown("match", str(self.match), MATCHES)

@@ -12,7 +12,8 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 
 from perfkit.errors import PerfkitError
 from perfkit.importers.options import ImportOptions
-from perfkit.importers.tables.grid import to_table
+from perfkit.importers.tables import blocks
+from perfkit.importers.tables.arrangement import upright
 from perfkit.importers.tables.header import HEAD, Row, find_header
 from perfkit.importers.tables.table import RawTable, find, listed
 from perfkit.importers.workbook_size import refuse_vast
@@ -24,12 +25,14 @@ def read(path: Path, options: ImportOptions) -> RawTable:
     except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
         raise PerfkitError(f"it cannot be read as a workbook ({error}). Save it as CSV.") from error
     heads = {name: list(islice(_rows(sheet), HEAD)) for name, sheet in sheets.items()}
-    names = [name for name in heads if find_header(heads[name], options.ranks_column)[1]]
+    names = [name for name in heads if find_header(upright(heads[name]), options.ranks_column)[1]]
     names = names or [name for name in heads if heads[name]]
     if len(names) > 1:
         raise PerfkitError(f"it has tables on the sheets {listed(names)}. Choose one with --sheet.")
-    table = to_table([row for name in names for row in _rows(sheets[name])], options.ranks_column)
-    table.title += f"\n{names[0]}"
+    rows = [row for name in names for row in _rows(sheets[name])]
+    table = blocks.choose(blocks.split(rows, options.ranks_column), options)
+    table.titles = [names[0], *table.titles]
+    table.preamble += f"\n{names[0]}"
     if len(sheets) > 1:
         table.notes.append(f"Read the sheet {names[0]!r}.")
     return table

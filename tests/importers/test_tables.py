@@ -136,7 +136,6 @@ def test_bad_input_is_refused_with_its_line(load, text, message):
         ("np,omp,t\n1,1,8\n1,4,3\n2,1,4\n2,4,2\n", {"omp=1": [8, 4], "omp=4": [3, 2]}),
         ("np,t\nA\n1,8\n2,4\nB\n1,9\n2,5\n", {"section=A": [8, 4], "section=B": [9, 5]}),
         ("np,label,t\n1,A,8\n2,A,4\n2,B,40\n", {"label=A": [8, 4], "label=B": [40]}),
-        ("np,name,t\n1,a1,8\n1,a2,9\n2,b1,4\n", {"strong": [8, 9, 4]}),
         ("np,trial,t\n1,1,8\n1,2,9\n2,1,4\n2,2,5\n", {"strong": [8, 9, 4, 5]}),
         ("np,iters,t\n1,7,8\n1,8,8.1\n2,7,4\n2,8,4.1\n", {"strong": [8, 8.1, 4, 4.1]}),
         ("np,Run 1,Run 2\n1,8,9\n2,4,\n", {"strong": [8, 4, 9]}),
@@ -242,11 +241,11 @@ def test_a_spreadsheets_error_is_an_empty_cell_and_no_comment(load):
 
 
 def test_tables_below_each_other_never_share_a_unit_by_mistake(load):
-    with pytest.raises(PerfkitError, match=r"line 3.*other headings"):
+    with pytest.raises(PerfkitError, match=r"2 tables.*--table"):
         load("np,time (s)\n1,8\nnp,time (min)\n2,4\n")
     with pytest.raises(PerfkitError, match=r"line 2.*unit of its own, 'ms'"):
         load("np,time,,np,time\n,s,,,ms\n1,8,,1,9000\n2,4,,2,5000\n")
-    with pytest.raises(PerfkitError, match="titles mention 's', 'ms'"):
+    with pytest.raises(PerfkitError, match="mentions 's', 'ms'"):
         load("A in s\nnp,time\n1,8\n2,4\nB in ms\nnp,time\n1,8\n2,4\n")
 
 

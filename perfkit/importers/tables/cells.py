@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,10 @@ _DIGITS = r"(?:\d{1,3}(?:[ '’_\xa0\u202f]\d{3})+(?:[.,]\d+)?|[.,]?\d[\d.,]*(?<
 _AMOUNT = re.compile(rf"({_DIGITS})\s*([a-zµμ]*)\.?\s*")
 _CLOCK = re.compile(r"(?:(\d+)(?:-| days?,? ))?(\d+):([0-5]?\d)(?::([0-5]?\d))?([.,]\d+)?")
 _NUMERIC = re.compile(rf"[-+]?(?:{_DIGITS}|{_CLOCK.pattern})\s*(?:{'|'.join(SECONDS_IN)})?", re.I)
+_SERIAL = re.compile(
+    r"(?:1 ?\()?(?:serial|sequential|seq)\.?\)?(?: \(?(?:1|code|run|version|baseline|no mpi)\)?)?",
+    re.I,
+)
 _EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -34,7 +39,11 @@ def value_of(cell: str) -> int | float | str:
 
 def count_of(cell: str) -> int | None:
     """A whole number above zero. In a count, 1,024 and 1.024 can only be 1024."""
-    cell = re.sub(r"^[+']|(?<=\d) ?(?:ranks?|nodes?|cores?|procs?|gpus?)$", "", cell.lower())
+    cell = re.sub(
+        r"^[+']|(?<=\d) ?(?:rank|node|core|proc|process|processe|processor|gpu|cpu|thread|task)s?$",
+        "",
+        cell.lower(),
+    )
     if re.fullmatch(r"[1-9]\d{0,2}(?:[.,'’_ \xa0\u202f]\d{3})+", cell) and cell[-4:] != ".000":
         cell = re.sub(r"\D", "", cell)
     try:
@@ -44,9 +53,18 @@ def count_of(cell: str) -> int | None:
     return int(count) if 0 < count < 2**31 and count.is_integer() else None
 
 
+def is_serial(cell: str) -> bool:
+    return bool(_SERIAL.fullmatch(cell))
+
+
+def place(label: object) -> object:
+    """A row's line in its file, or its file in a folder."""
+    return int(label) if isinstance(label, float) else label
+
+
 def bad_cell(column: "pd.Series[str]", cell: str, problem: str) -> PerfkitError:
-    place = f"{column.index.name} {column.index[column == cell][0]:.0f}"
-    return PerfkitError(f"{place}: {cell[:60]!r} under {column.name!r} {problem}")
+    row = f"{column.index.name} {place(column.index[column == cell][0])}"
+    return PerfkitError(f"{row}: {cell[:60]!r} under {column.name!r} {problem}")
 
 
 def durations(
@@ -56,13 +74,13 @@ def durations(
 
     A decimal mark is told from a thousands mark by the other cells of the column.
     """
+    texts = column.tolist()
+    doubt_points = doubt_points or (decimal is None and _points_may_mark_thousands(texts))
     if decimal != "," and not doubt_points:
-        try:
-            plain = np.array(column.tolist(), dtype=float)
+        with suppress(ValueError):
+            plain = np.array(texts, dtype=float)
             if ((plain >= 0) & (plain < math.inf)).all():
                 return pd.Series(plain * SECONDS_IN[unit], column.index)
-        except ValueError:
-            pass
     cells = {cell: cell.lower().lstrip("+'") for cell in column.unique()}
     cells = {cell: text for cell, text in cells.items() if text not in BLANK}
     decimal = decimal or _decimal_mark(column, cells, doubt_points)
@@ -74,6 +92,15 @@ def durations(
             remedy = "Write it as 90.5, 250 ms or 0:01:30, or leave it empty."
             raise bad_cell(column, cell, f"is not a time. {remedy}") from None
     return column.map(seconds).astype(float)
+
+
+def _points_may_mark_thousands(cells: list[str]) -> bool:
+    """As for 1.200 among 640 and 330."""
+    if not all(cell.isdecimal() or _EITHER.fullmatch(cell) or not cell for cell in cells):
+        return False
+    whole = [float(cell) for cell in cells if cell.isdecimal()]
+    pointed = [float(cell) for cell in cells if "." in cell]
+    return bool(whole and pointed) and 10 * max(pointed) < max(whole)
 
 
 def _decimal_mark(column: "pd.Series[str]", cells: dict[str, str], doubt_points: bool) -> str:

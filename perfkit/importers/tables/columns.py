@@ -8,45 +8,74 @@ import pandas as pd
 from perfkit.errors import PerfkitError
 from perfkit.importers.options import ImportOptions
 from perfkit.importers.tables import headings
-from perfkit.importers.tables.cells import BLANK, bad_cell, count_of, durations, is_numeric
-from perfkit.importers.tables.table import RawTable, find, heads_blocks, listed, named
-
-FAILURES = re.compile(
-    r"fail|error|timeout|timed.?out|oom|out.of.memory|crash|killed|cancel|abort|dnf|diverged|"
-    r"segfault|node.fail|preempted",
-    re.IGNORECASE,
+from perfkit.importers.tables.cells import (
+    BLANK,
+    bad_cell,
+    count_of,
+    is_numeric,
+    is_serial,
 )
-_REPEAT = re.compile(r"(?:run|rep|repeat|trial|try|sample)?(\d+)")
+from perfkit.importers.tables.labels import counts_in, filled_down, heads_blocks
+from perfkit.importers.tables.table import RawTable, find, listed, named
+
+_REPEAT = re.compile(r"(?:run|rep|repeat|trial|try|sample|t|time|runtime)(\d+)(?:m?s|sec)?")
 
 
 def scale_column(table: RawTable, options: ImportOptions) -> tuple[str, str]:
     """The column's name, and what it counts."""
-    cells = table.cells
     if options.ranks_column:
-        name = find(options.ranks_column, cells.columns)
+        name = find(options.ranks_column, table.cells.columns)
         return name, headings.scale_unit(name) or (name.lower() if name.endswith("s") else "ranks")
-    units = {name: unit for name in cells.columns if (unit := headings.scale_unit(name))}
-    counts = {name: {*map(count_of, cells[name].unique())} - {None} for name in units}
+    if not _counts(table.cells, options) and not options.assume_ranks:
+        _add_counts_from_labels(table)
+    cells = table.cells
 
     def merit(name: str) -> tuple[bool, bool, bool, bool, int]:
-        ranks = units[name] in ("ranks", "processes")
-        plural = headings.key(name) not in ("rank", "task", "process", "node", "p", "mpi")
-        varies = len(counts[name]) > 1
-        return varies, units[name] != "threads", ranks, plural, len(counts[name])
+        unit, varies = headings.scale_unit(name), len(found[name]) > 1
+        plural = bool(headings.scale_unit(name, plural=True))
+        return varies, unit != "threads", unit in ("ranks", "processes"), plural, len(found[name])
 
-    if candidates := [name for name in units if counts[name]]:
-        name = max(candidates, key=merit)
-        return name, units[name]
+    if found := _counts(cells, options):
+        name = max(found, key=merit)
+        return name, str(headings.scale_unit(name))
     if options.assume_ranks:
         table.cells = cells.assign(ranks=str(options.assume_ranks))
         return "ranks", "ranks"
-    if len(table.settings) == 1 and headings.key(table.settings[0]) not in headings.SETTINGS:
+    if len(table.settings) == 1 and headings.role(table.settings[0]) == "unknown":
         return table.settings[0], "ranks"
-    choices = table.settings or cells.columns
+    regex = "--ranks-regex, which is tried on each path" if "path" in cells else "--assume-ranks"
     raise PerfkitError(
-        f"none of {listed(choices)} is known to count ranks, nodes or cores. Name the one that "
-        "does with --ranks-column, or give the count with --assume-ranks."
+        f"none of {listed(table.settings or cells.columns)} is known to count ranks, nodes or "
+        f"cores. Name the one that does with --ranks-column, or give the count with {regex}."
     )
+
+
+def _counts(cells: pd.DataFrame, options: ImportOptions) -> dict[str, set[int]]:
+    """The columns that may be the scale, with the counts in each."""
+    times = {headings.key(name) for name in [*options.time_column, *options.rate_column]}
+    found = {}
+    for name in filter(headings.scale_unit, cells.columns):
+        numbers = [cell for cell in cells[name].unique() if is_numeric(cell) and cell != "0"]
+        counted = {count for cell in cells[name].unique() if (count := count_of(cell))}
+        clear = headings.scale_unit(name, plural=True) or all(map(count_of, numbers))
+        per_rank = headings.key(name) in ("rank", "task", "process") and "0" in cells[name].values
+        if counted and clear and not per_rank and headings.key(name) not in times:
+            found[name] = counted
+    return found
+
+
+def _add_counts_from_labels(table: RawTable) -> None:
+    """From titles such as "Threads = 2", or paths such as np4/times.csv."""
+    for name in (name for name in table.cells.columns if headings.role(name) == "name"):
+        said = {label: counts_in(label) for label in table.cells[name].unique()}
+        for unit in {unit for counts in said.values() for unit in counts}:
+            cells = {
+                label: str(counts.get(unit, "serial" * ("serial" in label.lower())))
+                for label, counts in said.items()
+            }
+            if all(cells.values()):
+                table.cells = table.cells.assign(**{unit: table.cells[name].map(cells)})
+                table.notes.append(f"Took the number of {unit} from each {name}.")
 
 
 @dataclass
@@ -76,40 +105,54 @@ def measures(table: RawTable, options: ImportOptions, scale: str) -> Measures:
     offered = {name: cells[name] for name in cells.columns if name not in [scale, *table.settings]}
     chosen = [find(name, cells.columns) for name in asked]
     repeats = _repeats(chosen or list(offered))
-    if not chosen and repeats and not any(headings.timed(name) == [] for name in offered):
+    wholes = [name for name in offered if headings.timed(name) == [] and name not in repeats]
+    if not chosen and not wholes:
         chosen = repeats
     chosen = chosen or _times(offered, table)
     others = {name: column for name, column in offered.items() if name not in chosen}
     return Measures({name: cells[name] for name in chosen}, chosen == repeats, others, chosen)
 
 
-def counts(table: RawTable, scale: str, times: Measures) -> "pd.Series[int]":
-    """Each line's scale. A line that has no time needs none, and then has 0."""
+def counts(
+    table: RawTable, scale: str, times: Measures, exempt: "pd.Series[bool]"
+) -> "pd.Series[int]":
+    """Each line's scale. One that has no time, or is `exempt`, needs none, and then has 0."""
     column = table.cells[scale]
     values = {cell: count_of(cell) for cell in column.unique()}
     if all(values.values()):
         return column.map(values).astype(int)
     chosen = pd.concat(times.chosen.values(), axis=1).fillna("")
     timed = column.loc[chosen.index[~chosen.map(str.lower).isin(BLANK).all(axis=1)]]
+    timed = timed[~exempt[timed.index]]
     *earlier, last = timed.groupby((timed != "").cumsum()).size().tolist() or [0]
-    if heads_blocks(timed) and last <= max(earlier):  # or the last line may be a total
-        timed = timed.mask(timed == "").ffill()
+    if earlier and last <= max(earlier) > 1 and heads_blocks(timed):  # or the last is a total
+        timed = filled_down(timed)
         table.notes.append(f"Read an empty cell under {scale!r} as the one above it.")
     for cell in (cell for cell in timed.unique() if values[cell] is None):
-        if headings.scale_unit(cell):
-            remedy = "Give the tables the same headings, or a file each."
-            raise bad_cell(timed, cell, f"starts a table with other headings. {remedy}")
-        raise bad_cell(timed, cell, "is not a whole number above 0. Correct or remove the row.")
+        remedy = "Correct or remove the row, or name another column with --ranks-column."
+        raise bad_cell(timed, cell, f"is not a whole number above 0. {remedy}")
     return timed.combine_first(column).map(values).astype(float).fillna(0).astype(int)
+
+
+def serial_rows(scale: "pd.Series[str]", rest: pd.DataFrame) -> "pd.Series[bool]":
+    """Rows that say "serial" for their scale, or in a label where no other row has a scale of 1."""
+    serial = scale.isin([cell for cell in scale.unique() if is_serial(cell)])
+    single = scale.isin([cell for cell in scale.unique() if (count_of(cell) or 1) == 1])
+    for name in rest.columns if single.any() and not single.all() else ():
+        said = rest[name].isin([cell for cell in rest[name][single].unique() if is_serial(cell)])
+        if said.any():
+            numbered = scale.isin([cell for cell in scale.unique() if count_of(cell)])
+            serial |= said if said[numbered].equals(single[numbered]) else said & ~numbered
+    return serial
 
 
 def _repeats(offered: list[str]) -> list[str]:
     """Columns such as run1, run2, run3."""
     numbers = {}
     for name in offered:
-        words = headings.timed(name)
-        found = _REPEAT.fullmatch(headings.key(name) if words is None else "".join(words))
-        if found and not name.isdigit():
+        words = headings.words(name)
+        last = "".join(words[-2:]) if headings.timed(name) is not None else ""
+        if found := _REPEAT.fullmatch(headings.key(name)) or _REPEAT.fullmatch(last):
             numbers[name] = int(found[1][:9])
     first = min(numbers.values(), default=0)
     counted = first <= 1 and sorted(numbers.values()) == [*range(first, first + len(numbers))]
@@ -120,10 +163,17 @@ def _times(offered: dict[str, "pd.Series[str]"], table: RawTable) -> list[str]:
     """The one column that times the whole run."""
     numeric = [name for name in offered if any(map(_is_amount, offered[name].iloc[:1000]))]
     timed = {name: words for name in numeric if (words := headings.timed(name)) is not None}
+    if times_of_day := [name for name in timed if _is_time_of_day(name, offered)]:
+        timed = {name: words for name, words in timed.items() if name not in times_of_day}
+        if not timed:
+            raise PerfkitError(
+                f"{times_of_day[0]!r} stands beside a date, so it may be the time of day. Name the "
+                "elapsed time with --time-column."
+            )
     whole = [name for name in timed if not timed[name]]
     whole = [name for name in whole if not headings.clock_format(name)] or whole
     averages = [name for name in whole if headings.AVERAGE & {*headings.words(name)}]
-    if re.search(r"\btim(?:e|es|ing|ings)\b|seconds", table.title, re.IGNORECASE):
+    if re.search(r"\btim(?:e|es|ing|ings)\b|seconds", table.preamble, re.IGNORECASE):
         bare = [name for name in numeric if headings.key(name) in headings.AVERAGE][:1]
     else:
         bare = []
@@ -141,11 +191,29 @@ def _times(offered: dict[str, "pd.Series[str]"], table: RawTable) -> list[str]:
             f"{listed(candidates)} could each be the run's time. Choose with --time-column; "
             "give it several times for a series each."
         )
+    if empty := [
+        name for name in offered if headings.timed(name) is not None and name not in numeric
+    ]:
+        blank = offered[empty[0]].str.lower().isin(BLANK).all()
+        holds = (
+            "is empty" if blank else f"holds no times, but {listed(offered[empty[0]].unique(), 2)}"
+        )
+        raise PerfkitError(f"{empty[0]!r} {holds}. Fill it in, or name another with --time-column.")
+    if named(table.cells, "jobid") and named(table.cells, "exitcode"):
+        raise PerfkitError(
+            "it lists jobs without their times. Run sacct again with "
+            "--format=JobID,JobName,NNodes,AllocCPUS,Elapsed,State."
+        )
     raise PerfkitError(
         f"none of {listed(numeric or offered)} is known to be an elapsed time. Name a time with "
         "--time-column, several times for a series each, or a figure of merit (higher is better) "
         "with --rate-column."
     )
+
+
+def _is_time_of_day(name: str, offered: dict[str, "pd.Series[str]"]) -> bool:
+    clock = headings.key(name) == "time" and offered[name].str.contains(":").any()
+    return bool(clock) and any(map(headings.is_date, offered))
 
 
 def _stem(name: str) -> tuple[str, ...]:
@@ -154,70 +222,3 @@ def _stem(name: str) -> tuple[str, ...]:
 
 def _is_amount(cell: str) -> bool:
     return is_numeric(cell) or bool(re.fullmatch(r"(?:[\d.,]+ ?[a-z]{1,7} ?){2,4}", cell[:50]))
-
-
-def time_unit(name: str, table: RawTable, options: ImportOptions) -> str:
-    """The unit of the cells that give none."""
-    if options.time_unit:
-        return find(options.time_unit, headings.SECONDS_IN, "time unit")
-    if unit := headings.time_unit(name):
-        return unit
-    if {"min", "m"} & {*headings.words(name)} and not any(
-        "max" in headings.words(other) for other in table.cells.columns
-    ):
-        raise PerfkitError(f"{name!r} may be in minutes, or a minimum. Give --time-unit min or s.")
-    if other := re.search(r"[(\[]\s*(\w*cycles?|ticks?|jiffies|%)\s*[)\]]", name.lower()):
-        raise PerfkitError(f"{name!r} is in {other[1]}, not a time. Name one with --time-column.")
-    titles = "\n".join([table.title, *table.sections]).lower()
-    stated = re.findall(r"(?:\bin |\bunits?\W+|[(\[])([a-zµμ]{2,}|s)\b", titles)
-    units = {headings.SECONDS_IN[unit]: unit for unit in stated if unit in headings.SECONDS_IN}
-    units.pop(headings.SECONDS_IN["day"], None)
-    if len(units) > 1:
-        raise PerfkitError(
-            f"its titles mention {listed(units.values())}. Give --time-unit, and choose rows with "
-            "--where if they differ."
-        )
-    return next(iter(units.values()), "s")
-
-
-def seconds(
-    column: "pd.Series[str]", unit: str, table: RawTable, options: ImportOptions
-) -> "pd.Series[float]":
-    """NaN where the cell is blank, or says that the run failed."""
-    failed = [cell for cell in column.tolist() if cell[:1].isalpha() and FAILURES.match(cell)]
-    if failed:
-        column = column.mask(column.isin(failed), "")
-    _refuse_hours_for_minutes(column)
-    if table.unit_column and not options.time_unit:
-        own = table.cells[table.unit_column][column.index].str.lower()
-        if strange := [u for u in own.unique() if u not in headings.SECONDS_IN and u not in BLANK]:
-            raise bad_cell(own, strange[0], "is not a unit of time. Leave it out with --where.")
-        parts = [
-            durations(rows, str(u) if u in headings.SECONDS_IN else unit, options.decimal)
-            for u, rows in column.groupby(own)
-        ]
-        return pd.concat(parts).reindex(column.index)
-    return durations(column, unit, options.decimal, table.semicolons)
-
-
-def _refuse_hours_for_minutes(column: "pd.Series[str]") -> None:
-    if headings.clock_format(str(column.name)) != "m:ss":
-        return
-    clocks = [cell for cell in column.unique() if ":" in cell]
-    if clocks and all(re.fullmatch(r"\d+:\d\d:00", cell) for cell in clocks):
-        typed = clocks[0].removesuffix(":00")
-        raise bad_cell(
-            column,
-            clocks[0],
-            f"may have been typed as {typed}, which a spreadsheet takes for hours and minutes. "
-            f"If so, enter it as 0:{typed}. If not, head the column h:mm:ss.",
-        )
-
-
-def unit_column(cells: pd.DataFrame) -> str | None:
-    name = named(cells, "timeunit", "unit", "units")
-    return (
-        name
-        if name and any(u.lower() in headings.SECONDS_IN for u in cells[name].unique())
-        else None
-    )

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 import pandas as pd
 
 from perfkit.importers.tables import headings
-from perfkit.importers.tables.cells import BLANK, bad_cell, count_of
-from perfkit.importers.tables.columns import FAILURES
+from perfkit.importers.tables.cells import bad_cell, count_of
+from perfkit.importers.tables.labels import filled_down, heads_blocks
+from perfkit.importers.tables.status import take_causes
 from perfkit.importers.tables.table import named
 
 ORIGINS = ("measured", "emulated", "predicted")
@@ -16,7 +17,7 @@ _TRUE, _FALSE = headings.vocabulary("true yes y 1"), headings.vocabulary("false 
 
 def take_facts(rest: pd.DataFrame, scale: str) -> pd.DataFrame:
     """Fields of `Run` for each line. Removes from `rest` the columns that hold nothing more."""
-    facts = pd.DataFrame({"origin": "measured", "parameters": "{}", "cause": ""}, rest.index)
+    facts = pd.DataFrame({"origin": "measured", "parameters": "{}"}, rest.index)
     for name in list(rest.columns):
         if headings.key(name) in ("origin", "source", "type", "kind", "data"):
             _take_choice(facts, "origin", rest, name, ORIGINS)
@@ -38,24 +39,18 @@ def take_facts(rest: pd.DataFrame, scale: str) -> pd.DataFrame:
     for origin in ORIGINS[1:]:
         if (flags := _take_flags(rest, origin)) is not None:
             facts["origin"] = facts["origin"].mask(flags, origin)
-    if name := named(rest, "status", "state") or "":
-        status = rest[name]
-        failed = [cell for cell in status.unique() if _spoilt(cell)]
-        facts["cause"] = status.where(status.isin(failed), "")
-        if failed:
-            del rest[name]
-    if name := named(rest, "exitcode", "exitstatus", "returncode", "rc") or "":
-        codes = rest.pop(name)
-        fine = codes.str.lower().isin({"0", "0.0", "0:0", *BLANK})
-        facts["cause"] = facts["cause"].mask(~fine & (facts["cause"] == ""), "exit status " + codes)
-
-    for word in ("success", "ok", "completed", "converged"):
-        if (flags := _take_flags(rest, word)) is not None:
-            facts["cause"] = facts["cause"].mask(~flags, f"{word} is false")
+    facts["cause"] = take_causes(rest)
 
     for name in rest.columns:
         unit = headings.scale_unit(name)
-        if unit in ("nodes", "cores", "threads") and unit != scale and unit not in facts:
+        if headings.scale_unit(name, plural=True) and heads_blocks(rest[name]):
+            rest[name] = filled_down(rest[name])
+        unit = "processes" if unit == "ranks" else unit
+        if (
+            unit in ("nodes", "cores", "threads", "processes")
+            and unit != scale
+            and unit not in facts
+        ):
             counts = {cell: count_of(cell) for cell in rest[name].unique()}
             facts[unit] = pd.to_numeric(rest[name].map(counts))
     return facts
@@ -70,7 +65,8 @@ def _take_choice(
     }
     if any(meant.values()):
         for cell in (cell for cell in meant if not meant[cell]):
-            raise bad_cell(rest[name], cell, f"must be one of: {', '.join(choices)}.")
+            remedy = "Correct it, or choose rows with --where."
+            raise bad_cell(rest[name], cell, f"must be one of: {', '.join(choices)}. {remedy}")
         facts[field] = rest.pop(name).map(meant)
 
 
@@ -79,11 +75,6 @@ def _take_flags(rest: pd.DataFrame, word: str) -> "pd.Series[bool] | None":
     if name is None or not rest[name].str.lower().isin(_TRUE | _FALSE).all():
         return None
     return rest.pop(name).str.lower().isin(_TRUE)
-
-
-def _spoilt(status: str) -> bool:
-    unfinished = ("running", "pending", "warmup", "profile")
-    return bool(FAILURES.match(status)) or headings.key(status) in unfinished
 
 
 def _json_object(cell: str) -> str | None:

@@ -1,4 +1,4 @@
-"""Finds the table in rows of cells: its title, its header and its data."""
+"""One table's rows of cells, as named columns."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,11 +6,13 @@ from collections.abc import Sequence
 import pandas as pd
 
 from perfkit.errors import PerfkitError
+from perfkit.importers.options import ImportOptions
 from perfkit.importers.tables import header
-from perfkit.importers.tables.arrangement import stacked, upright
-from perfkit.importers.tables.cells import BLANK, count_of, is_numeric
-from perfkit.importers.tables.header import MAX_COLUMNS, Row, find_header
-from perfkit.importers.tables.headings import key, scale_unit, vocabulary
+from perfkit.importers.tables.cells import BLANK, count_of, is_numeric, is_serial
+from perfkit.importers.tables.header import MAX_COLUMNS, Row
+from perfkit.importers.tables.headings import key, role, scale_unit, vocabulary
+from perfkit.importers.tables.labels import counts_in, filled_down, heads_blocks
+from perfkit.importers.tables.status import is_status
 from perfkit.importers.tables.table import RawTable, on_lines
 from perfkit.store.export import FORMULA
 
@@ -19,23 +21,22 @@ _SUMMARIES = vocabulary(
 )
 
 
-def to_table(rows: Sequence[Row], scale: str | None, aligned: bool = False) -> RawTable:
-    """`aligned` cells are parted by blanks, so that an empty one would shift the others."""
-    rows = upright(rows)
-    position, _ = find_header(rows, scale)
-    if position is not None and not aligned:
-        rows = stacked(rows, position)
-        position, _ = find_header(rows, scale)
+class NoTableError(PerfkitError):
+    def __init__(self) -> None:
+        super().__init__(
+            "it holds no table of timings. If it is a program's log, say where its time and rank "
+            "count are with --time-regex and --ranks-regex. A table needs a header such as "
+            "ranks,seconds and a row for each run."
+        )
+
+
+def to_table(
+    rows: Sequence[Row], position: int | None, aligned: bool, options: ImportOptions
+) -> RawTable:
+    """`position` is the header's. In `aligned` rows, an empty cell would shift the others."""
     if position is None:
-        start = next((i for i, row in enumerate(rows) if _is_data(row)), None)
-        if start is None:
-            raise PerfkitError(
-                "it holds no table of timings. Give one with a header such as ranks,seconds and "
-                "a row for each run."
-            )
-        heading, above, body = [""] * len(rows[start].cells), rows[:start], rows[start:]
-    else:
-        heading, above, body = rows[position].cells, rows[:position], rows[position + 1 :]
+        return _without_header(rows, aligned)
+    heading, above, body = rows[position].cells, rows[:position], rows[position + 1 :]
     if len(heading) > MAX_COLUMNS:
         raise PerfkitError(f"it has over {MAX_COLUMNS:,} columns. Give each run a row.")
     headers = [heading]
@@ -44,14 +45,32 @@ def to_table(rows: Sequence[Row], scale: str | None, aligned: bool = False) -> R
         heading, body = header.joined(*headers), body[1:]
     elif above and not aligned:
         heading = header.grouped(above[-1].cells, heading)
-    names = header.column_names(heading)
+    table = _data(body, headers, header.column_names(heading), _last_text(above), aligned)
+    _fill_labels(table.cells, [*options.time_column, *options.rate_column])
+    return table
 
-    title = [" ".join(filter(None, row.cells)) for row in above]
-    table = _data(body, headers, names, title[-1] if title else "", aligned)
-    table.title = "\n".join(title)
-    if position is None and len(names) == 2:
-        table.cells = table.cells.rename(columns={"1": "ranks", "2": "time"})
-        table.notes.append("The table has no header: its two columns are read as ranks and time.")
+
+def _last_text(rows: Sequence[Row]) -> str:
+    return " ".join(filter(None, rows[-1].cells)) if rows else ""
+
+
+def _without_header(rows: Sequence[Row], aligned: bool) -> RawTable:
+    numbers = [0 if row.comment else sum(map(is_numeric, row.cells)) for row in rows]
+    start = next((at for at, count in enumerate(numbers) if count > 1), None)
+    if start is None:  # a list of times may stand under a title such as "4 threads"
+        start = next((at for at, row in enumerate(rows) if numbers[at] == len(row.cells)), 0)
+        if not counts_in(_last_text(rows[:start])):
+            raise NoTableError
+    width = len(rows[start].cells)
+    if width > MAX_COLUMNS:
+        raise NoTableError
+    titled = bool(counts_in(_last_text(rows[:start])))
+    known = {1: ["time"], 2: [] if titled else ["ranks", "time"]}.get(width)
+    names = known or header.column_names([""] * width)
+    table = _data(rows[start:], [], names, _last_text(rows[:start]), aligned)
+    table.preamble += "".join(f"\n{' '.join(row.cells)}" for row in rows[:start])
+    if known:
+        table.notes.append(f"The table has no header, and is read as {' and '.join(known)}.")
     return table
 
 
@@ -59,34 +78,39 @@ def _data(
     body: Sequence[Row], headers: list[list[str]], names: list[str], section: str, aligned: bool
 ) -> RawTable:
     width = len(names)
-    lines, data, sections, skipped = [], [], [], []
+    scales = [at for at, name in enumerate(names) if scale_unit(name)]
+    lines: list[float] = []
+    data, sections, skipped = [], [], []
     titled = False
     firsts = Counter([cells[0] or next(filter(None, cells)) for _, cells, _ in body])
     for line, cells, comment in body:
         if comment and key(names[0]) == "series" and len(cells) == width and not aligned:
             cells, comment = [f"#{cells[0]}", *cells[1:]], False
-        if cells in headers:
-            titled = True
-            continue
-        if comment or len(cells) != width or not all(cells) or cells[0].lower() in _SUMMARIES:
+        plain = len(cells) == width and all(cells) and cells[0][0].isdigit()
+        if comment or not plain:
+            if cells in headers:
+                continue
             filled = [cell for cell in cells if cell]
             numbers = sum(map(is_numeric, filled))
-            if comment or (len(filled) == 1 and not numbers):
+            counted = any(count_of(c) or is_serial(c) for at in scales for c in cells[at : at + 1])
+            adjoins = bool(lines) and line <= lines[-1] + 1
+            if aligned:
+                fits = len(cells) == width and (counted or (numbers and not scales))
+                prose = not fits and 2 * numbers <= len(cells) and not (counted and adjoins)
+            else:
+                prose = not numbers and (len(filled) == 1 or " " in filled[0]) and not counted
+            if comment or prose:
                 if len(headers) > 1 and header.gives_unit(cells, headers[0]):
                     raise PerfkitError(
                         f"line {line:.0f} gives a table a unit of its own, {filled[0]!r}. Give "
                         "the tables the same headings, or a file each."
                     )
-                section = section if numbers > 1 else " ".join(filled)
-                titled = titled or not line or (line > body[0].line and not comment)
+                section = section if numbers > 1 and comment else " ".join(filled)
+                titled |= not line or (line > body[0].line and not comment and len(filled) == 1)
                 skipped.append(line)
                 continue
-            if aligned and not is_numeric(cells[0]) and not numbers:
-                skipped.append(line)
-                continue
-            if key(filled[0]) in _SUMMARIES and not (
-                firsts[filled[0]] > 1 and _counts_scale(cells, names)
-            ):
+            timer = firsts[filled[0]] > 1 and counted and cells.index(filled[0]) not in scales
+            if key(filled[0]) in _SUMMARIES and not timer:  # a timer may be named "total"
                 skipped.append(line)
                 continue
             if any(cells[width:]) or (aligned and len(cells) < width and numbers > 1):
@@ -98,30 +122,37 @@ def _data(
         lines.append(line)
         data.append(cells)
         sections.append(section)
+    if not data:
+        raise NoTableError
 
     frame = pd.DataFrame(data, pd.Index(lines, name="line"), names, dtype=object)
     for name in names:
         values = frame[name].tolist()
         if guarded := {v: v[1:] for v in values if v[:1] == "'" and FORMULA.match(v)}:
-            frame[name] = pd.Series([guarded.get(v, v) for v in values], lines, object)
-        if all(value.lower() in BLANK for value in values):
+            frame[name] = pd.Series([guarded.get(v, v) for v in values], frame.index, object)
+        if name.isdigit() and all(value.lower() in BLANK for value in values):
             del frame[name]
     titles = list(dict.fromkeys(sections))
-    if len(titles) > 1 and all(titles) and "section" not in names:
-        frame["section"] = pd.Series(sections, lines, object)
+    if (len(titles) > 1 or (not scales and counts_in(titles[0]))) and "section" not in names:
+        frame["section"] = pd.Series(sections, frame.index, object)
     skipped = [line for line in skipped if line]
     notes = [f"Passed over a title, comment or summary on {on_lines(skipped)}."] if skipped else []
-    return RawTable(frame, notes=notes, sections=titles, titled=titled)
+    return RawTable(frame, preamble="\n".join(titles), notes=notes, titled=titled)
 
 
-def _counts_scale(cells: list[str], names: list[str]) -> bool:
-    """Whether a row that starts with "total" is a measurement, of a timer with that name."""
-    first = next(position for position, cell in enumerate(cells) if cell)
-    return len(cells) == len(names) and any(
-        scale_unit(name) and count_of(cell) and not scale_unit(names[first])
-        for name, cell in zip(names, cells, strict=True)
-    )
-
-
-def _is_data(row: Row) -> bool:
-    return not row.comment and sum(map(is_numeric, row.cells)) >= 2
+def _fill_labels(cells: pd.DataFrame, times: list[str]) -> None:
+    """A label that is written once, atop its block of rows, holds for them all."""
+    names = list(cells.columns)
+    first_count = next((at for at, name in enumerate(names) if scale_unit(name)), 0)
+    labels = [
+        name
+        for at, name in enumerate(names)
+        if role(name) not in ("count", "result", "repeat")
+        and not (is_status(name) or key(name) in ("origin", *map(key, times)))
+        and (role(name) != "unknown" or at < first_count or not is_numeric(cells[name].iloc[0]))
+    ]
+    written = {name: cells[name] != "" for name in labels}
+    atop = [name for name in labels if heads_blocks(cells[name])]
+    for name in labels:
+        if any(written[name].equals(written[other]) for other in atop):
+            cells[name] = filled_down(cells[name])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from perfkit.errors import PerfkitError
 from perfkit.importers.tables.cells import count_of, is_numeric
-from perfkit.importers.tables.headings import SECONDS_IN, key, scale_unit, time_unit
+from perfkit.importers.tables.headings import SECONDS_IN, key, scale_unit, time_unit, timed
 
 HEAD = 200
 """The header is sought in this many rows."""
@@ -19,13 +19,20 @@ class Row(NamedTuple):
     comment: bool = False
 
 
-def find_header(rows: Sequence[Row], scale: str | None) -> tuple[int | None, bool]:
-    """The header's position, and whether it names the scale with a count beneath."""
+def find_header(
+    rows: Sequence[Row], scale: str | None, aligned: bool = False
+) -> tuple[int | None, bool]:
+    """The header's position, and whether it names the scale with a count beneath.
+
+    `aligned` cells are parted by blanks, so a header has as many as a row.
+    """
     head = rows[:HEAD]
     scale = None if scale and scale.isdigit() else scale  # a column's number is in no header
     for position in range(len(head) - 1):
         cells = head[position].cells
-        below = [row for row in head[position + 1 :] if not row.comment][:3]
+        below = [row for row in head[position + 1 :] if not row.comment][:5]
+        if aligned:
+            below = [row for row in below if len(row.cells) == len(cells)]
         if sum(map(bool, cells)) < 2 or len(cells) > MAX_COLUMNS:
             continue
         for column, name in enumerate(cells):
@@ -34,12 +41,17 @@ def find_header(rows: Sequence[Row], scale: str | None) -> tuple[int | None, boo
                 if any(map(count_of, under)) and not _heads_better(head, position, scale):
                     return position, True
     for position, row in enumerate(head):
-        if not row.comment and sum(map(is_numeric, row.cells)) >= 2:
-            above = head[position - 1] if position else None
+        above = head[position - 1] if position else None
+        timed_row = above and len(above.cells) == len(row.cells) > 1 and names_time(above.cells)
+        if not row.comment and sum(map(is_numeric, row.cells)) >= (1 if timed_row else 2):
             fits = above and sum(map(bool, above.cells)) >= max(2, sum(map(bool, row.cells)) - 1)
             fits = fits and above and (not above.comment or len(above.cells) == len(row.cells))
             return (position - 1 if fits else None), False
     return None, False
+
+
+def names_time(cells: Sequence[str]) -> bool:
+    return any(timed(cell) is not None for cell in cells if not is_numeric(cell))
 
 
 def _heads_better(rows: Sequence[Row], position: int, scale: str | None) -> bool:

@@ -2,6 +2,8 @@
 
 import re
 from functools import lru_cache
+from itertools import pairwise
+from typing import Literal
 
 
 def vocabulary(text: str) -> frozenset[str]:
@@ -21,50 +23,68 @@ SECONDS_IN = {
     }.items()
     for spelling in spellings.split()
 }
-_SCALES = {
-    spelling: unit
-    for unit, spellings in {
-        "ranks": "ranks rank np p procs proc tasks task pes pe mpi worldsize commsize jobsize",
-        "processes": "processes process",
-        "nodes": "nodes node hosts allocnodes",
-        "GPUs": "gpus gpu",
-        "cores": "cores core cpus cpu cpucores alloccpus",
-        "processors": "processors processor",
-        "workers": "workers",
-        "threads": "threads thread ompthreads openmpthreads omp openmp threadsperrank cpuspertask",
+_UNITS = {
+    stem: unit
+    for unit, stems in {
+        "ranks": "rank np p proc task pe mpi ntmpi worldsize commsize jobsize",
+        "processes": "process",
+        "nodes": "node host",
+        "GPUs": "gpu gcd",
+        "cores": "core cpu vcpu",
+        "processors": "processor",
+        "workers": "worker",
+        "threads": "thread omp openmp ntomp",
     }.items()
-    for spelling in spellings.split()
+    for stem in stems.split()
 }
-_COUNTING = vocabulary("n no nr nb num number of count total used compute parameter")
-_TIME = vocabulary("time times timing wall wallclock elapsed duration real t tts makespan")
+_COUNT = re.compile(
+    rf"(num|nb|nr|n|alloc|total)??(?:mpi|omp|cpu)??({'|'.join(_UNITS)})(s|es|count|num)?"
+)
+_COUNTING = vocabulary("n no nr nb num number of count total used compute parameter size alloc")
+_TIME = vocabulary("time times timing timings wall wallclock elapsed duration real t tts makespan")
 _WHOLE = vocabulary("total tot overall clock run execution exec to solution job raw measured in")
 AVERAGE = vocabulary("mean avg average median")
-_NOT_MEASURED = vocabulary(
+_STATISTICS = vocabulary(
     "std stddev stdev sd dev deviation err error var variance ci low high ideal perfect linear "
-    "predicted expected limit timelimit start end submit date datetime stamp timestamp starttime "
-    "endtime unit units ratio fraction percent pct % steps"
+    "predicted expected theoretical ratio fraction percent percentage pct % relative normalized "
+    "normalised"
 )
-_RATE = vocabulary("fom merit throughput rate speedup efficiency flops gflops tflops bandwidth")
+_DATES = vocabulary(
+    "start end submit date datetime stamp timestamp starttime endtime completion eligible"
+)
+_WORK = vocabulary("steps nsteps timesteps numsteps epochs frames simulated maxiter maxiters")
+_NOT_ELAPSED = _STATISTICS | _DATES | _WORK | vocabulary("limit timelimit unit units delta")
+_SCORES = vocabulary("speedup speedups speed efficiency efficiencies eff")
+_RATE = _SCORES | vocabulary("fom merit throughput rate flops mflops gflops tflops bandwidth")
+_AMOUNTS = vocabulary(
+    "b kb mb gb tb kib mib gib bytes flop mflop gflop tflop lup mlup ops it iter iters samples img "
+    "images tokens updates cells zones"
+)
+_RESULTS = (_STATISTICS | AVERAGE) | vocabulary(
+    "min max memory mem rss maxrss residual energy power cost hours usage utilization utilisation "
+    "imbalance accuracy loss checksum performance score runs repetitions repeats calls"
+)
 _PROCESSOR_TIME = vocabulary("cpu cputime user sys system core node gpu")
+ITERATIONS = vocabulary("iterations iters its niter niters")
+TOTAL_SIZES = vocabulary(
+    "dofs dof unknowns cells ncells elements atoms natoms particles points zones vertices bodies"
+)
+_SIZES = TOTAL_SIZES | vocabulary(
+    "size nx ny nz grid gridsize mesh meshsize problemsize matrixsize resolution"
+)
+_SETTINGS = vocabulary(
+    "problem case testcase test benchmark app application code program solver method algorithm "
+    "preconditioner version variant config configuration compiler machine cluster platform system "
+    "partition tag workload precision dataset input model implementation region phase kernel "
+    "function metric mode backend"
+)
+_NAMES = vocabulary("name jobname command cmd cmdline file filename path folder section")
+_REPEATS = _DATES | vocabulary(
+    "rep reps repeat repetition replicate run runid trial attempt sample seed id index jobid day "
+    "nodelist note notes comment comments"
+)
 
-SIZES = vocabulary(
-    "size n nx ny nz grid gridsize mesh meshsize problemsize matrixsize resolution dofs unknowns "
-    "cells elements atoms particles"
-)
-SETTINGS = SIZES | vocabulary(
-    "problem case testcase benchmark app application code program solver method algorithm "
-    "preconditioner version variant config configuration compiler machine cluster platform "
-    "tag workload precision dataset input model implementation region phase kernel function "
-    "metric command"
-)
-"""Columns that tell problems apart."""
-LABELS = vocabulary(
-    "rep reps repeat repetition replicate run runid runno runnumber trial attempt sample seed id "
-    "index jobid date day timestamp host hostname nodelist note notes comment comments"
-)
-"""Columns that tell repeats apart."""
-OUTCOMES = vocabulary("iterations iteration iters its memory mem rss maxrss residual error")
-"""Columns that a run may have been given, or may have reported."""
+Role = Literal["count", "result", "work", "size", "setting", "name", "repeat", "unknown"]
 
 _CLOCK = re.compile(r"(?:\bd+-)?\[?\b(h+\]?:m+(:s+)?|m(?:m|in)?:s(?:s|ec)?)\b", re.IGNORECASE)
 
@@ -72,7 +92,8 @@ _CLOCK = re.compile(r"(?:\bd+-)?\[?\b(h+\]?:m+(:s+)?|m(?:m|in)?:s(?:s|ec)?)\b", 
 @lru_cache(maxsize=4096)
 def words(name: str) -> tuple[str, ...]:
     """`Wall_Time (ms)` and `wallTime[ms]` both give wall, time, ms."""
-    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name).replace("/", " per ")
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", re.sub("(?i)openmp", "openmp", name))
+    spaced = re.sub(r"(?i)\bi/o\b", "io", spaced).replace("/", " per ")
     found = re.findall(r"[^\W\d_]+|\d+|%", spaced.lower())
     return tuple(found)
 
@@ -83,11 +104,71 @@ def key(name: str) -> str:
     return "".join(words(name))
 
 
-def scale_unit(name: str) -> str | None:
-    """What a column counts, if its name is one of those for the size of a job."""
-    core = "".join(word for word in words(name) if word not in _COUNTING)
-    short = re.sub(r"^(?:num|n)?(?:mpi)?|count$", "", core)
-    return _SCALES.get(core) or (_SCALES.get(short) if len(short) > 1 else None)
+@lru_cache(maxsize=4096)
+def scale_unit(name: str, plural: bool = False) -> str | None:
+    """What a column counts, if its words are those for the size of a job.
+
+    `MPI`, `GPU` or `node` may as well head times or names. With `plural`, they give None.
+    """
+    before, after = _quantity(name)
+    if after:
+        per_rank = scale_unit(" ".join(after)) in ("ranks", "processes")
+        unit = scale_unit(" ".join(before))
+        return "threads" if per_rank and unit in ("threads", "cores") else None
+    if "".join(before[-2:]) in ("worldsize", "commsize", "jobsize"):
+        return "ranks"
+    found = [match for word in before if (match := _COUNT.fullmatch(word))]
+    others = {word for word in before if not _COUNT.fullmatch(word)} - _COUNTING
+    sure = [m for m in found if m[1] or m[3] or m[2] in ("np", "ntmpi", "ntomp")]
+    if not found or len({_UNITS[match[2]] for match in sure}) > 1:
+        return None
+    if not sure:
+        bare = plural and not _COUNTING & {*before}
+        return None if others or bare else _UNITS[found[-1][2]]
+    foreign = _SIZES | _RATE | _RESULTS | _REPEATS | SECONDS_IN.keys()
+    if any(word in foreign or word.isdigit() or _is_time_word(word) for word in others):
+        return None
+    return _UNITS[sure[-1][2]]
+
+
+@lru_cache(maxsize=4096)
+def role(name: str) -> Role:
+    """What a column other than the scale and the time is for."""
+    before, after = _quantity(name)
+    said = {*before}
+    if scale_unit(name):
+        return "count"
+    if timed(name) is not None or is_rate(name):
+        return "result"
+    if said & _WORK or (said & ITERATIONS and "max" in said):
+        return "result" if after else "work"
+    if said & _RESULTS or said & ITERATIONS or is_size_per_rank(name):
+        return "result"
+    if said & _SIZES or before == ["n"]:
+        return "size"
+    if said & _SETTINGS or key(name) in ("ppn", "dt", "deltat", "timestep"):
+        return "setting"
+    if said & _NAMES:
+        return "name"
+    return (
+        "repeat"
+        if said & _REPEATS and said <= _REPEATS | _COUNTING | _TIME | {"job"}
+        else "unknown"
+    )
+
+
+def is_size_per_rank(name: str) -> bool:
+    before, after = _quantity(name)
+    return bool(_SIZES & {*before} and scale_unit(" ".join(after)))
+
+
+def is_date(name: str) -> bool:
+    return bool({"date", "day"} & {*words(name)}) and role(name) == "repeat"
+
+
+def is_score(text: str) -> bool:
+    """Whether a heading or a title speaks of speedups or efficiencies, and not of times."""
+    return bool(_SCORES & {*words(text)}) and not any(map(_is_time_word, words(text)))
 
 
 def _quantity(name: str) -> tuple[list[str], list[str]]:
@@ -130,23 +211,31 @@ def time_unit(name: str) -> str | None:
 
 
 def is_rate(name: str) -> bool:
+    """As in `speedup`, `steps/s`, `GB_s` or `performance_ns_day`."""
     before, after = _quantity(name)
-    per_time = SECONDS_IN.keys() & after and not any(map(_is_time_word, before))
-    return bool(_RATE & {*before} or per_time)
+    if _RATE & {*before} or any(map(_is_time_word, before)):
+        return bool(_RATE & {*before})
+    per_time = any(
+        (first in _AMOUNTS or first in SECONDS_IN) and second in ("s", "sec", "second", "day")
+        for first, second in pairwise(before)
+    )
+    return bool(per_time or SECONDS_IN.keys() & after)
 
 
 def is_processor_time(name: str) -> bool:
     return bool(_PROCESSOR_TIME & {*_quantity(name)[0]})
 
 
+@lru_cache(maxsize=4096)
 def timed(name: str) -> list[str] | None:
     """The words that say what a column times: none for the whole run. None if it is no time."""
     before, after = _quantity(name)
     unit = time_unit(name)
-    if is_rate(name) or _NOT_MEASURED & {*before} or "%" in after or key(name) == "timestep":
+    if is_rate(name) or _NOT_ELAPSED & {*before} or "%" in after or key(name) == "timestep":
         return None
     if not (unit or any(map(_is_time_word, before))):
         return None
     plain = _TIME | _WHOLE | AVERAGE | {unit, ""}
     stems = (word if word in plain else word.removesuffix("time") for word in before)
+    stems = (word for word in stems if not word.isdigit())
     return [word for word in stems if word not in plain] + (["per", *after] if after else [])

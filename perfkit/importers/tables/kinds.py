@@ -1,21 +1,22 @@
 """Tells strong scaling from weak, and says how."""
 
+import re
+
 import pandas as pd
 
 from perfkit.errors import PerfkitError
 from perfkit.importers.options import ImportOptions
 from perfkit.importers.tables import headings
-from perfkit.importers.tables.table import RawTable, listed
+from perfkit.importers.tables.labels import is_title
+from perfkit.importers.tables.table import RawTable
+
+_DEFAULT = "Read as strong scaling, by default; give --weak if the problem grows with the scale."
 
 
-def kinds(
-    runs: pd.DataFrame,
-    labels: "pd.Series[str]",
-    sizes: list[pd.Series],
-    table: RawTable,
-    options: ImportOptions,
-) -> "pd.Series[str] | str":
-    """From a column, the options, the runs' `labels`, the title or the `sizes`, in that order."""
+def stated_kinds(
+    runs: pd.DataFrame, rest: pd.DataFrame, table: RawTable, options: ImportOptions
+) -> "pd.Series[str]":
+    """From a column, the options, the runs' labels or the titles. Empty where none says."""
     asked = None if options.weak is None else "weak" if options.weak else "strong"
     if "kind" in runs:
         if asked and (runs["kind"] != asked).any():
@@ -26,29 +27,39 @@ def kinds(
         return runs["kind"]
     if asked:
         table.notes.append(f"Read as {asked} scaling.")
-        return asked
+        return pd.Series(asked, runs.index, object)
 
-    named = {label: _mentioned(label) for label in labels.unique()}
-    if all(named.values()) or ("weak" in named.values() and not _mentioned(table.title)):
-        table.notes.append("Read as weak scaling where a series' name says so, and else as strong.")
-        return labels.map({label: said or "strong" for label, said in named.items()})
-
-    kind, because = "strong", "by default"
-    if said := _mentioned(table.title):
-        kind, because = said, "as the file's name or title says"
-    elif sizes and runs["ranks"].nunique() > 1:
-        size = pd.concat(sizes, axis=1).astype(float).prod(axis=1)
-        if (runs["ranks"].groupby(size).nunique() == 1).all():
-            per_rank = (size**power / runs["ranks"] for power in (1, 2, 3))
-            sized = listed(column.name for column in sizes)
-            if not any(share.max() < 1.25 * share.min() for share in per_rank):
-                raise PerfkitError(f"{sized} changes with the scale. Give --weak or --strong.")
-            kind, because = "weak", f"since {sized} grows with the scale"
-    other = "--weak if the problem grows with the scale" if kind == "strong" else "--strong if not"
-    table.notes.append(f"Read as {kind} scaling, {because}; give {other}.")
-    return kind
+    kinds = pd.Series("", runs.index, object)
+    named = [name for name in rest.columns if headings.role(name) in ("setting", "name")]
+    for labels in [runs["series"], *(rest[name] for name in named)]:
+        said = {label: _mentioned(label) for label in labels.unique()}
+        if any(said.values()):
+            kinds = kinds.mask(kinds == "", labels.map(said))
+    if (kinds == "weak").any():
+        table.notes.append("Read as weak scaling where a series' name says so.")
+    title = next(filter(_mentioned, reversed(table.titles)), "")
+    if title and (kinds == "").any():
+        kind = _mentioned(title)
+        other = "strong" if kind == "weak" else "weak"
+        table.notes.append(f"Read as {kind} scaling, as {title!r} says; give --{other} if not.")
+        return kinds.mask(kinds == "", kind)
+    return kinds
 
 
-def _mentioned(text: str) -> str:
-    said = {"strong", "weak"} & {*headings.words(text)}
-    return said.pop() if len(said) == 1 else ""
+def default_note(table: RawTable) -> str:
+    if re.search(r"\bweak", table.preamble, re.IGNORECASE):
+        return f"{_DEFAULT} The text above the table mentions weak scaling."
+    return _DEFAULT
+
+
+def grows_with_scale(sizes: pd.DataFrame, ranks: "pd.Series[int]") -> bool:
+    """Whether the work per rank is constant, to 10%. A size may be a square's or a cube's edge."""
+    totals = [name for name in sizes.columns if headings.TOTAL_SIZES & {*headings.words(name)}]
+    product = sizes.prod(axis=1)
+    works = [sizes[name] for name in totals] or [product**power for power in (1, 2, 3)]
+    return any((work / ranks).max() < 1.1 * (work / ranks).min() for work in works)
+
+
+def _mentioned(label: str) -> str:
+    said = {word.removesuffix("scaling") for word in headings.words(label)} & {"strong", "weak"}
+    return said.pop() if len(said) == 1 and is_title(label) else ""

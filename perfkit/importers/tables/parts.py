@@ -1,13 +1,14 @@
 """Time columns beside the total, such as `solve_time` and `io`, as regions."""
 
 import math
+from collections.abc import Hashable
 
 import pandas as pd
 
 from perfkit.errors import PerfkitError
 from perfkit.importers.options import ImportOptions
 from perfkit.importers.profile import Profile, RegionTimes, path_of
-from perfkit.importers.tables import columns, headings
+from perfkit.importers.tables import headings, times
 from perfkit.importers.tables.table import RawTable, listed
 from perfkit.store.schema import CATEGORIES
 
@@ -15,9 +16,10 @@ _CATEGORY = {
     **{category: category for category in CATEGORIES},
     **dict.fromkeys(["comm", "comms", "mpi"], "communication"),
     **dict.fromkeys(["compute", "computation", "comp"], "solve"),
-    "ipero": "io",
 }
-_NOT_A_PART = headings.vocabulary("min max minimum maximum per queue queued best worst serial")
+_NOT_A_PART = headings.vocabulary(
+    "min max minimum maximum per queue queued best worst serial sequential seq baseline reference"
+)
 
 
 def read_parts(
@@ -26,7 +28,7 @@ def read_parts(
     unit: str,
     table: RawTable,
     options: ImportOptions,
-) -> tuple[list[str], dict[int, Profile]]:
+) -> tuple[list[str], dict[Hashable, Profile]]:
     """The columns that were read, and each line's regions in seconds."""
     parts: dict[str, tuple[str | None, list[float]]] = {}
     for name, cells in others.items():
@@ -34,12 +36,13 @@ def read_parts(
         category = _CATEGORY.get("".join(words) if words else headings.key(name))
         if headings.scale_unit(name) or headings.is_processor_time(name):
             continue
-        if category or (words and not _NOT_A_PART & {*words} and not words[-1].isdigit()):
+        if category or (words and not _NOT_A_PART & {*words}):
             try:
-                seconds = columns.seconds(cells, headings.time_unit(name) or unit, table, options)
+                seconds = times.seconds(cells, headings.time_unit(name) or unit, table, options)
             except PerfkitError:
                 continue  # not times after all
-            parts[name] = category, seconds.tolist()
+            if category == "startup" or not (seconds > 1.1 * totals).any():
+                parts[name] = category, seconds.tolist()
     if not parts:
         return [], {}
 

@@ -1,44 +1,47 @@
 """From a reader's table to runs, with notes on every choice that was made on the way."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable
 from dataclasses import replace
 from itertools import pairwise
 
+import numpy as np
 import pandas as pd
 
 from perfkit.errors import PerfkitError
 from perfkit.importers.imported import ImportedSource
 from perfkit.importers.options import ImportOptions
 from perfkit.importers.profile import Profile
-from perfkit.importers.tables import columns, headings
-from perfkit.importers.tables.cells import durations
+from perfkit.importers.tables import columns, headings, times
+from perfkit.importers.tables.cells import bad_cell, durations
 from perfkit.importers.tables.facts import take_facts
 from perfkit.importers.tables.parts import read_parts
 from perfkit.importers.tables.series import separate
+from perfkit.importers.tables.status import FAILURES
 from perfkit.importers.tables.table import RawTable, find, listed, named, on_lines, select
 from perfkit.store.schema import Run
 
+LONGEST_SECONDS = 1e9
+Regions = dict[Hashable, tuple[Profile, float]]
+"""Each row's regions, and the seconds in their unit of time."""
+
 
 def to_source(name: str, table: RawTable, options: ImportOptions) -> ImportedSource:
-    ignored = [find(column, table.cells.columns) for column in options.ignore_column]
-    cells = select(table.cells, options.where).drop(columns=ignored)
-    if job := named(cells, "jobid"):  # sacct lists a job's steps below it, as in 12.batch
-        jobs = cells[job].str.partition(".")
-        cells = cells[(jobs[1] == "") | ~jobs[0].isin(cells[job])]
-    table = replace(table, cells=cells, title=f"{name}\n{table.title}")
+    table = replace(table, cells=_chosen_cells(table.cells, options), titles=[name, *table.titles])
     scale, unit = columns.scale_column(table, options)
     measures = columns.measures(table, options, scale)
-    table.unit_column = columns.unit_column(table.cells)
-    used = [scale, *measures.columns, table.unit_column]
+    table.unit_column = times.unit_column(table.cells)
+    work = options.work_column and find(options.work_column, table.cells.columns)
+    used = [scale, *measures.columns, table.unit_column, work]
     rest = table.cells.drop(columns=[column for column in used if column])
     facts = take_facts(rest, unit)
+    facts["serial"] = columns.serial_rows(table.cells[scale], rest)
+    exempt = facts["serial"] | (facts["cause"] != "")
+    facts["ranks"] = columns.counts(table, scale, measures, exempt).mask(facts["serial"], 1)
 
-    counts = columns.counts(table, scale, measures)
-    frames, spelt = [], []
-    profiles: Mapping[int, Profile] = {}
-    factors: dict[int, float] = {}
+    frames, descriptions = [], []
+    regions: Regions = {}
     for measure, values in measures.chosen.items():
-        runs = facts.loc[values.index].assign(ranks=counts[values.index])
+        runs = facts.loc[values.index].copy()
         runs["series"] = "" if measures.repeats or len(measures.chosen) == 1 else measure
         for origin in {"emulated", "predicted"} & {*headings.words(measure)}:
             runs["origin"] = origin
@@ -47,40 +50,82 @@ def to_source(name: str, table: RawTable, options: ImportOptions) -> ImportedSou
             rates = durations(values, "s", options.decimal, table.semicolons)
             whole = rates * runs["ranks"] if _is_per_unit(measure) else rates
             runs["seconds"] = 1 / whole.where(whole > 0)
-            spelt.append(f"1 / {measure!r} (seconds per unit of work)")
+            descriptions.append(f"1 / {measure!r} (seconds per unit of work)")
         else:
-            time_unit = columns.time_unit(measure, table, options)
-            runs["seconds"] = columns.seconds(values, time_unit, table, options)
-            spelt.append(f"{measure!r} ({_spelling(values, time_unit, table)})")
-            if table.profiles:
-                profiles = table.profiles
-                factors |= dict.fromkeys(values.index, headings.SECONDS_IN[time_unit])
-            elif len(measures.chosen) == 1:
-                others = {n: c for n, c in measures.others.items() if n in rest}
-                if "wall_seconds" in others:
-                    runs["wall_seconds"] = columns.seconds(
-                        rest.pop("wall_seconds"), "s", table, options
-                    )
-                parts, profiles = read_parts(others, runs["seconds"], time_unit, table, options)
-                rest = rest.drop(columns=parts)
-                factors = dict.fromkeys(profiles, 1.0)
+            time_unit = times.time_unit(measure, table, options)
+            runs["seconds"] = times.seconds(values, time_unit, table, options)
+            _refuse_dates(values, runs["seconds"])
+            descriptions.append(f"{measure!r} ({_unit_in_words(values, time_unit, table)})")
+            regions |= _take_regions(runs, rest, measures, time_unit, table, options)
         unread = values[runs["seconds"].isna() & (runs["cause"] == "")]
-        said = unread[[bool(columns.FAILURES.match(cell)) for cell in unread]]
+        said = unread[[bool(FAILURES.match(cell)) for cell in unread]]
         runs.loc[said.index, "cause"] = said
         frames.append(runs)
-    table.notes.insert(0, f"Read {scale!r} as {unit} and {', '.join(spelt)} as the time.")
+    per = f", divided by {work!r}," if work else ""
+    table.notes.insert(
+        0, f"Read {scale!r} as {unit} and {', '.join(descriptions)}{per} as the time."
+    )
 
-    runs = _usable(pd.concat(frames).rename_axis("line").reset_index(), table, measures.repeats)
-    separate(runs, rest.loc[runs["line"]].reset_index(drop=True), table, options)
+    runs = _usable(pd.concat(frames).rename_axis("line").reset_index(), table)
+    runs = separate(runs, rest.loc[runs["line"]].reset_index(drop=True), table, options)
     # A weak series' unit of work is each rank's share.
     runs["seconds"] *= runs["ranks"].where(runs.pop("rate") & (runs["kind"] == "weak"), 1)
+    amounts = _amounts(table.cells[work], runs, options) if work else np.ones(len(runs))
+    runs["seconds"] /= amounts
     _note_scatter(runs, unit, table)
-    regions = {
-        run: (profiles[line], factors[line])
+    profiles = {
+        run: (regions[line][0], regions[line][1] / amounts[run])
         for run, line in enumerate(runs.pop("line").tolist())
-        if line in factors and profiles[line]
+        if line in regions
     }
-    return ImportedSource(name, _records(runs, unit), regions, unit, table.notes)
+    return ImportedSource(name, _records(runs, unit), profiles, unit, table.notes)
+
+
+def _chosen_cells(cells: pd.DataFrame, options: ImportOptions) -> pd.DataFrame:
+    ignored = [find(column, cells.columns) for column in options.ignore_column]
+    cells = select(cells, options.where).drop(columns=ignored)
+    if job := named(cells, "jobid"):  # sacct lists a job's steps below it, as in 12.batch
+        jobs = cells[job].str.partition(".")
+        cells = cells[(jobs[1] == "") | ~jobs[0].isin(cells[job])]
+    return cells
+
+
+def _take_regions(
+    runs: pd.DataFrame,
+    rest: pd.DataFrame,
+    measures: columns.Measures,
+    unit: str,
+    table: RawTable,
+    options: ImportOptions,
+) -> Regions:
+    """The format's own, or else the time columns beside the total, which then leave `rest`."""
+    if table.profiles:
+        factor = headings.SECONDS_IN[unit]
+        return {row: (table.profiles[row], factor) for row in runs.index if table.profiles.get(row)}
+    if len(measures.chosen) > 1:
+        return {}
+    if "wall_seconds" in rest:
+        runs["wall_seconds"] = times.seconds(rest.pop("wall_seconds"), "s", table, options)
+    others = {name: cells for name, cells in measures.others.items() if name in rest}
+    parts, profiles = read_parts(others, runs["seconds"], unit, table, options)
+    for name in parts:
+        del rest[name]
+    return {row: (profile, 1.0) for row, profile in profiles.items() if profile}
+
+
+def _refuse_dates(cells: "pd.Series[str]", seconds: "pd.Series[float]") -> None:
+    for cell in cells[seconds > LONGEST_SECONDS]:
+        remedy = "Give its unit with --time-unit, or name another column with --time-column."
+        raise bad_cell(cells, cell, f"would be over 30 years. {remedy}")
+
+
+def _amounts(column: "pd.Series[str]", runs: pd.DataFrame, options: ImportOptions) -> np.ndarray:
+    """Each run's work."""
+    cells = column.loc[runs["line"]]
+    amounts = durations(cells, "s", options.decimal).to_numpy()
+    for cell in cells[~(amounts > 0) & runs["seconds"].notna().to_numpy()]:
+        raise bad_cell(column, cell, "is not an amount above 0. Correct or remove the row.")
+    return np.where(amounts > 0, amounts, 1)
 
 
 def _is_per_unit(name: str) -> bool:
@@ -89,7 +134,7 @@ def _is_per_unit(name: str) -> bool:
     return any(a == "per" and headings.scale_unit(b) for a, b in pairwise(words))
 
 
-def _spelling(values: "pd.Series[str]", unit: str, table: RawTable) -> str:
+def _unit_in_words(values: "pd.Series[str]", unit: str, table: RawTable) -> str:
     sample = next((cell for cell in values if cell[:1].isdigit()), "")
     if ":" in sample:
         return "h:mm:ss" if sample.count(":") > 1 else "h:mm" if unit[0] == "h" else "m:ss"
@@ -101,21 +146,24 @@ def _spelling(values: "pd.Series[str]", unit: str, table: RawTable) -> str:
     )
 
 
-def _usable(runs: pd.DataFrame, table: RawTable, ragged: bool) -> pd.DataFrame:
+def _usable(runs: pd.DataFrame, table: RawTable) -> pd.DataFrame:
     failed, word = (runs["cause"] != "") & (runs["ranks"] > 0), table.cells.index.name
     runs["seconds"] = runs["seconds"].where((runs["seconds"] > 0) & ~failed)
     empty = runs["seconds"].isna() & ~failed
     if runs["seconds"].isna().all():
-        raise PerfkitError("no run in it finished with a time above zero. Give one that did.")
+        causes = runs["cause"][runs["cause"] != ""].unique()
+        why = f" ({listed(causes, 3)})" if len(causes) else ""
+        hint = ", or say where a log's time is with --time-regex" * bool(table.settings)
+        raise PerfkitError(
+            f"no run in it finished with a time above zero{why}. Give one that did{hint}."
+        )
     if failed.any():
         causes = listed(runs["cause"][failed].unique(), 3)
         table.notes.append(
             f"Runs that failed ({causes}) do not count: {on_lines(runs['line'][failed], word)}."
         )
-    if empty.any() and not ragged:
-        table.notes.append(
-            f"Left out {on_lines(runs['line'][empty], word)}, with no time above zero."
-        )
+    if len(lines := runs["line"][empty & ~runs["line"].isin(runs["line"][~empty])]):
+        table.notes.append(f"Left out {on_lines(lines, word)}, with no time above zero.")
     return runs[~empty].reset_index(drop=True)
 
 
@@ -137,6 +185,8 @@ def _records(runs: pd.DataFrame, unit: str) -> pd.DataFrame:
         runs["nodes"] = runs["ranks"]
     if unit in ("nodes", "cores", "GPUs"):  # cost is then counted in the unit of scale
         runs["cores"] = runs["ranks"]
+    if unit == "threads" and "processes" in runs:
+        runs["cores"] = runs["ranks"] * runs["processes"]
     failed = runs["cause"] != ""
     runs = runs.assign(
         run=runs.index,

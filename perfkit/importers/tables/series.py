@@ -1,8 +1,8 @@
-"""Tells series from repeats."""
+"""Tells series from repeats, by the columns' headings and by how their values are laid out."""
 
 import json
 import re
-from unicodedata import normalize
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,182 +10,311 @@ import pandas as pd
 from perfkit.errors import PerfkitError
 from perfkit.importers.options import ImportOptions
 from perfkit.importers.tables import headings
-from perfkit.importers.tables.cells import BLANK, is_numeric, value_of
-from perfkit.importers.tables.kinds import kinds
-from perfkit.importers.tables.table import RawTable, find, heads_blocks, listed, named
+from perfkit.importers.tables.cells import BLANK, count_of, is_serial, value_of
+from perfkit.importers.tables.kinds import default_note, grows_with_scale, stated_kinds
+from perfkit.importers.tables.labels import one_spelling, without_counts
+from perfkit.importers.tables.table import RawTable, find, listed, named
 
 _NO_VALUE = BLANK - {"none"}  # as a preconditioner, "none" is a choice
-_DATE = re.compile(r"\d[-/:.]\d+[-/:.]\d\d")
+_DATE = re.compile(r"\d[-/:]\d+[-/:]\d\d|\d\.\d\d?\.\d{4}")
+_ORDER = ["setting", "size", "count", "work", "unknown", "name"]
+
+
+class ValuePattern(NamedTuple):
+    """How a column's values lie within the series that have several."""
+
+    varies: bool = False
+    clashes: bool = False
+    """Runs at one scale differ in it."""
+    some_recur: bool = False
+    """A value is found at several scales."""
+    all_recur: bool = False
+
+
+class SeriesLabels:
+    """The runs, with a column of labels for each heading that parts them into series."""
+
+    def __init__(self, runs: pd.DataFrame) -> None:
+        self.runs = runs
+        self.labels = pd.DataFrame({"series": runs["series"]})
+        self.deciding = runs["seconds"].notna() & ~runs["serial"]
+        if not self.deciding.any():
+            self.deciding = runs["seconds"].notna()
+        self.group = pd.Series(pd.factorize(runs["series"])[0])
+
+    def split(self, name: str, labels: "pd.Series[str]") -> None:
+        self.labels[name] = labels
+        self.group = pd.Series(pd.factorize(self.group * len(labels) + pd.factorize(labels)[0])[0])
+
+    def varies(self, values: pd.Series) -> "pd.Series[bool]":
+        """For each deciding run, whether its series has several of the values."""
+        codes = pd.Series(pd.factorize(values)[0])[self.deciding]
+        several = codes.groupby(self.group).transform("nunique") > 1
+        return several.reindex(self.runs.index, fill_value=False)
+
+    def pattern(self, values: pd.Series) -> ValuePattern:
+        rows = self.runs[["ranks", "origin"]].assign(
+            group=self.group, value=pd.factorize(values)[0]
+        )
+        rows = rows[self.varies(values)].drop_duplicates()
+        if rows.empty:
+            return ValuePattern()
+        recur = rows.groupby(["group", "value"])["ranks"].nunique() > 1
+        clashes = rows.duplicated(["group", "ranks", "origin"]).any()
+        return ValuePattern(True, bool(clashes), bool(recur.any()), bool(recur.all()))
 
 
 def separate(
     runs: pd.DataFrame, rest: pd.DataFrame, table: RawTable, options: ImportOptions
-) -> None:
-    """Set `series`, `kind` and `parameters` in `runs`, from the `rest` of their columns."""
-    rest = rest.copy()
-    explicit = named(rest, "series")
-    if explicit:
-        _extend(runs, _tidy(rest.pop(explicit), runs["ranks"]))
-    settings = [
-        n for n in rest.columns if n in table.settings or headings.key(n) in headings.SETTINGS
-    ]
-    for name in settings:
-        rest[name] = _tidy(rest[name], runs["ranks"])
-    values = {name: _values(rest[name]) for name in settings}
+) -> pd.DataFrame:
+    """The runs with their `series`, `kind` and `parameters`, from the `rest` of their columns."""
+    rest, ranks = rest.copy(), runs["ranks"]
+    if explicit := named(rest, "series"):
+        labels = one_spelling(rest.pop(explicit), ranks)
+        runs["series"] = (runs["series"] + " " + labels).str.strip()
+    runs["kind"] = stated_kinds(runs, rest, table, options)
+    series = SeriesLabels(runs)
+    roles = {name: _role(name, rest[name], table) for name in rest.columns}
     asked = [find(name, table.cells.columns) for name in options.series_column]
-    for name in (name for name in asked if name in rest):
-        values[name] = _values(_tidy(rest.pop(name), runs["ranks"]))
-        _extend(runs, _label(name, values[name]))
+    asked = [name for name in asked if name in rest]
+    values = _all_values(rest, roles, asked, ranks, table)
+    for name in asked:
+        series.split(name, _label(name, values[name]))
+    if series.pattern(kinds := runs["kind"].replace("", "strong")).varies:
+        series.split("kind", kinds)
 
-    sizes = [n for n in values if headings.key(n) in headings.SIZES and _numeric(values[n])]
-    labels = rest["section"] if "section" in rest else runs["series"]
-    runs["kind"] = kinds(runs, labels, [values[n] for n in sizes if n not in asked], table, options)
-    if (runs.groupby("series")["kind"].nunique() > 1).any():
-        _extend(runs, runs["kind"])
-    for name in sorted(rest.columns, key=lambda name: name not in settings):
-        column = _telling(name, rest[name], name in settings, runs, table.titled)
+    parting = []
+    for name in sorted(
+        values.keys() - asked, key=lambda n: (_ORDER.index(roles[n]), [*rest].index(n))
+    ):
+        column = _parting_values(values[name], roles[name], series, table)
         if column is not None:
-            values.setdefault(name, _values(rest[name]))
-            _extend(runs, _label(str(column.name), column))
-            table.notes.append(
-                f"Each {column.name!r} is a series; --ignore-column {name!r} makes them repeats."
-            )
-            del rest[name]
-    _note_changes(runs, rest, sizes, table)
-    runs["series"] = runs["series"].mask(runs["series"] == "", runs["kind"])
-    _add_parameters(runs, {n: v for n, v in values.items() if headings.scale_unit(n) is None})
-
-
-def _note_changes(
-    runs: pd.DataFrame, rest: pd.DataFrame, sizes: list[str], table: RawTable
-) -> None:
-    """Point out text that changes within a series, and sizes that do within a strong one."""
-    strong = (runs["kind"] == "strong").all()
-    changing = [
-        name
-        for name in rest.columns
-        if not _labels_repeats(name)
-        and (strong if name in sizes else not all(map(_is_number, rest[name].unique()[:20])))
-        and (rest[name].groupby(runs["series"]).nunique() > 1).any()
-    ]
-    if changing:
+            series.split(name, _label(str(column.name), column))
+            parting.append(name)
+    left = {n: v for n, v in values.items() if n not in series.labels and series.varies(v).any()}
+    _require_same_work({n: v for n, v in left.items() if roles[n] == "work"})
+    declared = [n for n in left if n in table.settings and roles[n] == "setting"]
+    sizes = [n for n in left if roles[n] == "size" or (n in declared and _numeric(left[n]))]
+    _settle_kinds({n: left[n] for n in sizes}, rest, series, table, options)
+    for name in (name for name in declared if name not in sizes):
+        inputs = left[name].where(runs["kind"] == "strong", "")
+        if series.varies(inputs).any():
+            series.split(name, _label(name, inputs))
+            parting.append(name)
+    _require_meaning({n: v for n, v in left.items() if roles[n] in ("unknown", "name")}, series)
+    if parting:
         table.notes.append(
-            f"A series has several values of {listed(changing)}. If they are different problems, "
-            "give --series-column."
+            f"Each value of {listed(parting)} is a series; --ignore-column makes them repeats."
+        )
+    _note_unused(rest, series, table)
+
+    kept = [n for n in values if n in series.labels or roles[n] in ("setting", "size", "work")]
+    _add_parameters(runs, {n: values[n] for n in kept if roles[n] != "count"})
+    return _named(series, table)
+
+
+def _role(name: str, cells: "pd.Series[str]", table: RawTable) -> headings.Role:
+    """The heading's role, unless the format declares a setting or the cells contradict it."""
+    role = headings.role(name)
+    sample = [cell for cell in cells.iloc[:200].unique() if cell.lower() not in BLANK]
+    if name in table.settings and role not in ("count", "size", "work"):
+        return "setting"
+    if headings.ITERATIONS & {*headings.words(name)} and headings.timed(name) is None:
+        chosen = all(cell.isdecimal() and cell.endswith("0") for cell in sample)
+        return "work" if chosen else "result"  # a solver does not stop at round numbers
+    if role == "count" and not all(map(count_of, sample)):
+        zero = all(cell == "0" or count_of(cell) for cell in sample)
+        role = "count" if zero else "result"
+    if role == "result" and sample and not any(re.match(r"\W*\d", cell) for cell in sample):
+        return "unknown"
+    return "repeat" if role == "unknown" and sample and _DATE.search(sample[0]) else role
+
+
+def _all_values(
+    rest: pd.DataFrame,
+    roles: dict[str, headings.Role],
+    asked: list[str],
+    ranks: "pd.Series[int]",
+    table: RawTable,
+) -> dict[str, pd.Series]:
+    """The columns that may tell series apart, with numbers as numbers."""
+    counts = [rest[name].map(count_of) for name in rest.columns if roles[name] == "count"]
+    values = {}
+    for name in (name for name in rest.columns if roles[name] in _ORDER or name in asked):
+        cells = rest[name]
+        if (roles[name] == "name" or name == "input") and name not in asked:
+            cells = without_counts(cells, [ranks, *counts], paths=name == "path")
+        elif roles[name] != "unknown" and name not in table.settings:
+            cells = one_spelling(cells, ranks)
+        codes, texts = pd.factorize(cells)
+        distinct = ["" if text.lower() in _NO_VALUE else value_of(text) for text in texts]
+        values[name] = pd.Series(np.array(distinct, object)[codes], cells.index, object, name)
+    return values
+
+
+def _parting_values(
+    values: pd.Series, role: headings.Role, series: SeriesLabels, table: RawTable
+) -> pd.Series | None:
+    """The values that name a series each, if the column parts its runs."""
+    name, ranks = str(values.name), series.runs["ranks"]
+    pattern = series.pattern(values)
+    if not pattern.varies:
+        return None
+    if name == "program" or (role == "count" and headings.scale_unit(name) == "threads"):
+        return values
+    if role == "count":
+        if headings.key(name) in ("rank", "task", "process") and 0 in values.unique():
+            raise PerfkitError(
+                f"it has a row for each {name!r}, and a run lasts as long as its slowest rank. "
+                f"Give one row per run, or take one rank's times with --where {name}=0."
+            )
+        given = series.pattern(
+            values.mask(values == "").groupby(ranks).ffill().groupby(ranks).bfill()
+        )
+        return _per_rank(values, ranks, [1]) if given.clashes else None
+    if role in ("setting", "size") or name in table.settings:
+        grows = (series.runs["kind"] == "weak")[series.varies(values)].all()
+        if grows and role != "work" and _numeric(values):
+            return _per_rank(values, ranks, [1, 2, 3]) if pattern.clashes else None
+        return values if pattern.clashes or pattern.some_recur else None
+    if role == "work" or not _has_text(values):
+        return values if pattern.clashes and pattern.all_recur else None
+    if pattern.clashes:
+        # Where logs state the same input, their names alone do not part them.
+        own_name = name == "section" or (name == "path" and not table.settings)
+        return values if pattern.some_recur or own_name else None
+    return values if pattern.all_recur and (name != "section" or table.titled) else None
+
+
+def _require_same_work(columns: dict[str, pd.Series]) -> None:
+    for name, values in columns.items():
+        raise PerfkitError(
+            f"its runs differ in {name!r} ({listed(values.unique(), 4)}), so their times cannot be "
+            f"compared. Give --work-column {name!r} to divide each time by it, --series-column "
+            f"{name!r} for a series each, or --ignore-column {name!r} if the work is the same."
         )
 
 
-def _is_number(cell: str) -> bool:
-    return is_numeric(cell) or cell.lower() in BLANK
+def _settle_kinds(
+    sizes: dict[str, pd.Series],
+    rest: pd.DataFrame,
+    series: SeriesLabels,
+    table: RawTable,
+    options: ImportOptions,
+) -> None:
+    """Where nothing says, a series is weak if its work per rank is constant, and else strong."""
+    runs, frame = series.runs, pd.DataFrame(sizes, series.runs.index)
+    growing = pd.DataFrame({n: series.varies(v) for n, v in sizes.items()}, runs.index)
+    doubtful = growing.any(axis=1) & (runs["kind"] != "weak") & (options.weak is None)
+    notes = []
+    for _, rows in runs[doubtful].groupby(series.group):
+        names = [name for name in sizes if growing.loc[rows.index, name].any()]
+        numeric = [name for name in names if _numeric(frame.loc[rows.index, name])]
+        own = frame.loc[rows.index, numeric].astype(float)
+        if rows["kind"].iloc[0] or not numeric or not grows_with_scale(own, rows["ranks"]):
+            raise PerfkitError(
+                f"{listed(names)} changes with the scale. Say which kind of scaling that is with "
+                f"--weak or --strong, or give --series-column {names[0]!r} for a series each."
+            )
+        runs.loc[rows.index, "kind"] = "weak"
+        notes.append(f"Read as weak scaling, since {listed(numeric)} grows with the scale.")
+    for name in filter(headings.is_size_per_rank, rest.columns):
+        scaled = series.varies(runs["ranks"]) & ~series.varies(rest[name]) & (rest[name] != "")
+        if (constant := scaled & (runs["kind"] == "")).any():
+            runs.loc[constant, "kind"] = "weak"
+            notes.append(f"Read as weak scaling, since {name!r} is constant.")
+    if (runs["kind"][series.deciding] == "").any():
+        notes.append(default_note(table))
+    runs["kind"] = runs["kind"].replace("", "strong")
+    table.notes[1:1] = dict.fromkeys(notes)
 
 
-def _labels_repeats(name: str) -> bool:
-    return headings.key(name) in headings.LABELS or name.isdigit() or name.startswith("Unnamed")
+def _require_meaning(columns: dict[str, pd.Series], series: SeriesLabels) -> None:
+    """Runs at one scale that differ in a label, or in a whole number that recurs."""
+    unclear = []
+    for name, values in columns.items():
+        pattern = series.pattern(values)
+        whole = pattern.some_recur and not any(isinstance(v, float) for v in values.unique())
+        unlabelled = name == "path" or (name.isdigit() and not _has_text(values))
+        if pattern.clashes and not unlabelled and (whole or _has_text(values)):
+            unclear.append(name)
+    if unclear:
+        ignore = " ".join(f"--ignore-column {name!r}" for name in unclear)
+        raise PerfkitError(
+            f"runs at the same scale differ in {listed(unclear)}. Give --series-column "
+            f"{unclear[0]!r} if they are different problems, or {ignore} if they are repeats."
+        )
 
 
-def _extend(runs: pd.DataFrame, label: "pd.Series[str]") -> None:
-    runs["series"] = (runs["series"] + " " + label.astype(str)).str.strip()
+def _note_unused(rest: pd.DataFrame, series: SeriesLabels, table: RawTable) -> None:
+    unused = [
+        name
+        for name in rest.columns
+        if name not in series.labels
+        and not (name.isdigit() or name.startswith("Unnamed") or name in ("path", "section"))
+        and series.varies(rest[name]).any()
+    ]
+    if unused:
+        table.notes.append(
+            f"Within a series, the runs also differ in {listed(unused, 30)}. If one tells problems "
+            "apart, give --series-column; if one counts the work, give --work-column."
+        )
+
+
+def _named(series: SeriesLabels, table: RawTable) -> pd.DataFrame:
+    """Name the series. A failed run joins one that it fits, and a serial run all that it fits."""
+    runs, labels = series.runs, series.labels
+    first = labels[~series.group.duplicated()]
+    names = [" ".join(filter(None, row)) for row in first.itertuples(index=False)]
+    runs["series"] = series.group.map(dict(zip(series.group[first.index], names, strict=True)))
+    known = labels[series.deciding & ~series.group.where(series.deciding).duplicated()]
+    parts = [runs[series.deciding]]
+    for _, rows in runs[~series.deciding].groupby([series.group, "serial"]):
+        own = labels.loc[rows.index[0]]
+        own = own[[bool(label) and not is_serial(label.rpartition("=")[2]) for label in own]]
+        fits = runs.loc[known.index[(known[own.index] == own).all(axis=1)], ["series", "kind"]]
+        fits = fits if rows["serial"].iloc[0] else fits[:1]
+        parts += [rows.assign(**fit) for _, fit in fits.iterrows()] or [rows]
+    runs = pd.concat(parts).sort_index(kind="stable").reset_index(drop=True)
+    runs["series"] = runs["series"].mask(runs["series"] == "", runs["kind"])
+    if runs["serial"].any():
+        table.notes.append("Read the serial run as the baseline, at a scale of 1.")
+        based = runs["series"].isin(runs["series"][runs["serial"]])
+        runs.loc[based & ~runs["serial"] & (runs["ranks"] == 1), "series"] += " (parallel, on 1)"
+    return runs
 
 
 def _label(name: str, values: pd.Series) -> "pd.Series[str]":
     return values.map({v: f"{name}={v}" if v != "" else "" for v in values.unique()})
 
 
-def _values(column: "pd.Series[str]") -> pd.Series:
-    codes, cells = pd.factorize(column)
-    values = ["" if cell.lower() in _NO_VALUE else value_of(cell) for cell in cells]
-    return pd.Series(np.array(values, object)[codes], column.index, object, column.name)
+def _has_text(values: pd.Series) -> bool:
+    return any(isinstance(v, str) and re.search(r"[^\d\s.,%+eE-]", v) for v in values.unique())
 
 
 def _numeric(values: pd.Series) -> bool:
-    return all(not isinstance(value, str) and value > 0 for value in values.unique())
+    given = [value for value in values.unique() if value != ""]
+    return bool(given) and all(not isinstance(value, str) and value > 0 for value in given)
 
 
-def _tidy(column: "pd.Series[str]", ranks: "pd.Series[int]") -> "pd.Series[str]":
-    """Labels as they were meant: one written only atop its block, or now and then as CG for cg."""
-    written = column[column != ""]
-    sparse = column.iloc[0] and 1 < len(written) < len(column)
-    if sparse and (written.is_unique or heads_blocks(column)):
-        column = column.mask(column == "").ffill()
-    usual: dict[str, str] = {}
-    for label in column.value_counts().index:
-        other = usual.setdefault(normalize("NFKC", label).casefold().rstrip("."), label)
-        if other != label and len({*ranks[column == label]} & {*ranks[column == other]}) < 2:
-            column = column.mask(column == label, other)
-    return column
-
-
-def _telling(
-    name: str, cells: "pd.Series[str]", setting: bool, runs: pd.DataFrame, titled: bool
-) -> pd.Series | None:
-    """The column's values, if they part runs that would otherwise pass for one series."""
-    scale = headings.scale_unit(name)
-    if not setting and (_labels_repeats(name) or (not scale and _DATE.search(cells.iloc[0]))):
-        return None
-    distinct, text = cells.nunique(), not all(map(_is_number, cells.iloc[:20]))
-    if distinct == 1 or (not (setting or scale or text) and distinct > len(cells) / 2):
-        return None
-    values = _values(cells)
-    rows = runs[["series", "ranks", "origin", "seconds"]].assign(value=pd.factorize(values)[0])
-    rows = rows[runs["seconds"].notna()]
-    point = rows.groupby(["series", "ranks", "origin"])
-    clashes = (point["value"].nunique() > 1).any()
-    spans = rows.groupby(["series", "value"])["ranks"].nunique()
-    spans = spans[spans.groupby("series").transform("size") > 1]
-
-    if scale == "threads" or (setting and not scale):
-        if clashes:
-            grows = (runs["kind"] == "weak").all() or scale
-            return _per_rank(values, runs["ranks"]) if grows else values
-        lasting = (
-            (spans > 1).any() if headings.key(name) in headings.SETTINGS else (spans > 1).all()
-        )
-        weak_size = (runs["kind"] == "weak").any() and _numeric(values)
-        return values if len(spans) and lasting and not weak_size else None
-    if not clashes:
-        apart = titled and name == "section" and len(spans) and (spans > 1).all()
-        return values if apart else None
-    if scale:
-        if headings.key(name) in ("rank", "task", "process") and 0 in values.unique():
-            raise PerfkitError(
-                f"it has a row for each {name!r}, and a run lasts as long as its slowest rank. "
-                f"Give one row per run, or take one rank's times with --where {name}=0."
-            )
-        return _per_rank(values, runs["ranks"]) if _numeric(values) else None
-    if (spans > 1).mean() < 0.7:
-        scatter = (point["seconds"].max() / point["seconds"].min())[point["value"].nunique() > 1]
-        return values if text and scatter.median() > 1.5 else None
-    reported = headings.OUTCOMES & {*headings.words(name)} or headings.timed(name) is not None
-    if reported or (not text and distinct > 20):
-        offset = np.log(rows["seconds"] / point["seconds"].transform("median"))
-        by_value = pd.Series(offset).groupby([rows["series"], rows["value"]]).mean()
-        regular = point["value"].nunique().min() == rows["value"].nunique()
-        return values if regular and by_value.max() - by_value.min() > np.log(1.25) else None
-    return values
-
-
-def _per_rank(values: pd.Series, ranks: "pd.Series[int]") -> pd.Series:
+def _per_rank(values: pd.Series, ranks: "pd.Series[int]", powers: list[int]) -> pd.Series:
     """The values, or their ratio to the scale if that is what the runs have in common."""
     if not _numeric(values):
         return values
-    choices = {
-        str(values.name): values,
-        f"{values.name}/scale": values / ranks,
-        f"scale/{values.name}": ranks / values,
-        f"{values.name}²/scale": values**2 / ranks,
-        f"{values.name}³/scale": values**3 / ranks,
-    }
-    spelt = [c.map("{:.6g}".format).rename(name) for name, c in choices.items()]
-    best = min(spelt, key=lambda column: (column.nunique(), column.astype(float).min() < 1))
-    return values if best.name == values.name else best
+    numbers = pd.to_numeric(values, errors="coerce")
+    choices = {str(values.name): numbers, f"scale/{values.name}": ranks / numbers}
+    choices |= {f"{values.name}{' ²³'[p - 1].strip()}/scale": numbers**p / ranks for p in powers}
+    name = min(choices, key=lambda n: (choices[n].round(6).nunique(), choices[n].min() < 1))
+    ratios = choices[name].map("{:.6g}".format).replace("nan", "").rename(name)
+    return values if name == values.name else ratios
 
 
 def _add_parameters(runs: pd.DataFrame, values: dict[str, pd.Series]) -> None:
     rows = list(
         zip(runs["parameters"].tolist(), *map(pd.Series.tolist, values.values()), strict=True)
     )
-    spelt = {}
+    encoded = {}
     for row in set(rows):
         given = {name: value for name, value in zip(values, row[1:], strict=True) if value != ""}
-        spelt[row] = json.dumps(json.loads(row[0]) | given, sort_keys=True)
-    runs["parameters"] = [spelt[row] for row in rows]
+        encoded[row] = json.dumps(json.loads(row[0]) | given, sort_keys=True)
+    runs["parameters"] = [encoded[row] for row in rows]

@@ -1,33 +1,33 @@
 """The form that every reader hands over: a row of text for each measurement."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pandas as pd
 
 from perfkit.errors import PerfkitError, unknown
 from perfkit.importers.profile import Profile
-from perfkit.importers.tables.cells import value_of
+from perfkit.importers.tables.cells import place, value_of
 from perfkit.importers.tables.headings import key
 
 
 @dataclass
 class RawTable:
     cells: pd.DataFrame
-    """Text, indexed by `line`, or by `entry` in a format where lines mean nothing."""
-    title: str = ""
-    """What the file says before its data."""
+    """Text, indexed by `line`, by `entry` where lines mean nothing, or in a folder by `file`."""
+    titles: Sequence[str] = ()
+    """The headings above the table, the nearest last."""
+    preamble: str = ""
+    """All the text above it, prose included."""
     settings: Sequence[str] = ()
     """Columns that the format declares to be parameters of a run."""
-    profiles: Mapping[int, Profile] = field(default_factory=dict)
+    profiles: Mapping[Hashable, Profile] = field(default_factory=dict)
     """The regions of each line, in the unit of its time."""
     notes: list[str] = field(default_factory=list)
     semicolons: bool = False
     """Such a file comes from a country where a point may mark thousands."""
-    sections: Sequence[str] = ()
-    """The titles of its blocks of rows."""
     titled: bool = False
-    """Whether those blocks are tables of their own, and not merely parted by comments."""
+    """Whether its sections are tables of their own, and not merely parted by comments."""
     unit_column: str | None = None
     """The column that gives each row's unit of time."""
 
@@ -50,6 +50,33 @@ class RawTable:
             profiles=dict(enumerate(profiles, 1)),
             notes=list(dict.fromkeys(notes)),
         )
+
+
+def concatenated(tables: Sequence[RawTable], index: pd.Index) -> RawTable:
+    """The rows of all the tables, under a new index. A column that one lacks is empty there."""
+    cells = pd.concat([table.cells for table in tables]).set_axis(index)
+    profiles = (table.profiles.get(row) for table in tables for row in table.cells.index)
+    return RawTable(
+        cells.where(cells.notna(), ""),
+        titles=[title for title in tables[0].titles if all(title in t.titles for t in tables)],
+        preamble="\n".join(dict.fromkeys(table.preamble for table in tables)),
+        settings=list(dict.fromkeys(name for table in tables for name in table.settings)),
+        profiles={row: profile for row, profile in zip(index, profiles, strict=True) if profile},
+        notes=list(dict.fromkeys(note for table in tables for note in table.notes)),
+        semicolons=any(table.semicolons for table in tables),
+        titled=any(table.titled for table in tables),
+    )
+
+
+def table_number(descriptions: Sequence[str], asked: int | None) -> int:
+    """The position of the table that `--table` chooses. Without it, the error lists them."""
+    if asked is not None and 0 < asked <= len(descriptions):
+        return asked - 1
+    lines = [f"  {number}. {text:.150}" for number, text in enumerate(descriptions[:60], 1)]
+    problem = (
+        f"it holds {len(descriptions)} tables" if asked is None else f"it has no table {asked}"
+    )
+    raise PerfkitError("\n".join([f"{problem}. Choose one with --table N:", *lines]))
 
 
 def find(name: str, names: Iterable[str], what: str = "column") -> str:
@@ -81,19 +108,11 @@ def select(cells: pd.DataFrame, where: Mapping[str, object]) -> pd.DataFrame:
     return cells
 
 
-def heads_blocks(column: "pd.Series[str]") -> bool:
-    """Whether each value is written once, atop its rows, as merged cells are saved."""
-    written = column != ""
-    values, blocks = column[written], (written & ~written.shift(-1, fill_value=True)).sum()
-    changing = not (values == values.shift()).any()
-    return bool(blocks > max(1, len(values) / 2) and changing and written.iloc[0])
-
-
 def listed(names: Iterable[object], most: int = 12) -> str:
     texts = [repr(name)[:60] for name in names]
     return (", ".join(texts[:most]) or "its columns") + (", ..." if len(texts) > most else "")
 
 
-def on_lines(lines: Iterable[float], word: object = "line") -> str:
-    unique = list(dict.fromkeys(map(int, lines)))
+def on_lines(lines: Iterable[object], word: object = "line") -> str:
+    unique = list(dict.fromkeys(map(place, lines)))
     return f"{word} {listed(unique, 6)}"

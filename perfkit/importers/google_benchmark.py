@@ -1,0 +1,37 @@
+"""Google Benchmark's `--benchmark_format=json`."""
+
+import re
+from typing import Any
+
+from perfkit.importers.tables.table import RawTable
+
+_NOT_AN_ARGUMENT = re.compile(
+    r"(?:threads|repeats|iterations|min_time|min_warmup_time):.*|(?:real|manual|process)_time"
+)
+_RESULTS = ("threads", "real_time", "time_unit", "status")
+
+
+def read(document: dict[str, Any]) -> RawTable:
+    """Each repetition is a run. Where only aggregates were kept, the median stands for them."""
+    entries: dict[str, list[dict[str, Any]]] = {}
+    for entry in document["benchmarks"]:
+        entries.setdefault(entry.get("run_name", entry["name"]), []).append(entry)
+    rows = []
+    for name, alike in entries.items():
+        function, *parts = name.split("/")
+        given = (part.rpartition(":") for part in parts if not _NOT_AN_ARGUMENT.fullmatch(part))
+        arguments = {key or f"arg{at}": value for at, (key, _, value) in enumerate(given, 1)}
+        named = re.search(r"/threads:(\d+)", name)
+        runs = [entry for entry in alike if entry.get("run_type") != "aggregate"]
+        for entry in runs or [entry for entry in alike if entry["aggregate_name"] == "median"]:
+            failed = entry.get("error_occurred") or entry.get("skipped")
+            results = (
+                named[1] if named else entry.get("threads", 1),
+                entry.get("real_time"),
+                entry.get("time_unit", "ns"),
+                f"error: {entry.get('error_message', 'skipped')}" if failed else "ok",
+            )
+            rows.append(
+                {"benchmark": function, **arguments, **dict(zip(_RESULTS, results, strict=True))}
+            )
+    return RawTable.of_rows(rows, _RESULTS)
