@@ -122,6 +122,9 @@ def _role(name: str, cells: "pd.Series[str]", table: RawTable) -> headings.Role:
     if headings.ITERATIONS & {*headings.words(name)} and headings.timed(name) is None:
         chosen = all(cell.isdecimal() and cell.endswith("0") for cell in sample)
         return "work" if chosen else "result"  # a solver does not stop at round numbers
+    if role == "setting" and "version" not in headings.words(name):
+        measured = sum(bool(re.fullmatch(r"\d+\.\d{2,}.*", cell)) for cell in sample)
+        role = "unknown" if 2 * measured > len(sample) else role  # as the seconds of a solver are
     if role == "count" and not all(map(count_of, sample)):
         zero = all(cell == "0" or count_of(cell) for cell in sample)
         role = "count" if zero else "result"
