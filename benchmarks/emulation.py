@@ -120,7 +120,7 @@ def speed(given: argparse.Namespace) -> None:
         ("short non-blocking messages", exchange, 800),
         ("long non-blocking messages", exchange, 10**6),
         ("long blocking receives", ring, 10**6),
-        ("allreduce", [("MPI_Allreduce", Operation.JOIN, 0, 0)], 8),
+        ("allreduce", [("MPI_Allreduce", Operation.COLLECTIVE, 0, 0)], 8),
     ]:
         events, start = trace(step, size), time.perf_counter()
         Replay(match(events)).seconds(find_machine("gigabit"))

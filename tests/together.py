@@ -3,8 +3,8 @@
 from types import SimpleNamespace
 
 import perfkit
-from perfkit.ensemble.campaign import Campaign
 from perfkit.ensemble.request import Request
+from perfkit.ensemble.throughput import Throughput
 from perfkit.report.sections.throughput import trials
 from perfkit.sweep.plan.options import make_plan
 
@@ -12,7 +12,7 @@ from perfkit.sweep.plan.options import make_plan
 def throughput(*command, ranks=1, timeout=60, **request):
     """The study in the working folder, and its last trial."""
     options = {"command": list(map(str, command)), "ranks": ranks, "timeout": timeout}
-    Campaign(make_plan({"out": "study", **options}), Request(**request)).run()
+    Throughput(make_plan({"out": "study", **options}), Request(**request)).run()
     study = perfkit.load("study")
     return study, last_trial(study)
 

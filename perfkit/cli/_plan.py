@@ -105,7 +105,7 @@ def read_plans(target: Sequence[str], given: dict[str, Any]) -> tuple[list["Plan
     return with_piped([make_plan(given | ({"workload": target[0]} if target else {}))]), None
 
 
-def carry_out(sweep: "Sweep", dry_run: bool) -> list["Run"]:
+def run_sweep(sweep: "Sweep", dry_run: bool) -> list["Run"]:
     if dry_run:
         for text in sweep.preview():
             click.echo(text)

@@ -21,9 +21,9 @@ def duration(_: click.Context, __: click.Parameter, given: str | None) -> float 
     """Seconds, written as a sweep takes them."""
     if given is None:
         return None
-    from perfkit.sweep.plan.values import seconds
+    from perfkit.sweep.plan.values import SECONDS, seconds
 
     try:
         return seconds(given)
     except ValueError:
-        raise click.BadParameter(f"{given!r} is not {seconds.__doc__}.") from None
+        raise click.BadParameter(f"{given!r} is not {SECONDS}.") from None

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from perfkit.cli._plan import WithProgram, carry_out, launch_options, options, read_plans
+from perfkit.cli._plan import WithProgram, launch_options, options, read_plans, run_sweep
 from perfkit.errors import PerfkitError
 
 
@@ -28,7 +28,7 @@ def command(target: tuple[str, ...], dry_run: bool, **given: Any) -> None:
     sweep = Sweep(plans, name)
     if len(sweep.points) > 1:
         raise PerfkitError("`run` takes one value of each option. Use `perfkit sweep` for several.")
-    run = carry_out(sweep, dry_run)[-1]
+    run = run_sweep(sweep, dry_run)[-1]
     if run.seconds is None:
         sys.exit(1)
 

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from perfkit.cli._plan import WithProgram, carry_out, launch_options, options, read_plans
+from perfkit.cli._plan import WithProgram, launch_options, options, read_plans, run_sweep
 
 
 @click.command(cls=WithProgram)
@@ -35,7 +35,7 @@ def command(target: tuple[str, ...], dry_run: bool, **given: Any) -> None:
     from perfkit.sweep.sweep import Sweep
 
     sweep = Sweep(plans, name)
-    failed = sum(run.status == "failed" for run in carry_out(sweep, dry_run))
+    failed = sum(run.status == "failed" for run in run_sweep(sweep, dry_run))
 
     from perfkit.cli._output import print_document
     from perfkit.report.outline import SECTIONS, study_document

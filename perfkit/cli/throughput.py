@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from perfkit.cli._plan import WithProgram, carry_out, launch_options, options, read_plans
+from perfkit.cli._plan import WithProgram, launch_options, options, read_plans, run_sweep
 from perfkit.cli._values import duration
 from perfkit.errors import PerfkitError
 
@@ -41,8 +41,8 @@ def command(target: tuple[str, ...], dry_run: bool, as_json: bool, **given: Any)
     perfkit throughput cosmoflow --instances 4 --ranks 2 --jobs 2
     perfkit throughput --instances 8 --stage data=set.tar.gz -- ./train {data} --seed {seed}
     """
-    from perfkit.ensemble.campaign import Campaign
     from perfkit.ensemble.request import Request, read_stage
+    from perfkit.ensemble.throughput import Throughput
 
     own = ("instances", "jobs", "seed", "full", "local", "start_timeout")
     asked = {name: given.pop(name) for name in own}
@@ -50,18 +50,18 @@ def command(target: tuple[str, ...], dry_run: bool, as_json: bool, **given: Any)
     (plan, *others), name = read_plans(target, given)
     if others:
         raise PerfkitError("`throughput` takes one sweep. Leave the others out of the file.")
-    campaign = Campaign(plan, request, name)
-    runs = carry_out(campaign, dry_run)
+    throughput = Throughput(plan, request, name)
+    runs = run_sweep(throughput, dry_run)
 
     from perfkit.cli._output import print_document, print_remarks
     from perfkit.report.short import trial_section
     from perfkit.study import load
 
-    study = load(campaign.root)
+    study = load(throughput.root)
     print_document([trial_section(study)], as_json)
     print_remarks([], [*dict.fromkeys(warning for run in runs for warning in run.warnings)])
     instances = study.instances()
     counted = instances["counted"][instances["run"] == instances["run"].max()]
-    click.echo(f"\nThe study is in {campaign.root}.", err=True)
+    click.echo(f"\nThe study is in {throughput.root}.", err=True)
     if not counted.all() or any(run.status == "failed" for run in runs):
         sys.exit(1)

@@ -2,33 +2,42 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
 
 from perfkit.errors import PerfkitError, unknown
 from perfkit.store.toml import read_toml
+from perfkit.validation import validated
 
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("machines").glob("*.toml"))}
 DEFAULT = "generic"
-# The least and most of each number, which catch a wrong unit.
-RANGES = {
-    "cores_per_node": (1, 1e6),
-    "core_speed": (0.01, 100),
-    "memory_slowdown": (1, 100),
-    "call_us": (0, 1e4),
-    "eager_bytes": (0, 1e12),
-    "benchmark_seconds": (1e-6, 1e3),
-    "latency_us": (0, 1e7),
-    "gigabytes_per_second": (1e-6, 1e5),
-}
+
+
+def _number(least: float, most: float) -> Any:
+    """The limits catch a wrong unit."""
+    remedy = f"a number from {least:g} to {most:g}, without quotes"
+    return Field(ge=least, le=most, strict=True, description=remedy)
+
+
+def _whole(least: int, most: int) -> Any:
+    remedy = f"a whole number from {least:,} to {most:,}"
+    return Field(ge=least, le=most, description=remedy)
+
+
+_Whole = Annotated[
+    int, BeforeValidator(lambda value: value if type(value) in (int, float) else None)
+]
+_TABLE = Field(description="a table with latency_us and gigabytes_per_second")
 
 
 @dataclass(frozen=True)
 class Link:
-    latency_us: float
+    latency_us: Annotated[float, _number(0, 1e7)]
     """Half the round trip of an empty message."""
-    gigabytes_per_second: float
+    gigabytes_per_second: Annotated[float, _number(1e-6, 1e5)]
 
     @property
     def latency(self) -> float:
@@ -42,19 +51,19 @@ class Link:
 @dataclass(frozen=True, kw_only=True)
 class Machine:
     name: str
-    cores_per_node: int
-    core_speed: float = 1.0
+    cores_per_node: Annotated[_Whole, _whole(1, 10**6)]
+    core_speed: Annotated[float, _number(0.01, 100)] = 1.0
     """Against a core of the machine that records the program."""
-    memory_slowdown: float = 1.0
+    memory_slowdown: Annotated[float, _number(1, 100)] = 1.0
     """How much longer work takes when all of a node's cores are busy."""
-    call_us: float = 0.1
+    call_us: Annotated[float, _number(0, 1e4)] = 0.1
     """What any MPI call costs its caller."""
-    eager_bytes: int = 4096
+    eager_bytes: Annotated[_Whole, _whole(0, 10**12)] = 4096
     """A larger message waits until its receive is posted."""
-    benchmark_seconds: float | None = None
+    benchmark_seconds: Annotated[float | None, _number(1e-6, 1e3)] = None
     """What one core took in `perfkit machine`, from which another machine's speed is found."""
-    inside: Link
-    between: Link | None = None
+    inside: Annotated[Link, _TABLE]
+    between: Annotated[Link | None, _TABLE] = None
     """One node's link to the others, which its ranks share."""
 
     @classmethod
@@ -114,33 +123,6 @@ def find_machine(name: str) -> Machine:
         raise PerfkitError(f"{unknown('machine', name, SHIPPED)} Or give the path of a TOML file.")
     table = read_toml(path, "machine file")
     try:
-        return Machine(name=path.stem, **_checked(table, Machine, "the file"))
+        return validated(Machine, table, "key", name=path.stem)
     except PerfkitError as error:
         raise PerfkitError(f"{path}: {error}") from None
-
-
-def _checked(table: Any, kind: type[Machine | Link], place: str) -> dict[str, Any]:
-    keys = {field.name: field for field in fields(kind) if field.name != "name"}
-    if not isinstance(table, dict):
-        raise PerfkitError(f"{place} must be a table. Give it the keys {' and '.join(keys)}.")
-    values: dict[str, Any] = {}
-    for spelt, value in table.items():
-        key = spelt.lower().replace("-", "_")
-        if key not in keys:
-            raise unknown(f"key in {place}:", spelt, keys)
-        if key not in RANGES:
-            values[key] = Link(**_checked(value, Link, f"[{key}]"))
-            continue
-        (least, most), whole = RANGES[key], keys[key].type is int
-        if type(value) not in (int, float) or not least <= value <= most or (whole and value % 1):
-            raise PerfkitError(
-                f"{key} cannot be {value!r:.80}. "
-                f"Give a {'whole ' * whole}number from {least:g} to {most:g}, without quotes."
-            )
-        values[key] = int(value) if whole else float(value)
-    for key, field in keys.items():
-        if field.default is MISSING and key not in values:
-            raise PerfkitError(
-                f"{place} lacks {key}. `perfkit machine {DEFAULT}` shows an example."
-            )
-    return values

@@ -66,7 +66,7 @@ class Replay:
         send, inside, between = partner[taker], machine.inside, machine.between or machine.inside
         far = node[send] != node[taker]
         latency = np.where(far, between.latency, inside.latency)
-        size = np.where(operation[taker] == Operation.PEEK, -1, self.size[send])
+        size = np.where(operation[taker] == Operation.PROBE, -1, self.size[send])
         seconds = size.clip(0) * np.where(far, between.per_byte, inside.per_byte)
         long = (size > eager_bytes) & ~self._named("MPI_Bsend", "MPI_Ibsend")[send]
         agreed = long | ((size >= 0) & self._named("MPI_Ssend", "MPI_Issend")[send])
@@ -89,18 +89,18 @@ class Replay:
     def _add_collectives(
         self, graph: Graph, machine: Machine, node: Integers, eager_bytes: float, copying: Floats
     ) -> None:
-        row = np.flatnonzero(self.events["meeting"] >= 0)
-        meeting = self.events["meeting"].to_numpy()[row]
+        row = np.flatnonzero(self.events["collective"] >= 0)
+        collective = self.events["collective"].to_numpy()[row]
         joins = pd.DataFrame(
             {"node": node[row], "bytes": self.size[row], "function": self.function[row]}
         )
-        calls = joins.groupby(meeting).agg(
+        calls = joins.groupby(collective).agg(
             ranks=("bytes", "size"),
             largest=("bytes", "max"),
             total=("bytes", "sum"),
             function=("function", "first"),
         )
-        on_nodes = joins.groupby([meeting, "node"]).size().groupby(level=0)
+        on_nodes = joins.groupby([collective, "node"]).size().groupby(level=0)
         calls = calls.assign(nodes=on_nodes.size(), fullest=on_nodes.max())
 
         inside, between = np.zeros((2, len(calls)))
@@ -115,11 +115,11 @@ class Replay:
             to_root[at] = short & (kind in collectives.TO_ROOT)
 
         is_root = self.rank[row] == self.events["peer"].to_numpy()[row]
-        arrival = graph.add_vertices(np.zeros(len(calls)))[meeting]
-        graph.connect(self.call[row], arrival, 0.0, is_root | ~from_root[meeting])
-        waits = ~np.where(is_root, from_root[meeting], to_root[meeting])
-        graph.connect(arrival, self.finish[row], (inside + between)[meeting], waits)
-        copying[row] = inside[meeting] * waits
+        arrival = graph.add_vertices(np.zeros(len(calls)))[collective]
+        graph.connect(self.call[row], arrival, 0.0, is_root | ~from_root[collective])
+        waits = ~np.where(is_root, from_root[collective], to_root[collective])
+        graph.connect(arrival, self.finish[row], (inside + between)[collective], waits)
+        copying[row] = inside[collective] * waits
 
     def _add_copying(self, graph: Graph, copying: Floats) -> None:
         """Inside a node the ranks' own cores move the data, so that work cannot hide it."""

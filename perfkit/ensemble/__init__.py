@@ -1,1 +1,1 @@
-"""Many instances of one program at once: seat them, start them together, and time them."""
+"""Many instances of one program at once: place them, start them together, and time them."""

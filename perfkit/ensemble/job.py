@@ -7,7 +7,7 @@ import sys
 import time
 from pathlib import Path
 
-from perfkit.ensemble.party import Party, run_together
+from perfkit.ensemble.launch_groups import LaunchGroup, run_together
 from perfkit.ensemble.stage import Stage
 from perfkit.ensemble.trial import Trial
 from perfkit.sweep.launch.files import Outcome
@@ -16,32 +16,34 @@ from perfkit.sweep.machine import allocated_nodes
 
 
 def run_job(trial: Trial, job: int) -> None:
-    hosts, members, flags = _hosts(), trial.members(job), trial.flags("work")
+    hosts, members, barrier = _hosts(), trial.members(job), trial.barrier("work")
     stage = Stage(trial, job, hosts) if trial.stage else None
 
-    def party(instance: int) -> Party:
-        seat = trial.seats[instance]
-        own_hosts = [hosts[node] for node in seat.nodes] if hosts else None
+    def group(instance: int) -> LaunchGroup:
+        slot = trial.slots[instance]
+        own_hosts = [hosts[node] for node in slot.nodes] if hosts else None
         values = {"hosts": ",".join(own_hosts or ["localhost"])}
         values |= stage.paths(instance) if stage else {}
         task = trial.task(instance, values)
         launch = prepare(task, trial.layout, trial.runs[instance], trial.variables)
-        launch.hosts, launch.first_core = own_hosts, seat.first_core
-        launch.gate = flags.gate(instance, trial.moment, len(trial.runs) * task.point.ranks)
+        launch.hosts, launch.first_core = own_hosts, slot.first_core
+        launch.start_barrier = barrier.settings(
+            instance, trial.sync_point, len(trial.runs) * task.point.ranks
+        )
         launch.environment["PERFKIT_INSTANCE"] = str(instance)
         launch.environment["PERFKIT_SEED"] = str(trial.seed + instance)
-        if seat.first_core is None:
+        if slot.first_core is None:
             launch.environment["OMPI_MCA_mpi_yield_when_idle"] = "1"
-        return Party([instance], launch, trial.scratch(instance))
+        return LaunchGroup([instance], launch, trial.scratch(instance))
 
     with stage or contextlib.nullcontext():
         problems = stage.run() if stage and not trial.absent() >= set(members) else {}
         left_out = trial.absent() | set(problems)
-        flags.flag(left_out)
+        barrier.flag(left_out)
         for instance in left_out.intersection(members):
             Outcome(time.time(), problem=problems.get(instance)).save(trial.scratch(instance))
-        if parties := [party(instance) for instance in members if instance not in left_out]:
-            run_together(parties, flags, trial.start_timeout)
+        if groups := [group(instance) for instance in members if instance not in left_out]:
+            run_together(groups, barrier, trial.start_timeout)
 
 
 def _hosts() -> list[str]:

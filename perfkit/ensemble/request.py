@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 
-from perfkit.ensemble.seats import Seat
+from perfkit.ensemble.slots import Slot
 from perfkit.ensemble.staging.archives import is_archive
 from perfkit.ensemble.trial import OWN_VALUES
 from perfkit.errors import PerfkitError
@@ -75,15 +75,15 @@ class Request:
             raise PerfkitError("`throughput` takes one value of each option. Run it once for each.")
         return point
 
-    def require_hosts(self, plan: Plan, seats: Sequence[Seat]) -> None:
-        spread = any(seat.nodes != seats[0].nodes for seat in seats)
+    def require_hosts(self, plan: Plan, slots: Sequence[Slot]) -> None:
+        spread = any(slot.nodes != slots[0].nodes for slot in slots)
         if spread and plan.mpiexec and "hosts" not in placeholders(plan.mpiexec):
             raise PerfkitError(
                 "Instances must go to different nodes, so --mpiexec needs {hosts}, as in "
                 "'srun --exact -N {nodes} -w {hosts} -n {ranks}'."
             )
 
-    def patience(self, plan: Plan) -> float:
+    def longest_wait(self, plan: Plan) -> float:
         """How long a job waits for the others: never, by default, most of its time limit."""
         limit = 30 * minutes(plan) if plan.time_limit else START_TIMEOUT
         return self.start_timeout or min(START_TIMEOUT, limit, plan.timeout or START_TIMEOUT)

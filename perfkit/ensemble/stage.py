@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from perfkit.ensemble.party import Party, run_together
+from perfkit.ensemble.launch_groups import LaunchGroup, run_together
 from perfkit.ensemble.staging.archives import is_archive
 from perfkit.ensemble.trial import Trial
 from perfkit.sweep.launch.files import Launch, Outcome
@@ -36,7 +36,7 @@ class Stage:
         self.trial, self.job, self.scratch = trial, job, trial.folder / str(job)
         self.local = os.path.expandvars(trial.local or tempfile.gettempdir())
         self.root = Path(self.local, f"perfkit-{trial.name}-{job}").expanduser().absolute()
-        copies = [(node, i) for i in trial.members(job) for node in trial.seats[i].nodes]
+        copies = [(node, i) for i in trial.members(job) for node in trial.slots[i].nodes]
         self.owners = [instance for _, instance in copies]
         """Of each rank that stages."""
         per_node = Counter(node for node, _ in copies)
@@ -58,7 +58,7 @@ class Stage:
 
     def paths(self, instance: int) -> dict[str, str]:
         """What each name stands for: a folder, unless its one source is an ordinary file."""
-        copy, paths = self.root / str(self.trial.seats[instance].place), {}
+        copy, paths = self.root / str(self.trial.slots[instance].place), {}
         for name, (source, *more) in self.trial.stage.items():
             is_file = not (more or is_archive(source) or os.path.isdir(source))
             paths[name] = str(copy / name / (os.path.basename(source) if is_file else ""))
@@ -66,16 +66,18 @@ class Stage:
 
     def run(self) -> dict[int, str]:
         """Why, for each instance that is left without its data."""
-        trial, members, flags = (
+        trial, members, barrier = (
             self.trial,
             self.trial.members(self.job),
-            self.trial.flags("staging"),
+            self.trial.barrier("staging"),
         )
         if "$" in self.local:
-            flags.flag(members)
+            barrier.flag(members)
             return dict.fromkeys(members, f"--local {self.local} names a variable that is not set.")
-        self.launch.gate = flags.gate(self.job, "ready", len(trial.runs))
-        run_together([Party(members, self.launch, self.scratch)], flags, trial.start_timeout)
+        self.launch.start_barrier = barrier.settings(self.job, "ready", len(trial.runs))
+        run_together(
+            [LaunchGroup(members, self.launch, self.scratch)], barrier, trial.start_timeout
+        )
         report = read_report(trial, self.job)
         if report and len(report["problems"]) != len(self.owners):
             problem = "Staging's launcher is not that of mpi4py's MPI. Check --mpiexec."

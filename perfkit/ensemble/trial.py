@@ -1,4 +1,4 @@
-"""One attempt at running instances together. Its folder holds its flags, and all its jobs need."""
+"""One attempt at running instances together. Its folder holds all that its jobs need."""
 
 from bisect import bisect_left
 from collections.abc import Mapping
@@ -8,8 +8,8 @@ from json import loads
 from pathlib import Path
 from typing import Any
 
-from perfkit.ensemble.flags import Flags
-from perfkit.ensemble.seats import Seat
+from perfkit.ensemble.slots import Slot
+from perfkit.ensemble.start_barrier import StartBarrier
 from perfkit.store.layout import Layout
 from perfkit.sweep.launch.files import Stored
 from perfkit.sweep.plan.options import Plan
@@ -32,12 +32,12 @@ class Trial(Stored):
     """New for every attempt, so that no flag of an earlier one is ever seen."""
     study: str
     stored_point: dict[str, Any]
-    stored_seats: list[dict[str, Any]]
+    stored_slots: list[dict[str, Any]]
     runs: list[int]
     seed: int
     """The first instance's. The others count up from it."""
-    moment: str
-    """Where ranks are held: one of `record.gate.MOMENTS`."""
+    sync_point: str
+    """Where ranks are held: one of `record.start_barrier.SYNC_POINTS`."""
     start_timeout: float
     stage: dict[str, list[str]]
     local: str | None
@@ -61,16 +61,16 @@ class Trial(Stored):
         return Point(Plan(**stored.pop("plan")), **stored)
 
     @cached_property
-    def seats(self) -> list[Seat]:
-        return [Seat(**seat) for seat in self.stored_seats]
+    def slots(self) -> list[Slot]:
+        return [Slot(**slot) for slot in self.stored_slots]
 
     @property
     def jobs(self) -> range:
-        return range(self.seats[-1].job + 1)
+        return range(self.slots[-1].job + 1)
 
     def create(self) -> None:
         for phase in PHASES:
-            self.flags(phase).create()
+            self.barrier(phase).create()
         for job in self.jobs:
             (self.folder / str(job)).mkdir()
         replace(self).save(self.folder)  # a copy, which has no cached property
@@ -78,23 +78,23 @@ class Trial(Stored):
     def is_like(self, other: "Trial") -> bool:
         def request(trial: Trial) -> object:
             point = trial.point
-            return point.series, point.ranks, trial.seats, trial.seed, trial.stage, trial.full
+            return point.series, point.ranks, trial.slots, trial.seed, trial.stage, trial.full
 
         return request(self) == request(other)
 
     def members(self, job: int) -> range:
         """A job's instances are consecutive."""
-        edges = (bisect_left(self.seats, j, key=lambda seat: seat.job) for j in (job, job + 1))
+        edges = (bisect_left(self.slots, j, key=lambda slot: slot.job) for j in (job, job + 1))
         return range(*edges)
 
     def scratch(self, instance: int) -> Path:
         return self.layout.scratch(self.runs[instance])
 
-    def flags(self, phase: str) -> Flags:
-        return Flags(self.folder / phase, len(self.runs))
+    def barrier(self, phase: str) -> StartBarrier:
+        return StartBarrier(self.folder / phase, len(self.runs))
 
     def absent(self) -> set[int]:
-        return set().union(*(self.flags(phase).absent() or () for phase in PHASES))
+        return set().union(*(self.barrier(phase).absent() or () for phase in PHASES))
 
     def task(self, instance: int, at_run_time: Mapping[str, Value]) -> Task:
         """`at_run_time` has what only its job knows: its hosts, and where its data is staged."""

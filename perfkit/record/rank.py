@@ -176,7 +176,9 @@ def main(folder: str) -> None:
             sys.exit(f"error: --stdin {launch['stdin']}: {error.strerror}. Check its path.")
     sys.path.append(os.path.dirname(__file__))
     watch, read_header = __import__("waiting").watch, __import__("header").read_header
-    holder = launch["gate"] and __import__("gate").Holder(note, **launch["gate"])
+    barrier = launch["start_barrier"] and __import__("start_barrier").BarrierMember(
+        note, **launch["start_barrier"]
+    )
     stopping = [signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGALRM]
     signal.pthread_sigmask(signal.SIG_BLOCK, stopping)
     busy, kills = system_counts()
@@ -187,8 +189,8 @@ def main(folder: str) -> None:
     child = os.fork()
     if not child:
         become_program(group, added, launch["command"])
-    if holder:
-        holder.listen()
+    if barrier:
+        barrier.listen()
     if launch["preload"]:
         _thread.start_new_thread(watch, (read_header, stem, *launch["watch"]))
 
@@ -230,8 +232,8 @@ def main(folder: str) -> None:
         cpu_seconds=usage.ru_utime + usage.ru_stime,
         peak_bytes=usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024),
     )
-    if holder:
-        holder.close()
+    if barrier:
+        barrier.close()
     if code:
         os.killpg(group, signal.SIGKILL)  # the guard, and whatever the program left running
     else:

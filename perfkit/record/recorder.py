@@ -13,7 +13,7 @@ from collections.abc import Callable
 
 from perfkit.record.header import MARKS
 from perfkit.record.region import Region
-from perfkit.record.timeline import Node, Steps, ThreadRoot, ThreadState, Tree
+from perfkit.record.timeline import RegionNode, Steps, ThreadRoot, ThreadState, Tree
 from perfkit.record.window import StartupRegions
 
 TYPE_CHECKING = False  # every rank pays for importing `typing`
@@ -46,7 +46,7 @@ class Recorder:
         self.root = self.tree.add(None, None, thread=None)
         self.main = self.local.state = ThreadState(self.root)
         self.only: ThreadState | None = self.main  # until a second thread starts
-        self.outermost: list[Node] = []  # the main thread's, apart from imports around them
+        self.outermost: list[RegionNode] = []  # the main thread's, apart from imports around them
         self.in_mpi_init = 0.0
         self.startup = StartupRegions(self._progress, self.mark)
         self.window: tuple[str, str | None] | None = None
@@ -142,7 +142,7 @@ class Recorder:
         """
         described = {"name": name, "category": category, "automatic": automatic}
         region: Any = type("Region", (Region,), described)()
-        nodes: dict[object, Node] = {}  # by what is open around it
+        nodes: dict[object, RegionNode] = {}  # by what is open around it
 
         def enter(_: object = None) -> None:
             try:
@@ -190,9 +190,11 @@ class Recorder:
         made: Region = region
         return made
 
-    def _add_node(self, state: ThreadState, region: Any, nodes: dict[Any, Node], key: Any) -> Node:
+    def _add_node(
+        self, state: ThreadState, region: Any, nodes: dict[Any, RegionNode], key: Any
+    ) -> RegionNode:
         if self.tree.is_full:  # its time stays with the region around it
-            return Node(state.open, region)
+            return RegionNode(state.open, region)
         nodes[key] = node = self.tree.add(
             state.open,
             region,
@@ -206,7 +208,7 @@ class Recorder:
             self.outermost.append(node)
         return node
 
-    def _note_call(self, node: Node, seconds: float) -> None:
+    def _note_call(self, node: RegionNode, seconds: float) -> None:
         if node.region.category == "startup" and self._is_outermost(node.outer):
             self.startup.end()
         if node.region.name == "step":
@@ -215,7 +217,7 @@ class Recorder:
         if len(self.spans) < 3 * self.trace_capacity:
             self.spans.extend((id(node), node.start, node.start + seconds))
 
-    def _is_outermost(self, around: Node) -> bool:
+    def _is_outermost(self, around: RegionNode) -> bool:
         return (around.outer if around.region is self.importing else around) is self.root
 
     def _progress(self) -> tuple[float, float]:

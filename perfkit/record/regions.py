@@ -33,7 +33,7 @@ def count(name: str, amount: float = 1) -> None:
 
 def ready() -> None:
     """Say on every rank that set-up is over. The run is timed from the last rank's first call."""
-    start_barrier = os.environ.get("PERFKIT_GATE_READY")
+    start_barrier = os.environ.get("PERFKIT_BARRIER_READY")
     if start_barrier and os.path.exists(start_barrier):
         with open(start_barrier, "rb") as pipe:
             pipe.read()

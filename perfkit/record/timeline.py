@@ -16,12 +16,12 @@ if TYPE_CHECKING:
 MOST_NODES = 50_000
 
 
-class Node:
+class RegionNode:
     """A region at one place in the tree. Raw files know it by its `id()`."""
 
     __slots__ = ("calls", "outer", "region", "seconds", "start", "steps")
 
-    def __init__(self, outer: Node | None, region: Any) -> None:
+    def __init__(self, outer: RegionNode | None, region: Any) -> None:
         self.outer = outer or self
         self.region = region  # None in a thread's root
         self.start = self.seconds = self.calls = 0.0
@@ -33,7 +33,7 @@ class ThreadState:
 
     __slots__ = ("open", "timer")
 
-    def __init__(self, root: Node) -> None:
+    def __init__(self, root: RegionNode) -> None:
         self.open = root
         self.timer: Any = (0,)  # the interposer's cell for the innermost open PETSc event
 
@@ -43,15 +43,15 @@ class Tree:
 
     def __init__(self, write: Callable[[dict[str, Any]], object]) -> None:
         self.write = write
-        self.nodes: list[Node] = []
-        self.idle_roots: dict[str, list[Node]] = {}
+        self.nodes: list[RegionNode] = []
+        self.idle_roots: dict[str, list[RegionNode]] = {}
 
     @property
     def is_full(self) -> bool:
         return len(self.nodes) >= MOST_NODES
 
-    def add(self, outer: Node | None, region: object, **description: object) -> Node:
-        node = Node(outer, region)
+    def add(self, outer: RegionNode | None, region: object, **description: object) -> RegionNode:
+        node = RegionNode(outer, region)
         if not self.is_full:
             self.nodes.append(node)
             self.write({"node": id(node), **description})

@@ -67,9 +67,9 @@ class Operation(IntEnum):
     NOTHING = 0
     SEND = 1
     RECEIVE = 2
-    PEEK = 3
+    PROBE = 3
     """Sees a message without taking it."""
-    JOIN = 4
+    COLLECTIVE = 4
     """Takes part in a collective; `peer` is its root, if it has one."""
     DONE = 5
     """Completes the operation that has the same `request`."""

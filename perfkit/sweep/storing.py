@@ -14,6 +14,7 @@ from perfkit.sweep.collect.run import Tables, collect
 from perfkit.sweep.fingerprint.fingerprint import ChangedError, Fingerprint
 from perfkit.sweep.launch.files import Launch, Outcome
 from perfkit.sweep.launch.folder import drop_unchanged_inputs
+from perfkit.sweep.plan.options import PIPED
 from perfkit.sweep.plan.points import Point
 from perfkit.sweep.provenance import provenance
 
@@ -49,7 +50,9 @@ class RunStore:
         layout = self.study.layout
         try:
             if run.status != "failed":
-                self.fingerprint.add(run, launch, read_accesses(layout.scratch(run.run)))
+                accesses = read_accesses(layout.scratch(run.run))
+                accesses.variables |= {PIPED} if outcome.read_stdin else set()
+                self.fingerprint.add(run, launch, accesses)
         except ChangedError as changed:
             self.changed, tables = changed, {}
             run.fail(f"It ran after {changed.what} had changed, so it does not count.")

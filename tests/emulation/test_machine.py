@@ -34,7 +34,7 @@ def test_spelling_does_not_matter(tmp_path):
         ("0.5", "nan", "latency_us cannot be nan"),
         ("10", "10e9", "gigabytes_per_second cannot be"),
         ("latency_us = 0.5", "", r"\[inside\] lacks latency_us"),
-        ("[inside]", "between = 1\n[inside]", "must be a table"),
+        ("[inside]", "between = 1\n[inside]", "Give a table"),
         ("0.5", "0,5", "not TOML"),
     ],
 )

@@ -21,7 +21,9 @@ LONG = 10**6
 
 
 def call(function, peer=-1, size=0, work=0.0, **more):
-    operation = {"Wait": "DONE", "Probe": "PEEK", "Finalize": "NOTHING"}.get(function, "JOIN")
+    operation = {"Wait": "DONE", "Probe": "PROBE", "Finalize": "NOTHING"}.get(
+        function, "COLLECTIVE"
+    )
     operation = {"send": "SEND", "recv": "RECEIVE"}.get(function[-4:].lower(), operation)
     known = {"function": f"MPI_{function}", "operation": Operation[operation], "work": work}
     usual = {"comm": 0, "tag": 0, "request": 0, "blocked": 0.0, "category": "communication"}

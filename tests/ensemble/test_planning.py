@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfkit.cli import main
-from perfkit.ensemble.judge import latest_moment, spans
-from perfkit.ensemble.seats import on_nodes
+from perfkit.ensemble.collect import latest_sync_point, spans
+from perfkit.ensemble.slots import on_nodes
 from perfkit.store.records import Rank
 
 small = st.integers(1, 9)
@@ -17,11 +17,11 @@ small = st.integers(1, 9)
 
 @given(small, st.integers(1, 3), st.lists(small, min_size=1, max_size=4), small, st.booleans())
 def test_no_core_has_two_ranks(ranks, threads, sizes, room, as_jobs):
-    seats = on_nodes(ranks, threads, sizes, room, as_jobs, exclusive=True)
-    assert Counter(seat.job for seat in seats) == dict(enumerate(sizes))
+    slots = on_nodes(ranks, threads, sizes, room, as_jobs, exclusive=True)
+    assert Counter(slot.job for slot in slots) == dict(enumerate(sizes))
     taken = Counter(
-        (seat.job * as_jobs, seat.nodes[rank // room], seat.first_core + rank % room * threads + t)
-        for seat in seats
+        (slot.job * as_jobs, slot.nodes[rank // room], slot.first_core + rank % room * threads + t)
+        for slot in slots
         for rank in range(ranks)
         for t in range(threads)
     )
@@ -30,8 +30,8 @@ def test_no_core_has_two_ranks(ranks, threads, sizes, room, as_jobs):
 
 
 def test_fugaku_takes_its_82944_nodes():
-    seats = on_nodes(128, 48, [54] * 12, room=1, as_jobs=True, exclusive=True)
-    assert len({(seat.job, node) for seat in seats for node in seat.nodes}) == 82_944
+    slots = on_nodes(128, 48, [54] * 12, room=1, as_jobs=True, exclusive=True)
+    assert len({(slot.job, node) for slot in slots for node in slot.nodes}) == 82_944
 
 
 @given(st.floats(-1e6, 1e6), st.floats(-1e6, 1e6))
@@ -50,7 +50,7 @@ def test_spans_do_not_depend_on_the_hosts_clocks(first, second):
 def test_ranks_are_held_only_where_all_of_them_come():
     both = SimpleNamespace(facts={"passed_launch": 0, "passed_mpi": 1, "passed_ready": 2})
     one = SimpleNamespace(facts={"passed_launch": 0, "passed_mpi": 1})
-    assert [latest_moment(r) for r in ([both], [both, one], [])] == ["ready", "mpi", "launch"]
+    assert [latest_sync_point(r) for r in ([both], [both, one], [])] == ["ready", "mpi", "launch"]
 
 
 @pytest.mark.parametrize(

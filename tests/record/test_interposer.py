@@ -110,10 +110,10 @@ def test_every_kind_of_call_is_counted_and_matched(here, mpi):
     assert len(receives) == 27 and (receives["partner"] >= 0).all()
     assert list(sends["bytes"]) == list(receives["bytes"])
     assert (sends["start"].to_numpy() < events["end"][receives["finish"]].to_numpy()).all()
-    meetings = (
-        events[events["meeting"] >= 0].groupby("meeting")["function"].agg(["size", "nunique"])
+    collectives = (
+        events[events["collective"] >= 0].groupby("collective")["function"].agg(["size", "nunique"])
     )
-    assert meetings.to_numpy().tolist() == [[2, 1]] * 6
+    assert collectives.to_numpy().tolist() == [[2, 1]] * 6
 
 
 def test_fortran(here, mpi):

@@ -96,13 +96,12 @@ def test_a_pipe_reaches_every_run_and_is_part_of_the_study(here):
     assert "before its stdin changed" in perfkit(*options, input="other", status=2).stderr
 
 
-def test_a_shell_loop_keeps_its_list_and_a_program_that_wants_it_fails(here):
-    run = f"{sys.executable} -m perfkit run"
-    loop = (
-        f"while read word; do {run} -- $word; done; (sleep 1.5; echo late) | {run} --stdin - -- cat"
-    )
-    done = execute("sh", "-c", loop, input="true\ncat\n")
-    assert done.stderr.count("It took") == 2
+def test_a_shell_loop_keeps_its_list_and_an_open_pipe_is_taken_only_if_asked_for(here):
+    run = f"{sys.executable} -m perfkit run --out study"
+    late = f"(sleep 4; echo late) | {run}-2"
+    script = f"while read word; do {run} -- true; done; {late} -- cat; {late} --stdin - -- cat"
+    done = execute("sh", "-c", script, input="one\ntwo\n")
+    assert done.stderr.count("It took") == 3
     assert "Add `--stdin -`" in done.stderr
     assert done.stdout.split() == ["late"]
 
@@ -133,10 +132,10 @@ def test_a_launcher_inside_the_command_is_an_error(here, pypi_mpich):
 
 def test_a_module_is_found_from_the_fresh_folder(here):
     (here / "package").mkdir()
-    (here / "package" / "__main__.py").write_text("import time; time.sleep(0.1)")
+    (here / "package" / "__main__.py").write_text("print(__package__)")
     (here / "deck").write_text("")
     study = succeeded(sweep(sys.executable, "-m", "package", ranks=1, input="deck"))
-    assert study.runs["seconds"][0] == pytest.approx(0.1, abs=0.03)
+    assert study.source.last_output(1) == "package"
 
 
 def test_warm_up_runs_are_left_out(here):

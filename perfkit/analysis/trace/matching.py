@@ -15,7 +15,7 @@ def match(events: pd.DataFrame) -> pd.DataFrame:
 
     `finish`: the row at which an operation completed, which is its own row if it is blocking.
     `partner`: a send's receive, or the send that a receive or a probe found.
-    `meeting`: a number that the rows of one collective call share.
+    `collective`: a number that the rows of one collective call share.
     A receive's `peer`, `tag` and `bytes` become those of the message that arrived.
     """
     events = events.reset_index(drop=True)
@@ -26,11 +26,11 @@ def match(events: pd.DataFrame) -> pd.DataFrame:
     for column in actual.values():
         column[arrived] = column[finish[arrived]]
 
-    meeting, joins = np.full(len(events), -1), np.flatnonzero(operation == Operation.JOIN)
+    collective, joins = np.full(len(events), -1), np.flatnonzero(operation == Operation.COLLECTIVE)
     turn = _earlier(_groups(rank[joins], comm[joins]), True)
-    meeting[joins] = _groups(comm[joins], turn)
+    collective[joins] = _groups(comm[joins], turn)
     partner = _partners(operation, rank, comm, actual["peer"], actual["tag"])
-    added = actual | {"finish": finish, "partner": partner, "meeting": meeting}
+    added = actual | {"finish": finish, "partner": partner, "collective": collective}
     return pd.DataFrame({name: events[name] for name in events.columns} | added, copy=False)
 
 
@@ -47,7 +47,7 @@ def _finishes(operation: Any, rank: Any, request: Any) -> Any:
 
 def _partners(operation: Any, rank: Any, comm: Any, peer: Any, tag: Any) -> Any:
     """MPI keeps messages in order on a channel, so the nth receive takes the nth send."""
-    messages = (Operation.SEND, Operation.RECEIVE, Operation.PEEK)
+    messages = (Operation.SEND, Operation.RECEIVE, Operation.PROBE)
     rows = np.flatnonzero(np.isin(operation, messages) & (peer >= 0))
     sends, takes = operation[rows] == Operation.SEND, operation[rows] == Operation.RECEIVE
     ends = rank[rows], peer[rows]
@@ -94,12 +94,12 @@ def waits(matched: pd.DataFrame) -> pd.DataFrame:
 def _dependencies(matched: pd.DataFrame) -> tuple[Any, Any]:
     """Pairs of rows: one that completes an operation, and one that it may have waited for."""
     start, rank, peer = _arrays(matched, "start", "rank", "peer")
-    finish, partner, meeting = _arrays(matched, "finish", "partner", "meeting")
-    paired, joins = np.flatnonzero(partner >= 0), np.flatnonzero(meeting >= 0)
-    roots, meetings = joins[rank[joins] == peer[joins]], meeting.max(initial=-1) + 1
-    last, root = (_latest(rows, start, meeting[rows], meetings) for rows in (joins, roots))
-    rooted = joins[root[meeting[joins]] >= 0]
-    late = np.concatenate([partner[paired], last[meeting[joins]], root[meeting[rooted]]])
+    finish, partner, collective = _arrays(matched, "finish", "partner", "collective")
+    paired, joins = np.flatnonzero(partner >= 0), np.flatnonzero(collective >= 0)
+    roots, collectives = joins[rank[joins] == peer[joins]], collective.max(initial=-1) + 1
+    last, root = (_latest(rows, start, collective[rows], collectives) for rows in (joins, roots))
+    rooted = joins[root[collective[joins]] >= 0]
+    late = np.concatenate([partner[paired], last[collective[joins]], root[collective[rooted]]])
     return finish[np.concatenate([paired, joins, rooted])], late
 
 

@@ -32,10 +32,10 @@ static int64_t synchronise(void) {
 }
 
 /* Where many instances start together, the rank's supervisor holds this pipe open until then. */
-static void pass_gate(void) {
-  const char *path = variable("PERFKIT_GATE_MPI");
-  int gate = path ? TEMP_FAILURE_RETRY(open(path, O_RDONLY | O_CLOEXEC)) : -1;
-  if (gate >= 0) TEMP_FAILURE_RETRY(read(gate, &(char){0}, 1)), close(gate);
+static void pass_start_barrier(void) {
+  const char *path = variable("PERFKIT_BARRIER_MPI");
+  int barrier = path ? TEMP_FAILURE_RETRY(open(path, O_RDONLY | O_CLOEXEC)) : -1;
+  if (barrier >= 0) TEMP_FAILURE_RETRY(read(barrier, &(char){0}, 1)), close(barrier);
 }
 
 static int initialize(struct call *call) {
@@ -46,7 +46,7 @@ static int initialize(struct call *call) {
   inside_mpi = true, stop_clock();
   pass_moment(AT_INIT_START, now());
   int result = call_real(call);
-  if (result == MPI_SUCCESS) pass_gate();
+  if (result == MPI_SUCCESS) pass_start_barrier();
   if (result == MPI_SUCCESS && record && built_for_it) {
     int rank, size, level;
     REAL(Comm_rank)(MPI_COMM_WORLD, &rank), REAL(Comm_size)(MPI_COMM_WORLD, &size);

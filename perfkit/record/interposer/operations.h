@@ -106,11 +106,11 @@ static inline int64_t report_operations(struct call *call) {
     complete_requests(call);
   } else if (HAS(source) && HAS(status)) {
     MPI_Status *status = ARGUMENT(MPI_Status *, status);
-    begin_operation(call, kind == PROBE ? PEEK : RECEIVE, status->MPI_SOURCE, status->MPI_TAG, received(status));
+    begin_operation(call, kind == PROBE ? IN_PROBE : RECEIVE, status->MPI_SOURCE, status->MPI_TAG, received(status));
   } else if (HAS(source)) {
     begin_operation(call, RECEIVE, ARGUMENT(int, source), ARGUMENT(int, tag2), bytes);
   } else if (HAS(comm) && !HAS(dest)) {
-    begin_operation(call, JOIN, HAS(root) ? ARGUMENT(int, root) : -1, 0, bytes);
+    begin_operation(call, IN_COLLECTIVE, HAS(root) ? ARGUMENT(int, root) : -1, 0, bytes);
   }
   return kind == PERSISTENT ? 0 : bytes;
 }

@@ -8,7 +8,7 @@ enum {
   /* Function numbers that stand for something else. */
   TO_PEER = -1, TIMER_SPAN = -2, AWAITED = -3,
 };
-enum operation { NOTHING, SEND, RECEIVE, PEEK, JOIN, DONE };
+enum operation { NOTHING, SEND, RECEIVE, IN_PROBE, IN_COLLECTIVE, DONE };
 
 struct total { int64_t region, function, caller, calls, bytes, ns; };
 struct timer { int64_t parent, calls, ns, start; char name[96]; };

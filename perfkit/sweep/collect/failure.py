@@ -37,10 +37,10 @@ def cause_of_failure(launch: Launch, outcome: Outcome, ranks: Sequence[Rank]) ->
         start = f"Stopped after {launch.timeout:g} s: {ending if stuck else 'a timeout'}."
         return " ".join(filter(None, (start, places, f"{remedy}.")))
 
-    if launch.stdin_withheld and any(rank.facts.get("read_stdin") for rank in ranks):
+    if launch.stdin_withheld and outcome.read_stdin:
         return (
-            "Rank 0 read its standard input, but that is a pipe which was silent, or which a "
-            "script may be reading. Add `--stdin -` to pass it on, or `< /dev/null` for no input."
+            "Rank 0 read its standard input, but that is a pipe which was still open, or holds "
+            "over 1 MiB. Add `--stdin -` to wait for its end, or `< /dev/null` for no input."
         )
     if any(map(_overlap, ranks)):
         return (

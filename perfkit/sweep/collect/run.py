@@ -1,4 +1,4 @@
-"""Judges a run that has ended by its own files, and stores it."""
+"""Turns the files of a run that has ended into its record and tables."""
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -37,6 +37,7 @@ def collect(study: StudyWriter, launch: Launch, outcome: Outcome) -> tuple[Run, 
     outcome.environment = (
         dict(sorted(ranks[0].facts.get("environment", {}).items())) if ranks else {}
     )
+    outcome.read_stdin = any(rank.facts.get("read_stdin") for rank in ranks)
     try:
         if cause := cause_of_failure(launch, outcome, ranks):
             raise PerfkitError(cause)
@@ -78,7 +79,9 @@ def _measure(
         run.timer = "program"
         run.seconds = printed_seconds(launch.time_regex, Path(launch.output), outcome.output_offset)
     run.warnings += gaps_in_record(outcome, ranks)
-    run.warnings += () if launch.gate or launch.emulation else contention(ranks, run.threads)
+    run.warnings += (
+        () if launch.start_barrier or launch.emulation else contention(ranks, run.threads)
+    )
     return tables
 
 

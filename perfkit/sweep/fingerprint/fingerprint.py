@@ -18,7 +18,7 @@ from perfkit.sweep.fingerprint.files import Files
 from perfkit.sweep.launch.files import Launch
 from perfkit.sweep.launch.mpi import linked_libraries
 from perfkit.sweep.plan.inputs import SCRIPTS, input_files, shell_words
-from perfkit.sweep.plan.options import Plan
+from perfkit.sweep.plan.options import PIPED, Plan
 from perfkit.sweep.plan.parameters import fill
 from perfkit.sweep.plan.points import Point
 from perfkit.sweep.provenance import cpu_model
@@ -58,6 +58,7 @@ class Fingerprint:
         self.files = Files(root, stored.get("files", {}), self._moved)
         self.variables = variables.Variables(stored.get("variables"))
         self.named: dict[tuple[str, int], set[str]] = {}
+        self.piped: dict[str, str] = {}
         self.searched: set[str] = set()
 
     @property
@@ -82,9 +83,10 @@ class Fingerprint:
             if self.secrets.setdefault(series, check := self._check_digits(secrets)) != check:
                 self._refuse("a password or key in its command")
         self.programs = {word: _located(word) for word in _program_words(points)} | self.programs
+        self.piped = points[0].plan.piped_digest
         self.require_unchanged()
 
-        self.variables.add(self.variables.known, variables.digests())  # as they are after a move
+        self.variables.add(self.variables.known, variables.digests() | self.piped)  # after a move
         self.named = {(point.series, point.ranks): _named_paths(point) for point in points}
         self.files.require(_required_files(points, set().union(*self.named.values())))
 
@@ -93,7 +95,8 @@ class Fingerprint:
             if path and _located(word) != path:
                 self._refuse(f"the file that {word} names")
         as_before = variables.digests(lambda value: value.replace(self.new, self.old))
-        self._refuse(_variable(self.variables.changed(variables.digests(), as_before)))
+        readings = (reading | self.piped for reading in (variables.digests(), as_before))
+        self._refuse(_variable(self.variables.changed(*readings)))
         self._refuse(self.files.changed())
 
     def add(self, run: Run, launch: Launch, accesses: Accesses) -> None:
@@ -148,7 +151,7 @@ def _replaced(value: Any, change: Callable[[str], str]) -> Any:
 
 
 def _variable(name: str | None) -> str | None:
-    return name and f"the environment variable {name}"
+    return name and ("its stdin" if name == PIPED else f"the environment variable {name}")
 
 
 def _shown(path: str) -> str:
@@ -157,8 +160,6 @@ def _shown(path: str) -> str:
 
 def _settings(plan: Plan) -> dict[str, Any]:
     chosen = {name: getattr(plan, name) for name in SETTINGS}
-    if plan.piped:
-        chosen["stdin"] = f"piped, {hashlib.sha256(plan.piped.encode()).hexdigest()}"
     chosen["sbatch"] = [option for option in plan.sbatch if option.startswith(HARDWARE)]
     chosen["processor"] = cpu_model() if plan.launcher == "local" else None
     return dict(redact_all(chosen))

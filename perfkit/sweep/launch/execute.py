@@ -82,7 +82,7 @@ def _start_ranks(
         "threads": threads,
         "ranks_per_node": launch.ranks_per_node or launch.record["ranks"],
         "first_core": launch.first_core,
-        "gate": launch.gate,
+        "start_barrier": launch.start_barrier,
         "stdin": launch.stdin,
         "timeout": launch.timeout,
         "watch": (watch.pause, watch.least),
@@ -158,7 +158,7 @@ def _turn_in_folder(launch: Launch, scratch: Path) -> Iterator[None]:
     """Slurm starts such jobs in turn. This holds even if their dependency is lifted."""
     with (scratch.parent.parent / ".folder-lock").open("a") as lock:
         with suppress(OSError):  # not every file system has locks
-            if launch.shares_folder and not launch.gate:
+            if launch.shares_folder and not launch.start_barrier:
                 fcntl.flock(lock, fcntl.LOCK_EX)
         yield
 

@@ -57,8 +57,8 @@ class Launch(Stored):
     """Digests of the environment that the run was started or submitted from."""
     first_core: int | None = 0
     """Which of a node's cores its first rank takes. With None, ranks are not pinned."""
-    gate: dict[str, Any] | None = None
-    """The arguments of `record.gate.Holder`, for a run that starts together with others."""
+    start_barrier: dict[str, Any] | None = None
+    """The arguments of a `BarrierMember`, for a run that starts together with others."""
     emulation: dict[str, Any] | None = None
     """For ranks that share cores: the `machine` to replay on, its ranks `per_node`, and more."""
 
@@ -84,7 +84,8 @@ class Outcome(Stored):
     nodes: int | None = None
     cores: int | None = None
     environment: dict[str, str] = field(default_factory=dict)
-    """Once it is collected: of the variables that affect speed, those that rank 0 had."""
+    """Of the variables that affect speed, those that rank 0 had. Both are set on collection."""
+    read_stdin: bool = False
 
 
 def read_notes(path: Path) -> dict[str, Any]:

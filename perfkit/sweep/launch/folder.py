@@ -55,7 +55,7 @@ class WorkingFolder:
         stamps = {str(path.relative_to(self.path)): _stamp(path) for path in self.path.rglob("*")}
         (scratch / PLACED).write_text(json.dumps({"stamps": stamps, "filled": self.filled}))
 
-    def reach(self, word: str, inputs: Mapping[Path, Path]) -> str:
+    def make_reachable(self, word: str, inputs: Mapping[Path, Path]) -> str:
         """Make a file that the command names, such as its script, reachable from the folder."""
         path = Path(word)
         if not os.path.isfile(word) or (is_inside(path) and (self.path / path).exists()):

@@ -11,7 +11,7 @@ from perfkit.store.layout import Layout
 from perfkit.sweep.launch.files import Launch
 from perfkit.sweep.launch.folder import WorkingFolder, copies_folder
 from perfkit.sweep.plan import inputs
-from perfkit.sweep.plan.parameters import fill, placeholders, spelt
+from perfkit.sweep.plan.parameters import as_text, fill, placeholders
 from perfkit.sweep.plan.schedule import Task
 from perfkit.sweep.plan.workloads import find_workload
 from perfkit.sweep.scalene import under_scalene
@@ -37,7 +37,7 @@ def describe(task: Task, layout: Layout, run: int) -> Launch:
         if plan.workload:
             source = inspect.getfile(find_workload(plan.workload).cls)
             environment["PERFKIT_SOURCE_FOLDER"] = os.path.dirname(source)
-    quoted = {name: shlex.quote(spelt(value)) for name, value in point.values.items()}
+    quoted = {name: shlex.quote(as_text(value)) for name, value in point.values.items()}
     mpiexec = plan.mpiexec
     if mpiexec and not placeholders(mpiexec) & {"ranks", "nodes"}:
         mpiexec += " -n {ranks}"
@@ -75,7 +75,7 @@ def describe(task: Task, layout: Layout, run: int) -> Launch:
 
 def prepare(task: Task, layout: Layout, run: int, variables: Mapping[str, str]) -> Launch:
     launch, plan = describe(task, layout, run), task.point.plan
-    launch.variables = dict(variables)
+    launch.variables = {**variables, **plan.piped_digest}
     layout.results(run).mkdir(parents=True)
     if plan.input:
         folder = WorkingFolder(Path(launch.folder), copies_folder(layout), plan.launcher == "slurm")
@@ -87,10 +87,10 @@ def prepare(task: Task, layout: Layout, run: int, variables: Mapping[str, str]) 
         for path in given.values():  # a command may name `cases/deck.in` as just `deck.in`
             if not (folder.path / path.name).exists():
                 (folder.path / path.name).symlink_to(inputs.place_of(path))
-        launch.command = [folder.reach(word, given) for word in launch.command]
-        launch.stdin = launch.stdin and folder.reach(launch.stdin, given)
+        launch.command = [folder.make_reachable(word, given) for word in launch.command]
+        launch.stdin = launch.stdin and folder.make_reachable(launch.stdin, given)
         for word in inputs.shell_words(launch.before):
-            folder.reach(word, {})
+            folder.make_reachable(word, {})
         folder.note_contents(layout.scratch(run))
         if "-m" in launch.command:  # Python looks for that module in the folder it starts in
             paths = [os.getcwd(), os.environ.get("PYTHONPATH")]
@@ -98,5 +98,5 @@ def prepare(task: Task, layout: Layout, run: int, variables: Mapping[str, str]) 
     if plan.piped or plan.stdin_withheld:
         launch.stdin = str(layout.scratch(run) / "stdin")
         launch.stdin_withheld = plan.stdin_withheld
-        Path(launch.stdin).write_bytes(plan.piped.encode("latin-1") or b"\n")
+        Path(launch.stdin).write_bytes(os.fsencode(plan.piped) or b"\n")
     return launch

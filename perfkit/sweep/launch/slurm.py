@@ -37,7 +37,7 @@ ENDINGS = {
 
 
 @dataclass
-class Job(Stored):
+class BatchJob(Stored):
     FILE = "job.json"
 
     name: str
@@ -65,7 +65,7 @@ def ended_jobs(study: StudyWriter) -> Iterator[tuple[Launch, Outcome]]:
     """Those of an earlier sweep's jobs whose programs have already succeeded."""
     for scratch in map(study.layout.scratch, study.unfinished_runs()):
         launch, outcome = Launch.read(scratch), Outcome.read(scratch)
-        if launch and outcome and outcome.exit_code == 0 and not launch.gate:
+        if launch and outcome and outcome.exit_code == 0 and not launch.start_barrier:
             yield launch, outcome
 
 
@@ -87,7 +87,7 @@ class _Queue:
         scratch = self.study.layout.scratch(run)
         launch = replace(prepare(task, self.study.layout, run, variables), echo=False)
         launch.save(scratch)
-        job = Job(f"perfkit-{run}-{uuid.uuid4().hex[:8]}")
+        job = BatchJob(f"perfkit-{run}-{uuid.uuid4().hex[:8]}")
         earlier = [other.id for _, other in self.jobs.values() if other.id and other.id.isdecimal()]
         script = job_script(task.point, launch, scratch, after=earlier * launch.shares_folder)
         refusal = submit(script, job, scratch)
@@ -133,14 +133,14 @@ class _Queue:
         return time.monotonic() < self.missing_since.setdefault(run, time.monotonic()) + FILE_DELAY
 
 
-def _pick_up(study: StudyWriter) -> dict[int, tuple[Launch, Job]]:
+def _pick_up(study: StudyWriter) -> dict[int, tuple[Launch, BatchJob]]:
     """The jobs of an earlier sweep. A run that it never got to submit is dropped."""
     unfinished = study.unfinished_runs()
     states = _states(required=True) or {}
     jobs = {}
     for run in unfinished:
         scratch = study.layout.scratch(run)
-        launch, job = Launch.read(scratch), Job.read(scratch)
+        launch, job = Launch.read(scratch), BatchJob.read(scratch)
         if launch and job and (job.id or job.name in states or (scratch / LOG).exists()):
             job.id = job.id or states.get(job.name, ("unknown",))[0]
             jobs[run] = launch, job
@@ -149,7 +149,7 @@ def _pick_up(study: StudyWriter) -> dict[int, tuple[Launch, Job]]:
     return jobs
 
 
-def submit(script: str, job: Job, scratch: Path) -> str | None:
+def submit(script: str, job: BatchJob, scratch: Path) -> str | None:
     """Give the job its id, or return why Slurm refused it."""
     job.save(scratch)
     (scratch / "job.sh").write_text(script)
@@ -166,7 +166,7 @@ def submit(script: str, job: Job, scratch: Path) -> str | None:
     return None
 
 
-def cancel(job: Job) -> None:
+def cancel(job: BatchJob) -> None:
     _slurm("scancel", f"--name={job.name}")
 
 
@@ -198,7 +198,7 @@ def _said_why(scratch: Path) -> str | None:
 
 
 def _explained(
-    launch: Launch, outcome: Outcome | None, job: Job, state: str | None, scratch: Path
+    launch: Launch, outcome: Outcome | None, job: BatchJob, state: str | None, scratch: Path
 ) -> Outcome:
     if (scratch / LOG).exists() and not (outcome and outcome.exit_code == 0):
         with open(launch.output, "ab") as output:

@@ -2,9 +2,10 @@
 
 import ast
 import math
-import operator
 from collections.abc import Callable, Mapping
 from typing import Any
+
+from simpleeval import DEFAULT_OPERATORS, InvalidExpression, NameNotDefined, SimpleEval
 
 from perfkit.errors import PerfkitError, unknown
 
@@ -12,20 +13,31 @@ LONGEST = 200  # characters
 LARGEST = 1e18
 
 FUNCTIONS: dict[str, Callable[..., float]] = {
-    **{function.__name__: function for function in (abs, int, max, min, round)},
+    **{function.__name__: function for function in (abs, int, max, min)},
+    "round": lambda number, digits=0: round(number, max(-20, digits)),
     **{name: getattr(math, name) for name in ("cbrt", "ceil", "floor", "log", "log2", "sqrt")},
 }
-OPERATORS: dict[type, Callable[..., float]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
+OPERATORS: dict[Any, Callable[..., float]] = {
+    **{kind: DEFAULT_OPERATORS[kind] for kind in (ast.Add, ast.Sub, ast.Mult, ast.Div)},
+    **{kind: DEFAULT_OPERATORS[kind] for kind in (ast.FloorDiv, ast.Mod, ast.USub, ast.UAdd)},
     ast.Pow: math.pow,
-    ast.USub: operator.neg,
-    ast.UAdd: operator.pos,
 }
+
+
+def _whole(number: Any) -> Any:
+    """64**(1/3) is 3.9999999999999996, which int() and floor() would make 3."""
+    if not isinstance(number, int | float):
+        raise TypeError(f"{number!r} is not a number")
+    if not abs(number) <= LARGEST:
+        raise OverflowError(f"it passes {LARGEST:g}")
+    return round(number) if math.isclose(number, round(number), rel_tol=1e-14) else number
+
+
+def _checked(functions: Mapping[Any, Callable[..., float]]) -> dict[Any, Callable[..., float]]:
+    def check(function: Callable[..., float]) -> Callable[..., float]:
+        return lambda *numbers: _whole(function(*map(_whole, numbers)))
+
+    return {key: check(function) for key, function in functions.items()}
 
 
 class Formula:
@@ -46,36 +58,16 @@ class Formula:
 
     def value(self, known: Mapping[str, Any]) -> int | float:
         """A result that is whole, to rounding, is an integer."""
+        evaluator = SimpleEval(_checked(OPERATORS), _checked(FUNCTIONS), dict(known))
         try:
-            return self._value(self.tree, known)
+            result: int | float = _whole(evaluator.eval(self.text, previously_parsed=self.tree))
+        except NameNotDefined as error:
+            raise unknown(f"name in {self.text!r}:", error.name, known) from None
+        except InvalidExpression:
+            raise self._refusal("is not arithmetic") from None
         except (ArithmeticError, TypeError, ValueError) as error:
             raise self._refusal(f"has no value at {known['ranks']} ranks ({error})") from error
-
-    def _value(self, node: ast.expr, known: Mapping[str, Any]) -> float:
-        match node:
-            case ast.Constant(value=int() | float() as constant):
-                result = constant
-            case ast.Name(id=name):
-                if name not in known:
-                    raise unknown(f"name in {self.text!r}:", name, known)
-                result = known[name]
-            case ast.UnaryOp(op=op, operand=operand) if type(op) in OPERATORS:
-                result = OPERATORS[type(op)](self._value(operand, known))
-            case ast.BinOp(left=left, op=op, right=right) if type(op) in OPERATORS:
-                result = OPERATORS[type(op)](self._value(left, known), self._value(right, known))
-            case ast.Call(func=ast.Name(id=name), args=args, keywords=[]) if name in FUNCTIONS:
-                values = [self._value(argument, known) for argument in args]
-                if name == "round" and any(abs(digits) > 20 for digits in values[1:]):
-                    raise OverflowError("too many digits")
-                result = FUNCTIONS[name](*values)
-            case _:
-                raise self._refusal(f"holds {ast.unparse(node)!r}, which is not arithmetic")
-        if not isinstance(result, int | float):
-            raise TypeError(f"{result!r} is not a number")
-        if not abs(result) <= LARGEST:
-            raise OverflowError(f"it passes {LARGEST:g}")
-        # 64**(1/3) is 3.9999999999999996, which int() and floor() would make 3.
-        return round(result) if math.isclose(result, round(result), rel_tol=1e-14) else result
+        return result
 
     def _refusal(self, cause: str) -> PerfkitError:
         return PerfkitError(

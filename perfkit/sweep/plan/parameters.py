@@ -69,7 +69,7 @@ def typed(value: Value) -> Value:
     return value
 
 
-def spelt(value: Any) -> str:
+def as_text(value: Any) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
@@ -83,6 +83,6 @@ def fill(text: str, values: Mapping[str, Value]) -> str:
     def replacement(match: re.Match[str]) -> str:
         if match[1] in values:
             return f"{{{match[1]}}}"
-        return spelt(values[match[2]]) if match[2] in values else match[0]
+        return as_text(values[match[2]]) if match[2] in values else match[0]
 
     return _PLACEHOLDER.sub(replacement, text)

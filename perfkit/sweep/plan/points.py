@@ -20,12 +20,12 @@ from perfkit.sweep.plan.options import Plan
 from perfkit.sweep.plan.parameters import (
     SCALE,
     Value,
+    as_text,
     depends_on,
     evaluate,
     fill,
     interpret,
     placeholders,
-    spelt,
     typed,
 )
 from perfkit.sweep.plan.workloads import find_workload
@@ -101,8 +101,8 @@ def _scales(plan: Plan) -> list[dict[str, Any]]:
     counts = plan.ranks or [nodes * (per_node or 1) for nodes in plan.nodes]
     if not counts and not here:
         raise PerfkitError("Give --ranks, or --nodes with --ranks-per-node.")
-    reach = 4 if plan.emulate or plan.machine else 1
-    counts = counts or machine.doubling_up_to(reach * machine.usable_cores() // max(plan.threads))
+    beyond = 4 if plan.emulate or plan.machine else 1
+    counts = counts or machine.doubling_up_to(beyond * machine.usable_cores() // max(plan.threads))
     return [
         {
             "ranks": ranks,
@@ -126,9 +126,9 @@ def _point(plan: Plan, chosen: dict[str, Value | Formula], scale: dict[str, Any]
     else:
         parameters = {name: typed(value) for name, value in own.items()}
         command = [fill(word, values) for word in plan.command]
-    lines = (plan.before, plan.mpiexec, *plan.setup, *plan.sbatch, *map(spelt, own.values()))
+    lines = (plan.before, plan.mpiexec, *plan.setup, *plan.sbatch, *map(as_text, own.values()))
     secrets = secrets_in([*command, *(fill(line, values) for line in lines if line)])
-    secrets |= {spelt(value) for name, value in own.items() if is_secret(name, value)}
+    secrets |= {as_text(value) for name, value in own.items() if is_secret(name, value)}
     shown = {name: _shown(plan, name, value, secrets) for name, value in sorted(chosen.items())}
     parameters |= {name: text for name, text in shown.items() if HIDDEN in text}
     label = [
@@ -146,8 +146,8 @@ def _point(plan: Plan, chosen: dict[str, Value | Formula], scale: dict[str, Any]
 
 def _shown(plan: Plan, name: str, value: Value | Formula, secrets: set[str]) -> str:
     """A parameter's value with no secret in it. Several hidden values are numbered."""
-    text = os.fsdecode(without(os.fsencode(spelt(value)), secrets))
-    if text == spelt(value) or len(plan.set[name]) == 1:
+    text = os.fsdecode(without(os.fsencode(as_text(value)), secrets))
+    if text == as_text(value) or len(plan.set[name]) == 1:
         return text
     return f"{text} #{[interpret(v, name, plan.set) for v in plan.set[name]].index(value) + 1}"
 

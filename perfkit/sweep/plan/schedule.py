@@ -58,8 +58,10 @@ def too_uncertain(points: Sequence[Point], runs: Sequence[Run]) -> list[Task]:
     from perfkit.store.source import Source
 
     table = scaling(Source("", runs).runs)
-    reach = (table["high"] - table["low"]) / 2 / table["seconds"]
-    reach_at = dict(zip(table.set_index(POINT).index, reach.fillna(math.inf), strict=True))
+    half_width = (table["high"] - table["low"]) / 2 / table["seconds"]
+    half_width_at = dict(
+        zip(table.set_index(POINT).index, half_width.fillna(math.inf), strict=True)
+    )
     tried = defaultdict(list)
     for run in runs:
         if run.status in ("ok", "failed"):
@@ -67,6 +69,6 @@ def too_uncertain(points: Sequence[Point], runs: Sequence[Run]) -> list[Task]:
     return [
         Task(point, "ok", max(tried[at]) + 1)
         for point in points
-        if reach_at.get(at := _place(point), 0) > (point.plan.until or 0)
+        if half_width_at.get(at := _place(point), 0) > (point.plan.until or 0)
         and len(tried[at]) < MOST_REPEATS
     ]

@@ -1,5 +1,7 @@
-"""perfkit's own standard input, which rank 0 of every run reads in full."""
+"""perfkit's own standard input, which rank 0 of every run may read in full."""
 
+import ctypes
+import fcntl
 import os
 import select
 import stat
@@ -12,7 +14,8 @@ from perfkit.errors import PerfkitError
 from perfkit.sweep.plan.options import Plan
 
 LARGEST_PIPED = 1 << 26
-PATIENCE_SECONDS = 1  # a pipe that stays silent may never be closed, as under ssh or in CI
+LARGEST_COPIED = 1 << 20  # what Linux lets a user's pipe hold
+PATIENCE_SECONDS = 1  # a pipe may never be closed, as under ssh or in CI
 
 
 def redirected_file() -> str | None:
@@ -22,27 +25,33 @@ def redirected_file() -> str | None:
 
 
 def with_piped(plans: list[Plan]) -> list[Plan]:
-    """A pipe can be read only once, so the plans keep what it held."""
+    """A pipe can be read only once, so the plans keep what it held.
+
+    Unless `--stdin` asks for it, it is copied and not emptied: a loop around perfkit may want it.
+    """
     given = plans[0].stdin
     if given == "-" or (given and Path(given).is_fifo()):
-        source: str | int = 0 if given == "-" else given
-    elif given or not plans[0].command or not (_is_pipe() or _is_unread_file()):
+        with open(0 if given == "-" else given, "rb", closefd=given != "-") as pipe:
+            content: bytes | None = pipe.read(LARGEST_PIPED + 1)
+    elif given or not plans[0].command:
         return plans
-    elif _caller_may_read_it() or not select.select([0], [], [], PATIENCE_SECONDS)[0]:
-        return [replace(plan, stdin_withheld=True) for plan in plans]
+    elif _is_unread_file():  # a here-document
+        content = os.pread(0, LARGEST_PIPED + 1, 0)
+    elif _is_stream():
+        content = _copy_of_closed_pipe()
     else:
-        source = 0
-    with open(source, "rb", closefd=source != 0) as pipe:
-        content = pipe.read(LARGEST_PIPED + 1)
+        return plans
+    if content is None:
+        return [replace(plan, stdin_withheld=True) for plan in plans]
     if len(content) > LARGEST_PIPED:
         raise PerfkitError(
             f"Standard input holds over {LARGEST_PIPED >> 20} MiB. Save it, and give --stdin FILE."
         )
-    piped = content.decode("latin-1")
+    piped = os.fsdecode(content)
     return [replace(p, stdin=None, piped=piped) if p.stdin == given else p for p in plans]
 
 
-def _is_pipe() -> bool:
+def _is_stream() -> bool:
     with suppress(OSError):  # it may be closed
         return stat.S_IFMT(os.fstat(0).st_mode) in (stat.S_IFIFO, stat.S_IFSOCK)
     return False
@@ -52,16 +61,21 @@ def _is_unread_file() -> bool:
     return os.path.isfile(0) and os.path.getsize(0) > 0 and os.lseek(0, 0, os.SEEK_CUR) == 0
 
 
-def _caller_may_read_it() -> bool:
-    """Whether it is also the input of a script or a loop around perfkit, as in `ls | while read`.
-
-    A mere wrapper, such as `timeout`, has perfkit's arguments at the end of its own.
-    """
-    process = Path("/proc", str(os.getppid()))
-    arguments = os.fsencode(" ".join(sys.argv[1:]) + " ")
-    with suppress(OSError):
-        while os.path.samestat(os.fstat(0), (process / "fd" / "0").stat()):
-            if not (process / "cmdline").read_bytes().replace(b"\0", b" ").endswith(arguments):
-                return True
-            process = Path("/proc", (process / "stat").read_text().rpartition(")")[2].split()[1])
-    return False
+def _copy_of_closed_pipe() -> bytes | None:
+    """None while something may still write to it."""
+    if sys.platform != "linux" or not stat.S_ISFIFO(os.fstat(0).st_mode):
+        return None
+    reading, writing = os.pipe()
+    with open(reading, "rb") as copy, open(writing, "wb") as end, suppress(OSError):
+        for pipe in (writing, 0):
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, LARGEST_COPIED)
+        closing = select.poll()
+        closing.register(0, select.POLLHUP)
+        size = ctypes.c_size_t(LARGEST_COPIED)
+        if (
+            closing.poll(1000 * PATIENCE_SECONDS)
+            and ctypes.CDLL(None).tee(0, writing, size, 0) >= 0
+        ):
+            end.close()
+            return copy.read()
+    return None

@@ -3,18 +3,20 @@
 import json
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, fields
 from functools import cache
 from importlib.metadata import entry_points
 from importlib.util import find_spec
 from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, Union, get_args, get_origin, get_type_hints
+
+from pydantic import ValidationError
 
 from perfkit.errors import PerfkitError, unknown
 from perfkit.extras import how_to_add
-from perfkit.sweep.plan.parameters import Value, spelt, typed
-
-_WORDS: dict[Any, dict[str, Any]] = {NoneType: {"none": None}, bool: {"true": True, "false": False}}
+from perfkit.sweep.plan.parameters import Value, as_text, typed
+from perfkit.validation import adapter_for
 
 
 class Workload:
@@ -26,7 +28,6 @@ class Workload:
         self.name = name
         self.entry = registered[name]
         self.cls = self.entry.load()
-        self.version = getattr(self.cls, "VERSION", getattr(self.entry.dist, "version", ""))
         hints = get_type_hints(self.cls)
         self.types = {field.name: hints[field.name] for field in fields(self.cls)}
 
@@ -68,20 +69,18 @@ find_workload = cache(Workload)
 
 
 def _convert(name: str, value: Value, hint: Any) -> Any:
+    """Text is the last resort, so that `int | str` takes 8 as a number."""
     options = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
-    number, word = typed(value), spelt(value).lower()
-    is_number = type(number) in (int, float)
-    wanted = []
-    for option in sorted(options, key=lambda option: option is str):
-        if get_origin(option) is Literal:
-            choices = {spelt(choice).lower(): choice for choice in get_args(option)}
-        else:
-            choices = _WORDS.get(option, {})
-        if word in choices:
-            return choices[word]
-        if option is str:
-            return spelt(value)
-        if is_number and (option is float or (option is int and float(number).is_integer())):
-            return option(number)
-        wanted += list(choices) or ["a whole number" if option is int else "a number"]
-    raise PerfkitError(f"{name} cannot be {spelt(value)!r}. Give {' or '.join(wanted)}.")
+    text = as_text(value)
+    choices = [choice for option in options for choice in get_args(option)]
+    choices += [None] * (NoneType in options)
+    for candidate in (
+        *(c for c in choices if as_text(c).lower() == text.lower()),
+        typed(value),
+        text,
+    ):
+        with suppress(ValidationError):
+            return adapter_for(hint).validate_python(candidate)
+    kinds = {int: "a whole number", float: "a number", bool: "true or false"}
+    wanted = [*(kinds[o] for o in options if o in kinds), *(as_text(c).lower() for c in choices)]
+    raise PerfkitError(f"{name} cannot be {text!r}. Give {' or '.join(wanted)}.")

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from perfkit.analysis.trace.matching import match, waits
 from perfkit.store.schema import Operation
 
-NOTHING, SEND, RECEIVE, PEEK, JOIN, DONE = Operation
+NOTHING, SEND, RECEIVE, PROBE, COLLECTIVE, DONE = Operation
 
 
 def trace(*rows):
@@ -60,7 +60,7 @@ def test_polls_probes_and_late_receivers():
     events = trace(
         (0, 0, 1, "MPI_Iprobe", NOTHING, 0),
         (0, 2, 4, "MPI_Iprobe", NOTHING, 0),
-        (0, 4.1, 4.2, "MPI_Iprobe", PEEK, 1),
+        (0, 4.1, 4.2, "MPI_Iprobe", PROBE, 1),
         (0, 7, 8, "MPI_Recv", RECEIVE, 1),
         (1, 3.5, 8, "MPI_Ssend", SEND, 0),
     )
@@ -69,8 +69,8 @@ def test_polls_probes_and_late_receivers():
 
 def test_a_broadcast_waits_for_its_root_and_a_barrier_for_everyone():
     events = trace(
-        *[(0, 2, 2.5, "MPI_Bcast", JOIN, 0), (0, 3, 10, "MPI_Barrier", JOIN, -1)],
-        *[(1, 0, 2.5, "MPI_Bcast", JOIN, 0), (1, 4, 10, "MPI_Barrier", JOIN, -1)],
-        *[(2, 8, 8.5, "MPI_Bcast", JOIN, 0), (2, 9, 10, "MPI_Barrier", JOIN, -1)],
+        *[(0, 2, 2.5, "MPI_Bcast", COLLECTIVE, 0), (0, 3, 10, "MPI_Barrier", COLLECTIVE, -1)],
+        *[(1, 0, 2.5, "MPI_Bcast", COLLECTIVE, 0), (1, 4, 10, "MPI_Barrier", COLLECTIVE, -1)],
+        *[(2, 8, 8.5, "MPI_Bcast", COLLECTIVE, 0), (2, 9, 10, "MPI_Barrier", COLLECTIVE, -1)],
     )
     assert waited(events) == {(0, 2): 6, (1, 0): 2, (1, 2): 5}

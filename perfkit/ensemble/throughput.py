@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from perfkit.ensemble import carry_out
-from perfkit.ensemble.judge import Verdict, judge
+from perfkit.ensemble import submit
+from perfkit.ensemble.collect import TrialRuns, collect_trial
 from perfkit.ensemble.request import Request
-from perfkit.ensemble.seats import seat_instances
+from perfkit.ensemble.slots import assign_slots
 from perfkit.ensemble.trial import Trial
 from perfkit.store.layout import Layout
 from perfkit.store.writer import StudyWriter
@@ -26,7 +26,7 @@ from perfkit.sweep.sweep import Sweep
 from perfkit.units import number, plural
 
 
-class Campaign(Sweep):
+class Throughput(Sweep):
     """Making one checks everything that can be checked before anything starts."""
 
     def __init__(self, plan: Plan, request: Request, name: str | None = None) -> None:
@@ -34,8 +34,8 @@ class Campaign(Sweep):
         super().__init__([plan], name)
         [point] = self.points
         self.plan = point.plan
-        self.together = seat_instances(point, request.instances, request.jobs, self.as_jobs)
-        self.alone = seat_instances(point, 1, 1, self.as_jobs)
+        self.together = assign_slots(point, request.instances, request.jobs, self.as_jobs)
+        self.alone = assign_slots(point, 1, 1, self.as_jobs)
         request.require_hosts(plan, self.together[0])
 
     def _points(self, plans: Sequence[Plan]) -> list[Point]:
@@ -49,40 +49,42 @@ class Campaign(Sweep):
         say(f"One instance would run alone, and then these, into {self.root}.")
         if self.as_jobs:
             say(self._greatest_cost())
-            yield from (carry_out.script(trial, job) for job in trial.jobs)
+            yield from (submit.script(trial, job) for job in trial.jobs)
             return
-        for launch in (carry_out.planned(trial, i) for i in range(len(trial.runs))):
+        for launch in (submit.planned(trial, i) for i in range(len(trial.runs))):
             yield shlex.join([*launch_line(launch, mpi_of(launch)), *launch.command])
 
     def _check_launch(self) -> None:
         if self.as_jobs:
-            carry_out.script(self._trial(together=True), 0)
+            submit.script(self._trial(together=True), 0)
 
     def _complete(self, store: RunStore) -> None:
         store.begin(self.points)
         self._list_filled_decks()
-        verdict = None
+        result = None
         if earlier := self._pick_up(store.study):
             say(f"Waiting for the {plural(len(earlier.jobs), 'jobs')} submitted earlier.")
-            verdict = self._finish(earlier, store)
+            result = self._finish(earlier, store)
             if not any(earlier.is_like(self._trial(both)) for both in (False, True)):
-                verdict = None
+                result = None
         elif self.as_jobs:
             say(self._greatest_cost())
-        verdict = verdict or self._measure(self._trial(together=False), store)
-        if len(verdict.instances) == 1:
+        result = result or self._measure(self._trial(together=False), store)
+        if len(result.instances) == 1:
             trial = self._trial(together=True)
-            self._measure(replace(trial, moment=verdict.moment, alone=verdict.first_span), store)
+            self._measure(
+                replace(trial, sync_point=result.sync_point, alone=result.first_span), store
+            )
         store.finish()
 
     def _trial(self, together: bool) -> Trial:
         """A trial with nothing yet on disk."""
-        (seats, per_node), request = self.together if together else self.alone, self.request
+        (slots, per_node), request = self.together if together else self.alone, self.request
         point = replace(
             self.points[0],
             plan=replace(self.plan, ranks_per_node=per_node),
-            nodes=len(seats[0].nodes),
-            values={**self.points[0].values, "nodes": len(seats[0].nodes)},
+            nodes=len(slots[0].nodes),
+            values={**self.points[0].values, "nodes": len(slots[0].nodes)},
         )
         layout = Layout(self.root.absolute())
         first = layout.next_run()
@@ -90,61 +92,61 @@ class Campaign(Sweep):
             name=f"trial-{uuid.uuid4().hex[:12]}",
             study=str(layout.root),
             stored_point=asdict(point),
-            stored_seats=[asdict(seat) for seat in seats],
-            runs=list(range(first, first + len(seats))),
+            stored_slots=[asdict(slot) for slot in slots],
+            runs=list(range(first, first + len(slots))),
             seed=request.seed,
-            moment="launch",
-            start_timeout=request.patience(self.plan),
+            sync_point="launch",
+            start_timeout=request.longest_wait(self.plan),
             stage=request.stage,
             local=request.local,
             full=request.full,
             variables=variables.digests(),
         )
 
-    def _measure(self, trial: Trial, store: RunStore) -> Verdict:
+    def _measure(self, trial: Trial, store: RunStore) -> TrialRuns:
         study = store.study
         trial.runs = [study.begin_run() for _ in trial.runs]
         instances = len(trial.runs)
         company = f"{instances:,} instances together" if instances > 1 else "1 instance alone"
-        sharing = ", sharing cores" * (trial.seats[0].first_core is None)
+        sharing = ", sharing cores" * (trial.slots[0].first_core is None)
         say(f"{'Submitting' if self.as_jobs else 'Running'} {company}{sharing}.")
         try:
             trial.create()
             if self.as_jobs:
-                carry_out.submit(trial)
+                submit.as_jobs(trial)
         except BaseException:
             _discard_unfinished(study)
             raise
         return self._finish(trial, store)
 
-    def _finish(self, trial: Trial, store: RunStore) -> Verdict:
+    def _finish(self, trial: Trial, store: RunStore) -> TrialRuns:
         study = store.study
-        ended = carry_out.wait_for_jobs(trial, study) if self.as_jobs else carry_out.run_here(trial)
-        verdict = judge(trial, dict(ended), study)
+        ended = submit.wait_for_jobs(trial, study) if self.as_jobs else submit.run_here(trial)
+        result = collect_trial(trial, dict(ended), study)
         progress = Progress(1)
-        for one in verdict.instances:
+        for one in result.instances:
             store.store(one.launch, one.outcome, one.run, one.tables)
             progress.finished(one.run, Layout(self.root).output(one.run.run), echoed=False)
         shutil.rmtree(trial.folder, ignore_errors=True)
         if store.changed:
             raise store.changed
-        if len(trial.runs) == 1 and verdict.first_span:
-            say(f"It took {number(verdict.first_span)} s.")
-        return verdict
+        if len(trial.runs) == 1 and result.first_span:
+            say(f"It took {number(result.first_span)} s.")
+        return result
 
     def _pick_up(self, study: StudyWriter) -> Trial | None:
         """The trial whose jobs an earlier command submitted. Other unfinished work is dropped."""
         for folder in _trial_folders(study) if self.as_jobs else ():
             trial = Trial.read(folder)
             whole = trial and trial.folder == folder and trial.runs == study.unfinished_runs()
-            if trial and whole and carry_out.is_submitted(trial):
+            if trial and whole and submit.is_submitted(trial):
                 return trial
         _discard_unfinished(study)
         return None
 
     def _greatest_cost(self) -> str:
         trials = [self._trial(together) for together in (False, True)]
-        return greatest_cost([carry_out.allocation(t, job) for t in trials for job in t.jobs])
+        return greatest_cost([submit.allocation(t, job) for t in trials for job in t.jobs])
 
 
 def _trial_folders(study: StudyWriter) -> list[Path]:

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from perfkit.ensemble.carry_out import planned
 from perfkit.ensemble.stage import read_report
+from perfkit.ensemble.submit import planned
 from perfkit.ensemble.trial import Trial
-from perfkit.record.gate import MOMENTS
+from perfkit.record.start_barrier import SYNC_POINTS
 from perfkit.store.records import Rank
 from perfkit.store.schema import Run
 from perfkit.store.writer import StudyWriter
@@ -21,7 +21,7 @@ from perfkit.units import plural
 
 
 @dataclass
-class Judged:
+class InstanceRun:
     """One instance."""
 
     launch: Launch
@@ -31,58 +31,60 @@ class Judged:
 
 
 @dataclass
-class Verdict:
-    instances: list[Judged]
-    moment: str
+class TrialRuns:
+    instances: list[InstanceRun]
+    sync_point: str
     """From which spans were timed."""
     first_span: float | None
     """That of the first instance, if it counts."""
 
 
-def judge(trial: Trial, outcomes: Mapping[int, Outcome], study: StudyWriter) -> Verdict:
+def collect_trial(trial: Trial, outcomes: Mapping[int, Outcome], study: StudyWriter) -> TrialRuns:
     numbers, absent = range(len(trial.runs)), trial.absent()
     ranks = [read_ranks(trial.scratch(instance) / "raw") for instance in numbers]
     ended = [rank for own in ranks for rank in own if "end" in rank.facts]
     warnings = list(contention(ended, trial.point.threads, other_work=len(ranks) == 1))
-    if trial.seats[0].first_core is None and SHARED_CORES not in warnings:  # under a CPU quota
+    if trial.slots[0].first_core is None and SHARED_CORES not in warnings:  # under a CPU quota
         warnings.append(SHARED_CORES)
     series = series_name(trial, SHARED_CORES in warnings)
-    moment = latest_moment(ranks[0]) if len(ranks) == 1 else trial.moment
+    sync_point = latest_sync_point(ranks[0]) if len(ranks) == 1 else trial.sync_point
     reports = [read_report(trial, job) for job in trial.jobs]
 
-    judged, rows = [], []
-    for instance, (start, stop) in enumerate(spans(ranks, moment)):
-        seat, outcome = trial.seats[instance], outcomes[instance]
-        outcome = replace(outcome, nodes=len(seat.nodes), cores=_cores(trial, seat.job, outcome))
+    collected, rows = [], []
+    for instance, (start, stop) in enumerate(spans(ranks, sync_point)):
+        slot, outcome = trial.slots[instance], outcomes[instance]
+        outcome = replace(outcome, nodes=len(slot.nodes), cores=_cores(trial, slot.job, outcome))
         if instance in absent:
             start = stop = None
             outcome.problem = (
-                f"Instance {instance} (job {seat.job}) did not reach the common start within "
+                f"Instance {instance} (job {slot.job}) did not reach the common start within "
                 f"{trial.start_timeout:g} s. If it is only slow or queued, raise --start-timeout."
             )
         launch = planned(trial, instance)
-        launch.record["series"], launch.gate = series, {"moment": moment}
+        launch.record["series"], launch.start_barrier = series, {"sync_point": sync_point}
         run, tables = collect(study, launch, outcome)
         run.warnings += warnings
-        judged.append(Judged(launch, outcome, run, tables))
+        collected.append(InstanceRun(launch, outcome, run, tables))
 
-        report = reports[seat.job]
+        report = reports[slot.job]
         staging, read = report.get("seconds"), report.get("bytes")
-        if read and instance != trial.members(seat.job)[0]:
+        if read and instance != trial.members(slot.job)[0]:
             read = 0
         stop = stop and stop + (staging or 0)
-        reason = run.cause or _objection(trial, run, stop)
-        own = (run.run, moment, staging, read, trial.alone)
+        reason = run.cause or _why_not_counted(trial, run, stop)
+        own = (run.run, sync_point, staging, read, trial.alone)
         rows.append(
-            (seat.job, instance, trial.seed + instance, start, stop, not reason, reason, *own)
+            (slot.job, instance, trial.seed + instance, start, stop, not reason, reason, *own)
         )
 
     table: dict[str, Any] = as_columns("instances", rows)
-    if len(judged) > 1:  # with the run that is stored last, so that it appears when all are there
-        judged.sort(key=lambda one: one.run.status == "ok")
-        judged[-1].tables["instances"] = table
+    if (
+        len(collected) > 1
+    ):  # with the run that is stored last, so that it appears when all are there
+        collected.sort(key=lambda one: one.run.status == "ok")
+        collected[-1].tables["instances"] = table
     first_span = table["stop"][0] - table["start"][0] if table["counted"][0] else None
-    return Verdict(judged, moment, first_span)
+    return TrialRuns(collected, sync_point, first_span)
 
 
 def series_name(trial: Trial, sharing: bool) -> str:
@@ -96,14 +98,16 @@ def series_name(trial: Trial, sharing: bool) -> str:
     return ", ".join(filter(None, [name, *(mark for mark in marks if marks[mark]), settings]))
 
 
-def latest_moment(ranks: Sequence[Rank]) -> str:
-    """The last moment that every rank passed: as far as can be known, the end of its set-up."""
-    passed = [m for m in MOMENTS if ranks and all(f"passed_{m}" in rank.facts for rank in ranks)]
-    return passed[-1] if passed else MOMENTS[0]
+def latest_sync_point(ranks: Sequence[Rank]) -> str:
+    """The last sync point that every rank passed: as far as can be known, the end of its set-up."""
+    passed = [
+        m for m in SYNC_POINTS if ranks and all(f"passed_{m}" in rank.facts for rank in ranks)
+    ]
+    return passed[-1] if passed else SYNC_POINTS[0]
 
 
 def spans(
-    instances: Sequence[Sequence[Rank]], moment: str
+    instances: Sequence[Sequence[Rank]], sync_point: str
 ) -> list[tuple[float | None, float | None]]:
     """Each instance's start and stop, in seconds from the earliest start.
 
@@ -115,9 +119,9 @@ def spans(
         zero[facts["host"]] = max(zero[facts["host"]], facts.get("not_yet", zero[facts["host"]]))
 
     def span(ranks: Sequence[Rank]) -> tuple[float | None, float | None]:
-        if not ranks or not all({"not_yet", f"passed_{moment}"} <= set(r.facts) for r in ranks):
+        if not ranks or not all({"not_yet", f"passed_{sync_point}"} <= set(r.facts) for r in ranks):
             return None, None
-        start = min(rank.facts[f"passed_{moment}"] - zero[rank.facts["host"]] for rank in ranks)
+        start = min(rank.facts[f"passed_{sync_point}"] - zero[rank.facts["host"]] for rank in ranks)
         if not all("end" in rank.facts for rank in ranks):
             return start, None
         return start, max(_end_of_work(rank) - zero[rank.facts["host"]] for rank in ranks)
@@ -141,7 +145,7 @@ def _cores(trial: Trial, job: int, outcome: Outcome) -> int | None:
     return outcome.cores // len(trial.members(job))
 
 
-def _objection(trial: Trial, run: Run, stop: float | None) -> str | None:
+def _why_not_counted(trial: Trial, run: Run, stop: float | None) -> str | None:
     """Why a run that succeeded does not count."""
     if stop is None:
         return "It ended without reaching the common start."

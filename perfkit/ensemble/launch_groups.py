@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from perfkit.ensemble.flags import Flags
+from perfkit.ensemble.start_barrier import StartBarrier
 from perfkit.record.rank import end_with_parent
 from perfkit.sweep.launch.files import Launch, Outcome
 
@@ -18,7 +18,7 @@ PAUSE = 0.02  # seconds between two looks at the flags
 
 
 @dataclass(frozen=True)
-class Party:
+class LaunchGroup:
     """One launch, and the instances that it stands for at the start."""
 
     instances: Sequence[int]
@@ -26,8 +26,10 @@ class Party:
     scratch: Path
 
     def is_ready(self) -> bool:
-        assert self.launch.gate
-        return len(os.listdir(self.launch.gate["ready"])) >= int(self.launch.record["ranks"])
+        assert self.launch.start_barrier
+        return len(os.listdir(self.launch.start_barrier["ready"])) >= int(
+            self.launch.record["ranks"]
+        )
 
 
 @contextlib.contextmanager
@@ -55,47 +57,51 @@ def started(
             process.wait()
 
 
-def run_together(parties: Sequence[Party], flags: Flags, patience: float) -> set[int]:
-    """Leave an outcome for each party, and return the instances of any job that were absent.
+def run_together(
+    groups: Sequence[LaunchGroup], barrier: StartBarrier, start_timeout: float
+) -> set[int]:
+    """Leave an outcome for each group, and return the instances of any job that were absent.
 
     A launch's timeout runs from the start, so that waiting for others never uses it up.
     """
-    for party in parties:
-        replace(party.launch, timeout=None).save(party.scratch)
-    began, logs = time.time(), [party.launch.output for party in parties]
-    with started("perfkit.sweep.launch.execute", [p.scratch for p in parties], logs) as processes:
-        running = list(zip(parties, processes, strict=True))
-        absent = _attend(running, flags, patience)
+    for group in groups:
+        replace(group.launch, timeout=None).save(group.scratch)
+    began, logs = time.time(), [group.launch.output for group in groups]
+    with started("perfkit.sweep.launch.execute", [p.scratch for p in groups], logs) as processes:
+        running = list(zip(groups, processes, strict=True))
+        absent = _await_start(running, barrier, start_timeout)
         start = time.monotonic()
-        for party, process in running:
-            if absent.intersection(party.instances):
+        for group, process in running:
+            if absent.intersection(group.instances):
                 process.terminate()
-        for party, process in running:
-            timeout = party.launch.timeout
+        for group, process in running:
+            timeout = group.launch.timeout
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(timeout and max(0, start + timeout - time.monotonic()))
         late = [process.returncode is None for process in processes]
-    for party, timed_out in zip(parties, late, strict=True):
-        if not Outcome.read(party.scratch):
+    for group, timed_out in zip(groups, late, strict=True):
+        if not Outcome.read(group.scratch):
             problem = None if timed_out else "The process that launched it was killed."
             outcome = Outcome(began, time.time() - began, timed_out=timed_out, problem=problem)
-            outcome.save(party.scratch)
+            outcome.save(group.scratch)
     return absent
 
 
-def _attend(
-    waiting: list[tuple[Party, "subprocess.Popen[bytes]"]], flags: Flags, patience: float
+def _await_start(
+    waiting: list[tuple[LaunchGroup, "subprocess.Popen[bytes]"]],
+    barrier: StartBarrier,
+    start_timeout: float,
 ) -> set[int]:
-    deadline = time.monotonic() + patience
-    while (absent := flags.absent()) is None:
+    deadline = time.monotonic() + start_timeout
+    while (absent := barrier.absent()) is None:
         coming = []
-        for party, process in waiting:
-            if process.poll() is not None or party.is_ready():
-                flags.flag(party.instances)
+        for group, process in waiting:
+            if process.poll() is not None or group.is_ready():
+                barrier.flag(group.instances)
             else:
-                coming.append((party, process))
+                coming.append((group, process))
         waiting = coming
-        if time.monotonic() > deadline or not (waiting or flags.unflagged()):
-            flags.start(flags.unflagged())
+        if time.monotonic() > deadline or not (waiting or barrier.unflagged()):
+            barrier.start(barrier.unflagged())
         time.sleep(PAUSE)
     return absent

@@ -1,7 +1,7 @@
 """Holds a rank until the common start of many instances.
 
 The rank's supervisor loads this file, so it imports nothing of perfkit. A program says that it has
-reached a moment by opening that moment's named pipe, and waits until the supervisor closes it.
+reached a sync point by opening that point's named pipe, and waits until the supervisor closes it.
 """
 
 import _thread
@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-MOMENTS = ("launch", "mpi", "ready")
+SYNC_POINTS = ("launch", "mpi", "ready")
 """Before the program starts, as MPI_Init returns, and when the program calls `perfkit.ready`."""
 
 
@@ -26,38 +26,38 @@ def wait_for_start(ready: str, go: str, pause: float) -> float:
         time.sleep(pause)
 
 
-class Holder:
-    """Notes when the rank passes each moment, and holds it at `moment`."""
+class BarrierMember:
+    """Notes when the rank passes each sync point, and holds it at `sync_point`."""
 
-    def __init__(self, note: Callable[..., None], moment: str, **flags: object) -> None:
-        self.note, self.moment, self.flags = note, moment, flags
+    def __init__(self, note: Callable[..., None], sync_point: str, **folders: object) -> None:
+        self.note, self.sync_point, self.folders = note, sync_point, folders
         self.pipes = f"{os.environ.get('TMPDIR') or '/tmp'}/perfkit-{os.urandom(8).hex()}"
-        self._reach("launch")
+        self._arrive("launch")
         os.mkdir(self.pipes, 0o700)
-        for later in MOMENTS[1:]:
-            os.environ[f"PERFKIT_GATE_{later.upper()}"] = f"{self.pipes}/{later}"
+        for later in SYNC_POINTS[1:]:
+            os.environ[f"PERFKIT_BARRIER_{later.upper()}"] = f"{self.pipes}/{later}"
             os.mkfifo(f"{self.pipes}/{later}")
 
     def listen(self) -> None:
         """Call this after the fork."""
-        for later in MOMENTS[1:]:
+        for later in SYNC_POINTS[1:]:
             _thread.start_new_thread(self._answer, (later,))
 
     def close(self) -> None:
-        for later in MOMENTS[1:]:
+        for later in SYNC_POINTS[1:]:
             with suppress(FileNotFoundError):
                 os.unlink(f"{self.pipes}/{later}")
         with suppress(OSError):
             os.rmdir(self.pipes)
 
-    def _answer(self, moment: str) -> None:
+    def _answer(self, sync_point: str) -> None:
         with suppress(FileNotFoundError):  # the program has already ended
-            pipe = os.open(f"{self.pipes}/{moment}", os.O_WRONLY)
-            os.unlink(f"{self.pipes}/{moment}")  # so a moment is passed once
-            self._reach(moment)
+            pipe = os.open(f"{self.pipes}/{sync_point}", os.O_WRONLY)
+            os.unlink(f"{self.pipes}/{sync_point}")  # so a sync point is passed once
+            self._arrive(sync_point)
             os.close(pipe)
 
-    def _reach(self, moment: str) -> None:
-        if moment == self.moment:
-            self.note(not_yet=wait_for_start(**self.flags))  # type: ignore[arg-type]
-        self.note(**{f"passed_{moment}": time.monotonic()})
+    def _arrive(self, sync_point: str) -> None:
+        if sync_point == self.sync_point:
+            self.note(not_yet=wait_for_start(**self.folders))  # type: ignore[arg-type]
+        self.note(**{f"passed_{sync_point}": time.monotonic()})

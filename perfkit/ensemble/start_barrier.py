@@ -1,7 +1,7 @@
 """A common start for separate jobs, which share nothing but a folder.
 
-Each rank flags itself in its party's folder. Its job flags the party's instances once all of those
-ranks are there, or have died. The first job to see every instance flagged, or to lose patience,
+Each rank flags itself in its group's folder. Its job flags the group's instances once all of those
+ranks are there, or have died. The first job to see every instance flagged, or to time out,
 writes the file in `go`, which lists the instances that are absent.
 """
 
@@ -18,7 +18,7 @@ MOST_LOOKS = 100_000  # per second, by all ranks together
 
 
 @dataclass(frozen=True)
-class Flags:
+class StartBarrier:
     folder: Path
     instances: int
 
@@ -26,13 +26,13 @@ class Flags:
         for name in ("go", "flagged", "ranks"):
             (self.folder / name).mkdir(parents=True)
 
-    def gate(self, party: int, moment: str, all_ranks: int) -> dict[str, Any]:
+    def settings(self, group: int, sync_point: str, all_ranks: int) -> dict[str, Any]:
         """What the ranks of one launch need in order to wait."""
-        ready = self.folder / "ranks" / str(party)
+        ready = self.folder / "ranks" / str(group)
         ready.mkdir()
         pause = max(SHORTEST_PAUSE, all_ranks / MOST_LOOKS)
         return {
-            "moment": moment,
+            "sync_point": sync_point,
             "ready": str(ready),
             "go": str(self.folder / "go"),
             "pause": pause,

@@ -13,7 +13,7 @@ MOST_RANKS_PER_CORE = 32
 
 
 @dataclass(frozen=True)
-class Seat:
+class Slot:
     job: int
     nodes: list[int]
     """Positions among the nodes of its allocation."""
@@ -23,10 +23,8 @@ class Seat:
     """How many instances of its job come before it on its nodes."""
 
 
-def seat_instances(
-    point: Point, instances: int, jobs: int, as_jobs: bool
-) -> tuple[list[Seat], int]:
-    """A seat for each instance, and the ranks that one has on a node."""
+def assign_slots(point: Point, instances: int, jobs: int, as_jobs: bool) -> tuple[list[Slot], int]:
+    """A slot for each instance, and the ranks that one has on a node."""
     sizes = [instances // jobs + (job < instances % jobs) for job in range(jobs)]
     if not as_jobs and machine.allocated_nodes() <= 1:
         return _on_one_machine(point, sizes), point.ranks
@@ -39,13 +37,13 @@ def seat_instances(
             f"{plural(room, 'ranks')} on a node need {room * point.threads} cores, and a node "
             f"has {max(cores)}. Lower --ranks-per-node or --threads."
         )
-    seats = on_nodes(point.ranks, point.threads, sizes, room, as_jobs, point.plan.exclusive)
+    slots = on_nodes(point.ranks, point.threads, sizes, room, as_jobs, point.plan.exclusive)
 
     if as_jobs and not point.plan.exclusive:
         unit, needed, have = "cores", instances * point.ranks * point.threads, sum(cores)
     else:
         unit, have = "nodes", len(cores)
-        needed = len({(seat.job, node) for seat in seats for node in seat.nodes})
+        needed = len({(slot.job, node) for slot in slots for node in slot.nodes})
     if cores and needed > have:
         sharing = ", or let jobs share nodes with --no-exclusive" * (as_jobs and unit == "nodes")
         raise PerfkitError(
@@ -53,27 +51,27 @@ def seat_instances(
             f"{unit} at once, and the {'partition' if as_jobs else 'allocation'} has {have:,}. "
             f"Use fewer{sharing}."
         )
-    return seats, min(room, point.ranks)
+    return slots, min(room, point.ranks)
 
 
 def on_nodes(
     ranks: int, threads: int, sizes: list[int], room: int, as_jobs: bool, exclusive: bool
-) -> list[Seat]:
+) -> list[Slot]:
     """Fill nodes that hold `room` ranks. An instance takes part of one node, or whole nodes."""
     side_by_side, span = max(1, room // ranks), math.ceil(ranks / room)
     width = min(room, ranks) * threads
-    seats: list[Seat] = []
+    slots: list[Slot] = []
     for job, size in enumerate(sizes):
-        base = seats[-1].nodes[-1] + 1 if seats and not as_jobs else 0
+        base = slots[-1].nodes[-1] + 1 if slots and not as_jobs else 0
         # Slurm may put two jobs on a node, and confine neither to its cores.
-        before = len(seats) if as_jobs and not exclusive else 0
+        before = len(slots) if as_jobs and not exclusive else 0
         for group, place in (divmod(index, side_by_side) for index in range(size)):
             nodes = [base + group * span + node for node in range(span)]
-            seats.append(Seat(job, nodes, (before + place) * width, place))
-    return seats
+            slots.append(Slot(job, nodes, (before + place) * width, place))
+    return slots
 
 
-def _on_one_machine(point: Point, sizes: list[int]) -> list[Seat]:
+def _on_one_machine(point: Point, sizes: list[int]) -> list[Slot]:
     cores = sum(machine.allocated_cores()) or machine.usable_cores()
     width = point.ranks * point.threads
     if (point.nodes or 1) > 1:
@@ -89,6 +87,6 @@ def _on_one_machine(point: Point, sizes: list[int]) -> list[Seat]:
     places = [(job, place) for job, size in enumerate(sizes) for place in range(size)]
     fits = len(places) * width <= cores
     return [
-        Seat(job, [0], index * width if fits else None, place)
+        Slot(job, [0], index * width if fits else None, place)
         for index, (job, place) in enumerate(places)
     ]

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from perfkit.ensemble.party import started
+from perfkit.ensemble.launch_groups import started
 from perfkit.ensemble.trial import PHASES, Trial
 from perfkit.errors import PerfkitError
 from perfkit.store.writer import StudyWriter
@@ -24,7 +24,9 @@ Ended = tuple[int, Outcome]
 def planned(trial: Trial, instance: int) -> Launch:
     """An instance's launch, less what only its job knows."""
     launch = describe(trial.task(instance, {}), trial.layout, trial.runs[instance])
-    return replace(launch, variables=trial.variables, shares_folder=False)
+    return replace(
+        launch, variables=trial.variables | trial.point.plan.piped_digest, shares_folder=False
+    )
 
 
 def run_here(trial: Trial) -> Iterator[Ended]:
@@ -42,9 +44,9 @@ def run_here(trial: Trial) -> Iterator[Ended]:
 
 def allocation(trial: Trial, job: int) -> Point:
     """The job as one point, which is what Slurm is asked for."""
-    point, seats = trial.point, [trial.seats[instance] for instance in trial.members(job)]
-    nodes = seats[-1].nodes[-1] + 1
-    per_node = (max(seat.place for seat in seats) + 1) * (point.plan.ranks_per_node or 1)
+    point, slots = trial.point, [trial.slots[instance] for instance in trial.members(job)]
+    nodes = slots[-1].nodes[-1] + 1
+    per_node = (max(slot.place for slot in slots) + 1) * (point.plan.ranks_per_node or 1)
     plan = replace(point.plan, ranks_per_node=per_node)
     if plan.timeout:  # the time limit must cover the waits and the staging too
         plan = replace(plan, timeout=(plan.timeout + trial.start_timeout) * (1 + bool(trial.stage)))
@@ -56,9 +58,9 @@ def script(trial: Trial, job: int) -> str:
     return job_script(allocation(trial, job), first, trial.folder / str(job), BODY)
 
 
-def submit(trial: Trial) -> None:
+def as_jobs(trial: Trial) -> None:
     """Submit all of the jobs, or none."""
-    jobs = [slurm.Job(f"perfkit-{trial.name}-{number}") for number in trial.jobs]
+    jobs = [slurm.BatchJob(f"perfkit-{trial.name}-{number}") for number in trial.jobs]
     try:
         for number, job in enumerate(jobs):
             members = trial.members(number)
@@ -78,7 +80,7 @@ def submit(trial: Trial) -> None:
 
 
 def is_submitted(trial: Trial) -> bool:
-    last = slurm.Job.read(trial.scratch(len(trial.runs) - 1))
+    last = slurm.BatchJob.read(trial.scratch(len(trial.runs) - 1))
     return bool(last and last.id)
 
 
@@ -91,10 +93,10 @@ def wait_for_jobs(trial: Trial, study: StudyWriter) -> Iterator[Ended]:
         if absent := trial.absent():  # a job that has missed the start may still be in the queue
             for number in [number for number in kept if absent.issuperset(trial.members(number))]:
                 kept.remove(number)
-                slurm.cancel(slurm.Job(f"perfkit-{trial.name}-{number}"))
+                slurm.cancel(slurm.BatchJob(f"perfkit-{trial.name}-{number}"))
         yield instance, outcome
 
 
 def _wait_no_longer(trial: Trial, instances: Sequence[int]) -> None:
     for phase in PHASES:
-        trial.flags(phase).flag(instances)
+        trial.barrier(phase).flag(instances)
