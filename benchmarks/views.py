@@ -1,16 +1,11 @@
-"""Times `perfkit show`, `report` and `dashboard` on a generated study, and Thicket beside them.
+"""Times `perfkit show`, `report` and `dashboard` on a generated study.
 
-    python benchmarks/views.py [--scale 10] [--thicket PYTHON] [--folder KEEP_HERE]
+    python benchmarks/views.py [--scale 10] [--folder KEEP_HERE]
 
-It needs Playwright, and `chromium` on the PATH. For the peer:
-
-    python -m venv /tmp/thicket && /tmp/thicket/bin/pip install llnl-thicket pyarrow
-
-Thicket is timed once from the study's Parquet files, and then from its own saved form.
+It needs Playwright, and `chromium` on the PATH.
 """
 
 import argparse
-import json
 import os
 import re
 import shutil
@@ -25,7 +20,6 @@ import numpy as np
 from playwright.sync_api import sync_playwright
 from views_study import RANKS, generate, write_run
 
-import perfkit
 from perfkit.store.writer import writing
 
 PERFKIT = [sys.executable, "-m", "perfkit"]
@@ -45,20 +39,20 @@ print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN
 
 
 def measure(*command, repeats):
-    """Median seconds, peak megabytes, and the last line printed."""
+    """Median seconds, and peak megabytes."""
     runs = [
         subprocess.check_output([sys.executable, "-c", MEASURE, *command], text=True).splitlines()
         for _ in range(repeats)
     ]
     seconds, kilobytes = zip(*(map(float, lines[-1].split()) for lines in runs), strict=True)
-    return median(seconds), max(kilobytes) * 1024 / 1e6, runs[-1][-2]
+    return median(seconds), max(kilobytes) * 1024 / 1e6
 
 
 def commands(study, repeats):
-    seconds, memory, _ = measure(*PERFKIT, "show", study, repeats=repeats)
+    seconds, memory = measure(*PERFKIT, "show", study, repeats=repeats)
     print(f"show: {seconds:.2f} s, {memory:.0f} MB of memory")
     report = study.with_suffix(".html")
-    seconds, memory, _ = measure(*PERFKIT, "report", study, "-o", report, repeats=repeats)
+    seconds, memory = measure(*PERFKIT, "report", study, "-o", report, repeats=repeats)
     size = report.stat().st_size / 1e6
     print(f"report: {seconds:.2f} s, {memory:.0f} MB of memory, a file of {size:.2f} MB")
 
@@ -127,46 +121,20 @@ def tour(page, url, study, scale):
     yield "a finished run appears", timed(lambda: None, "verdict", f"{4900 * scale:,}")
 
 
-def thicket(study, repeats, python):
-    shown, _, _ = measure(*PERFKIT, "show", study, repeats=repeats)
-    load, times = perfkit.load, []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        regions = load(study).regions
-        times.append(time.perf_counter() - started)
-    print(f"perfkit: show {shown:.2f} s; regions, after imports, {median(times):.3f} s")
-
-    script = [python, "-W", "ignore", Path(__file__).with_name("views_thicket.py"), study]
-    with tempfile.TemporaryDirectory() as folder:
-        for start, count in (("Parquet", 1), ("its saved form", repeats)):
-            whole, memory, printed = measure(*script, Path(folder, "saved"), repeats=count)
-            seconds, means = json.loads(printed).values()
-            theirs = [means[str(row.ranks)][row.region] for row in regions.itertuples()]
-            np.testing.assert_allclose(regions["self_mean"], theirs)
-            print(
-                f"Thicket from {start}: {whole:.2f} s ({whole / shown:.1f}x), {memory:.0f} MB; "
-                f"after imports, {seconds:.2f} s ({seconds / median(times):.0f}x)"
-            )
-
-
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("--scale", type=int, default=1)
     parser.add_argument("--repeat", type=int, default=3)
-    parser.add_argument("--thicket", metavar="PYTHON", help="compare with Thicket, and no more")
     parser.add_argument("--folder", type=Path, help="keeps the generated study for the next time")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         study = (options.folder or Path(temporary)) / f"scale-{options.scale}"
         if not study.exists():
             generate(study, options.scale)
-        if options.thicket:
-            thicket(study, options.repeat, options.thicket)
-        else:
-            commands(study, options.repeat)
-            dashboard(study, options.repeat, options.scale)
+        commands(study, options.repeat)
+        dashboard(study, options.repeat, options.scale)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from perfkit.report.document import Chart, leaves
 from perfkit.report.outline import study_document
 from perfkit.report.sections.verdict import warnings
 from perfkit.report.view import View
+from perfkit.report.wording.points import time_note
 from perfkit.study import Study
 
 ILLUSTRATED = ["throughput", "scaling", "breakdown", "point", "results"]
@@ -17,8 +18,8 @@ ILLUSTRATED = ["throughput", "scaling", "breakdown", "point", "results"]
 class Figures(Mapping[str, Any]):
     """By name, or by as many of its first words as tell it apart. Each is built on first use."""
 
-    def __init__(self, drawn: Iterable[Chart], warnings: Iterable[str]) -> None:
-        self._warnings = [f"warning: {line}" for line in warnings]
+    def __init__(self, drawn: Iterable[Chart], remarks: Iterable[str]) -> None:
+        self._remarks = list(remarks)
         self._plots: dict[str, Chart] = {}
         self._built: dict[str, Any] = {}
         for plot in drawn:
@@ -48,7 +49,7 @@ class Figures(Mapping[str, Any]):
     def __repr__(self) -> str:
         lines = [f"[{name!r}]: {plot.title}" for name, plot in self._plots.items()]
         lines = lines or ["There is no figure. One takes two rank counts, or regions."]
-        return "\n".join([*lines, *self._warnings])
+        return "\n".join([*lines, *self._remarks])
 
 
 def plots(
@@ -63,4 +64,6 @@ def plots(
         raise unknown("series", series, study.series)
     view = View(series, predict=tuple(sorted(set(rank_counts(predict)))), baseline=baseline)
     found = leaves(section.content() for section in study_document(study, view, ILLUSTRATED))
-    return Figures((block for block in found if isinstance(block, Chart)), warnings(study, view))
+    remarks = [time_note(view.points(study), study.unit)]
+    remarks += [f"warning: {line}" for line in warnings(study, view)]
+    return Figures((block for block in found if isinstance(block, Chart)), remarks)

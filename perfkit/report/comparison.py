@@ -21,7 +21,7 @@ from perfkit.report.figures.comparison import changes_figure, times_figure
 from perfkit.report.figures.style import LINES
 from perfkit.report.sections.verdict import warning_texts
 from perfkit.report.wording import comparison as wording
-from perfkit.report.wording.points import TIMERS, scale_columns
+from perfkit.report.wording.points import scale_columns, time_note
 from perfkit.study import Study
 from perfkit.units import MISSING, capital, signed
 
@@ -42,8 +42,7 @@ def comparison_section(
     times, others = found.points[is_time].drop(columns="measure"), found.points[~is_time]
 
     def content() -> Iterator[Content]:
-        timers = ", or ".join(TIMERS[t] for t in after.points()["timer"].unique())
-        said = " ".join([*[f"Seconds are {timers}."] * bool(timers), *notes])
+        said = " ".join([time_note(after.points(), unit), *notes]).strip()
         yield Card(
             "", [Text(sentences[0], "headline"), map(Text, sentences[1:]), Text(said, "note")]
         )

@@ -9,10 +9,10 @@ from perfkit.report.document import Card, Content, Section, Table, Text, column,
 from perfkit.report.sections.verdict import warning_texts
 from perfkit.report.wording.models import far_warnings
 from perfkit.report.wording.points import (
-    TIMERS,
     in_own_units,
     interval_column,
     scale_columns,
+    time_note,
     whole,
 )
 from perfkit.study import Study
@@ -31,10 +31,9 @@ def prediction_section(
     warnings = prediction_warnings(study, fit, ranks)
 
     def content() -> Iterator[Content]:
-        timers = study.runs["timer"][study.runs["status"] == "ok"].unique()
         yield [Text(note, "note") for note in study.notes]
-        if own := [TIMERS[timer] for timer in timers if timer != "imported"]:
-            yield Text(f"Seconds are {', or '.join(own)}.", "note")
+        if (study.runs["timer"] != "imported").any():  # a file's notes say what its times are
+            yield Text(time_note(study.points(), study.unit), "note")
         for series, sentence in fit.sentences.items():
             advice = [Text(a.sentence, "advice") for a in fit.advice(series, ranks=ranks, **asked)]
             yield Card(series, [Text(sentence, "headline"), advice], "", series)

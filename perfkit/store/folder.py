@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from perfkit.redaction import redact
 from perfkit.store.layout import Layout, damaged, read_tail
 from perfkit.store.schema import UNMARKED
 from perfkit.store.source import Source
@@ -19,8 +20,12 @@ class StudyFolder(Source):
 
     def __init__(self, root: Path) -> None:
         self.layout = Layout(root)
-        sweeps = self.layout.read_manifest().get("sweeps", [])
-        super().__init__(root.resolve().name, self.layout.finished_runs(), sweeps=sweeps)
+        manifest, runs = self.layout.read_manifest(), self.layout.finished_runs()
+        super().__init__(root.resolve().name, runs, sweeps=manifest.get("sweeps", []))
+        # In format 1 a series' name may hold a parameter that is a secret.
+        names = {name: redact(name) for name in self.runs["series"].unique()}
+        if len(set(names.values())) == len(names):  # or else series would merge
+            self.runs["series"] = self.runs["series"].map(names).astype(self.runs["series"].dtype)
 
     def has(self, name: str, run: int) -> bool:
         return self.layout.table(name, run).exists()

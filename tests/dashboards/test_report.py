@@ -146,7 +146,7 @@ def test_a_failed_write_leaves_the_earlier_report(tmp_path):
 
 
 def test_a_report_holds_no_secret_of_an_older_study_and_no_output_unless_asked(tmp_path):
-    root = write_series(tmp_path / "study", ranks=[1], repeat=1)
+    root = write_series(tmp_path / "study", "n=1, token=secret0", ranks=[1], repeat=1)
     with writing(root) as study:
         plan = {"command": ["p.py", "--api-token", "secret1"], "before": "DB_PASSWORD=secret2 db"}
         made = {"command_line": "perfkit sweep -- p.py --db postgres://u:secret3@db/x"}

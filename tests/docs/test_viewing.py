@@ -51,7 +51,7 @@ def test_the_notebook_in_a_kernel_that_has_no_nbformat(here, monkeypatch):
         [output["data"] for output in cell.outputs] for cell in notebook.cells[1:]
     )
     assert "Efficiency" in study["text/plain"] and "42.0" in study["text/plain"]
-    assert "Amdahl" in fit["text/plain"]
+    assert "Amdahl" in fit["text/plain"] and "Seconds are" in study["text/plain"]
     assert "time-strong" in names["text/plain"]
 
     drawn = time["application/vnd.plotly.v1+json"]

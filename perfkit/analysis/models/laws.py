@@ -139,7 +139,7 @@ def _candidates() -> list[tuple[Indices, Floats]]:
 
 
 def _plausibility(batch: SeriesBatch, sets: Indices, coefficients: Floats, steps: Floats) -> Floats:
-    """Rules out negative terms, and doubts those that fall with the ranks in a weak series."""
+    """Rules out negative terms, and penalises those that fall with the ranks in a weak series."""
     last = sets[:, -1:]
     scaled = np.isin(last, _FACTORS)
     allowed = (coefficients[:-1] > 0).all(axis=0)

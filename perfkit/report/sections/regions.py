@@ -58,6 +58,6 @@ def hot_lines(study: Study, view: View) -> Content:
         "Scalene's hot lines, in seconds per rank",
         columns,
         list(lines["series"]),
-        "From a run that is not in the timings. Scalene can charge an MPI call with the time of "
-        "the line before.",
+        f"From a run of {' and '.join(map(repr, lines['series'].unique()))} that is not in the "
+        "timings. Scalene can charge an MPI call with the time of the line before.",
     )

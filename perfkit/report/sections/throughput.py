@@ -7,6 +7,7 @@ import pandas as pd
 
 from perfkit.ensemble.rates import as_they_finish
 from perfkit.frames import rows
+from perfkit.redaction import redact
 from perfkit.report.document import (
     Card,
     Chart,
@@ -29,7 +30,9 @@ SHOWN_INSTANCES = 32
 
 def trials(study: Study, *, latest: bool) -> list[tuple[Any, pd.DataFrame]]:
     """Rows of `Study.throughput`, each with its instances: all, or each series' latest."""
-    table, instances = study.throughput(), dict(list(study.instances().groupby("run")))
+    table, every = study.throughput(), study.instances()
+    every["reason"] = every["reason"].map(redact, na_action="ignore").astype(object)
+    instances = dict(list(every.groupby("run")))
     table = table.drop_duplicates("series", keep="last") if latest else table
     return [(trial, instances[trial.run]) for trial in rows(table)]
 

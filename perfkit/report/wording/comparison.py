@@ -34,12 +34,12 @@ def result_sentences(found: "Comparison", unit: str) -> list[str]:
         time = found.points[found.points["measure"] == "seconds"]
         largest = max(rows(time), key=lambda row: abs(row.change))
         return [
-            f"Unchanged: the time is within {limit} of what it was. The largest difference is "
+            f"Unchanged: no change of over {limit} shows. The largest difference in time is "
             f"{signed(largest.change)}, for {_place(largest, unit)}."
         ]
     if result == "inconclusive":
-        doubt = f"these runs can neither show nor rule out a change of {limit}."
-        first, *others = doubt, *unsettled, *better
+        neither = f"these runs can neither show nor rule out a change of {limit}."
+        first, *others = neither, *unsettled, *better
     else:
         first, *others = *broken, *worse, *better, *(unsettled if result == "improvement" else [])
     return [f"{result.capitalize()}: {first}", *(line[0].upper() + line[1:] for line in others)]

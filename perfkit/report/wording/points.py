@@ -55,10 +55,7 @@ def points_table(
         column(capital(cost_unit(unit)), points["core_hours"]),
         column("Memory", points["memory_bytes"], size),
     ]
-    timers = ", or ".join(
-        dict.fromkeys(_meaning(t, region) for t in points["timer"].dropna().unique())
-    )
-    caption = f"Seconds are {timers}. {capital(cost_unit(unit))} are for one run."
+    caption = f"{time_note(points, unit, region)} {capital(cost_unit(unit))} are for one run."
     if points["memory_bytes"].notna().any():
         caption += " Memory is the sum of the ranks' peaks."
     return Table("", columns, list(points["series"]), caption)
@@ -85,13 +82,34 @@ def cost_key(unit: str) -> str:
 def definition(points: Sequence[Any], unit: str, region: str | None = None) -> str:
     """What a series' seconds are, and how much of its largest run lies outside them."""
     last, runs = points[-1], sorted({point.runs for point in points})
-    counted = " to ".join(map(str, dict.fromkeys([runs[0], runs[-1]])))
-    repeats = "from one run each" if runs == [1] else f"as the median of {counted} runs"
+    count = " to ".join(map(str, dict.fromkeys([runs[0], runs[-1]])))
+    repeats = "from one run each" if runs == [1] else f"as the median of {count} runs"
     sentence = f"Seconds are {_meaning(last.timer, region)}, {repeats}."
     if not region and (more := outside(last)) > 0:
         place = scale(last.ranks, unit, last.origin)
         sentence += f" On {place}, a run spends another {number(more)} s outside that time."
     return sentence
+
+
+def time_note(points: pd.DataFrame, unit: str, region: str | None = None) -> str:
+    """The same for any number of series, at the largest point that leaves out the most."""
+    timers = dict.fromkeys(_meaning(timer, region) for timer in points["timer"].dropna().unique())
+    sentence = f"Seconds are {', or '.join(timers)}." if timers else ""
+    largest = points[points["origin"] != "predicted"].drop_duplicates("series", keep="last")
+    timed = [point for point in rows(largest) if outside(point) > 0 and point.seconds > 0]
+    if region or not timed:
+        return sentence
+    point = max(timed, key=lambda point: (mostly_outside(point), outside(point) / point.seconds))
+    place = scale(point.ranks, unit, point.origin) + f" in {point.series!r}" * (len(largest) > 1)
+    return (
+        f"{sentence} On {place}, a run spends another {number(outside(point))} s outside that time"
+        f"{', which is most of the run' * mostly_outside(point)}."
+    )
+
+
+def mostly_outside(point: Any) -> bool:
+    """Outside the whole program there is only the launch, which nobody takes for its time."""
+    return point.timer in ("window", "recorded", "program") and bool(outside(point) > point.seconds)
 
 
 def _meaning(timer: str, region: str | None) -> str:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from perfkit.frames import by_series, rows
 from perfkit.report.wording.losses import detail
-from perfkit.report.wording.points import outside
+from perfkit.report.wording.points import mostly_outside, outside
 from perfkit.store.schema import UNMARKED
 from perfkit.units import number, percent, plural, scale
 
@@ -102,7 +102,7 @@ def headline(point: Any, unit: str) -> str:
 
 
 def _findings(point: Any, losses: Sequence[Any], slow_steps: Sequence[Any]) -> Iterator[str]:
-    if point.timer in ("window", "recorded", "program") and outside(point) > point.seconds:
+    if mostly_outside(point):
         yield (
             f"That time leaves out most of the run: another {number(outside(point))} s pass "
             "before or after it, the launch included."
