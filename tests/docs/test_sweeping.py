@@ -26,6 +26,12 @@ def test_the_tour_from_a_sweep_to_its_tables(here, pypi_mpich, monkeypatch):
     assert set(perfkit.load("runs/both").scaling()["kind"]) == {"strong", "weak"}
 
 
+def test_a_window(here):
+    (here / "solver.py").write_text(blocks("time.md", "python")[0])
+    typed("run", "--ranks", "2", "--out", "study", "--", sys.executable, "solver.py")
+    assert perfkit.load("study").runs["timer"].item() == "window"
+
+
 def test_a_workload_from_a_package_of_its_own(here):
     (here / "heat.py").write_text(blocks("recording.md", "python")[1])
 

@@ -21,6 +21,7 @@ from perfkit.sweep.plan.inputs import SCRIPTS, input_files, shell_words
 from perfkit.sweep.plan.options import PIPED, Plan
 from perfkit.sweep.plan.parameters import fill
 from perfkit.sweep.plan.points import Point
+from perfkit.sweep.plan.workloads import find_workload
 from perfkit.sweep.provenance import cpu_model
 
 SETTINGS = (
@@ -162,6 +163,7 @@ def _settings(plan: Plan) -> dict[str, Any]:
     chosen = {name: getattr(plan, name) for name in SETTINGS}
     chosen["sbatch"] = [option for option in plan.sbatch if option.startswith(HARDWARE)]
     chosen["processor"] = cpu_model() if plan.launcher == "local" else None
+    chosen["version"] = plan.workload and find_workload(plan.workload).version
     return dict(redact_all(chosen))
 
 

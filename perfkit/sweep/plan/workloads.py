@@ -28,6 +28,7 @@ class Workload:
         self.name = name
         self.entry = registered[name]
         self.cls = self.entry.load()
+        self.version = getattr(self.cls, "VERSION", getattr(self.entry.dist, "version", ""))
         hints = get_type_hints(self.cls)
         self.types = {field.name: hints[field.name] for field in fields(self.cls)}
 
