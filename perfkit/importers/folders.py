@@ -11,7 +11,14 @@ import pandas as pd
 
 from perfkit.errors import PerfkitError
 from perfkit.importers import logs
-from perfkit.importers.formats import MAX_BYTES, RunFile, file_bytes, read_runs, read_table
+from perfkit.importers.formats import (
+    MAX_BYTES,
+    RunFile,
+    file_bytes,
+    may_be_log,
+    read_runs,
+    read_table,
+)
 from perfkit.importers.options import ImportOptions
 from perfkit.importers.programs import log_formats
 from perfkit.importers.tables import headings
@@ -38,10 +45,10 @@ def read_run_files(files: Files, options: ImportOptions) -> RawTable | None:
         with _naming(name if len(files) > 1 else ""):
             content = file_bytes(path)
             file = read_runs(path, content, programs, options)
-            if not file and options.time_regex and b"\0" not in content[:1000]:
+            if not file and options.time_regex and (len(files) == 1 or may_be_log(path, content)):
                 if (seconds := logs.printed_time(content, options)) is not None:
                     file = RunFile("logs", [({"time": seconds, "status": "ok"}, {})])
-                elif _may_be_log(name):
+                elif path.suffix != ".err":
                     untimed[name] = _ranks(name, content, options, strict=False)
             if file and file.runs and file.format == "logs":
                 _add_ranks(file, name, content, options)
@@ -102,10 +109,6 @@ def _add_ranks(file: RunFile, name: str, log: bytes, options: ImportOptions) -> 
                 else "it gives no rank count that perfkit knows. Say where that is with "
                 "--ranks-regex, which is tried on a log's path and then on its text."
             )
-
-
-def _may_be_log(name: str) -> bool:
-    return Path(name).suffix not in (".sh", ".slurm", ".sbatch", ".pbs", ".py", ".md", ".err")
 
 
 def _shape(name: str) -> str:

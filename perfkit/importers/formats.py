@@ -30,8 +30,7 @@ MAX_BYTES = 200 * 2**20
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _NOT_BLANK = re.compile(r"\S")
 _JSON = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*\"")
-_DOCUMENTS = (".md", ".rst", ".csv", ".tsv")
-"""These may quote a log, and are none."""
+_NOT_A_LOG = re.compile(r"(?i)^readme|\.(?:md|rst|[ct]sv|py|ipynb|sh|slurm|sbatch|pbs|toml)$")
 
 
 @dataclass
@@ -49,6 +48,11 @@ def file_bytes(path: Path) -> bytes:
     return path.read_bytes()
 
 
+def may_be_log(path: Path, content: bytes) -> bool:
+    """Documents and scripts may quote a log, and are none."""
+    return not _NOT_A_LOG.search(path.name) and b"\0" not in content[:1000]
+
+
 def read_runs(
     path: Path, content: bytes, programs: Sequence[LogFormat], options: ImportOptions
 ) -> RunFile | None:
@@ -62,7 +66,7 @@ def read_runs(
         with _json_errors():
             if talp.is_talp(document := json.loads(content)):
                 return RunFile("TALP reports", [talp.run(document)])
-    if path.suffix.lower() in _DOCUMENTS or b"\0" in content[:1000]:
+    if not may_be_log(path, content):
         return None
     if program := logs.recognise(content, programs):
         return RunFile("logs", list(logs.runs(content, program, options)))

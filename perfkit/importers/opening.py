@@ -68,7 +68,7 @@ def _folder(path: Path, options: ImportOptions) -> Source:
     raise PerfkitError(
         "it is not a study, and holds no tables or logs that perfkit knows. For any program's "
         "logs, say where the time and the rank count are, as in --time-regex 'Elapsed: (\\S+)' "
-        "--ranks-regex 'np(\\d+)'."
+        "--ranks-regex 'np(\\d+)'. If a log has several times, add --match first, last or sum."
     )
 
 

@@ -77,6 +77,8 @@ def _document_blocks(text: str, options: ImportOptions) -> Iterator[Block]:
         passage = "\n".join(lines)
         if kind == "table":
             found = _blocks(_MARKUP.sub("", passage), options, first, "|")
+            for block in found[:1]:
+                block.header = block.header or 0  # the line above the rule
         else:
             found = [b for b in _blocks_if_any(passage, options, first) if _is_timing(b, kind)]
         for block in found:
@@ -85,7 +87,12 @@ def _document_blocks(text: str, options: ImportOptions) -> Iterator[Block]:
             block.preamble = "\n".join([*[*outline.values()][-1:], *prose, block.preamble]).strip()
             block.in_document = True
             yield block
-        prose = [] if found else prose + [line for line in lines if kind == "text" and line.strip()]
+        prose = (
+            []
+            if found
+            else prose
+            + [line for line in lines if kind == "text" and line.strip()[:2] not in ("", "![")]
+        )
 
 
 def _passages(text: str) -> Iterator[tuple[str, int, list[str]]]:

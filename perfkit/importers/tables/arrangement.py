@@ -16,7 +16,11 @@ def counts_along(row: Row) -> tuple[int, str, list[str]] | None:
         return None
     at, after = filled[0], [row.cells[column] for column in filled[1:]]
     if len(after) > 1 and scale_unit(row.cells[at]) and all(map(count_of, after)):
-        return at, row.cells[at], row.cells[at + 1 :]
+        counts = [count_of(cell) or 0 for cell in after]
+        if scale_unit(row.cells[at], plural=True) or counts == sorted(
+            {*counts}
+        ):  # MPI may be timed
+            return at, row.cells[at], row.cells[at + 1 :]
     if not counts_in(row.cells[filled[-1]]):
         return None
     said = [{"serial": 1} if is_serial(cell) else counts_in(cell) for cell in row.cells]

@@ -37,7 +37,7 @@ class Block:
 
     @property
     def title(self) -> str:
-        return self.titles[-1] if self.titles else self.preamble.rpartition("\n")[2]
+        return (self.titles[-1] if self.titles else self.preamble.rpartition("\n")[2]).strip()
 
     @property
     def holds_scores(self) -> bool:

@@ -66,11 +66,15 @@ def _counts(cells: pd.DataFrame, options: ImportOptions) -> dict[str, set[int]]:
 
 def _add_counts_from_labels(table: RawTable) -> None:
     """From titles such as "Threads = 2", or paths such as np4/times.csv."""
-    for name in (name for name in table.cells.columns if headings.role(name) == "name"):
+    for name in [
+        n for n in table.cells.columns if headings.role(n) in ("name", "setting", "unknown")
+    ]:
         said = {label: counts_in(label) for label in table.cells[name].unique()}
-        for unit in {unit for counts in said.values() for unit in counts}:
+        for unit in sorted({unit for counts in said.values() for unit in counts} - {*table.cells}):
             cells = {
-                label: str(counts.get(unit, "serial" * ("serial" in label.lower())))
+                label: str(
+                    counts.get(unit, "serial" * bool(re.search("(?i)serial|sequential", label)))
+                )
                 for label, counts in said.items()
             }
             if all(cells.values()):

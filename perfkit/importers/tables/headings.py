@@ -78,7 +78,12 @@ _SETTINGS = vocabulary(
     "partition tag workload precision dataset input model implementation region phase kernel "
     "function metric mode backend"
 )
-_NAMES = vocabulary("name jobname command cmd cmdline file filename path folder section")
+PATHS = vocabulary("file filename path folder log logfile")
+_NAMES = PATHS | vocabulary("name jobname command cmd cmdline section")
+IDENTITIES = vocabulary("program machine cluster computer platform architecture compiler")
+"""Runs that differ in one of these are never on one curve."""
+QUEUES = vocabulary("partition queue qos account")
+"""These may change with the size of a job."""
 _REPEATS = _DATES | vocabulary(
     "rep reps repeat repetition replicate run runid trial attempt sample seed id index jobid day "
     "nodelist note notes comment comments"
@@ -126,7 +131,7 @@ def scale_unit(name: str, plural: bool = False) -> str | None:
         bare = plural and not _COUNTING & {*before}
         return None if others or bare else _UNITS[found[-1][2]]
     foreign = _SIZES | _RATE | _RESULTS | _REPEATS | SECONDS_IN.keys()
-    if any(word in foreign or word.isdigit() or _is_time_word(word) for word in others):
+    if any(word in foreign or word.isdigit() or _is_time_word(word) for word in others - {"t"}):
         return None
     return _UNITS[sure[-1][2]]
 
@@ -146,7 +151,7 @@ def role(name: str) -> Role:
         return "result"
     if said & _SIZES or before == ["n"]:
         return "size"
-    if said & _SETTINGS or key(name) in ("ppn", "dt", "deltat", "timestep"):
+    if said & (_SETTINGS | IDENTITIES) or key(name) in ("ppn", "dt", "deltat", "timestep"):
         return "setting"
     if said & _NAMES:
         return "name"
@@ -160,6 +165,11 @@ def role(name: str) -> Role:
 def is_size_per_rank(name: str) -> bool:
     before, after = _quantity(name)
     return bool(_SIZES & {*before} and scale_unit(" ".join(after)))
+
+
+def is_per_rank(name: str) -> bool:
+    """As in "FOM per node", but not "zones per CPU second"."""
+    return any(scale_unit(part) for part in f" {' '.join(words(name))} ".split(" per ")[1:])
 
 
 def is_date(name: str) -> bool:
@@ -207,6 +217,7 @@ def time_unit(name: str) -> str | None:
         "day",
         *(["h", "s", "ns"] if words(name) == (*before[:1],) else []),
     }
+    before = [word for at, word in enumerate(before) if at or len(word) > 1]  # S(p) is a speedup
     return next((word for word in before[::-1] if word in SECONDS_IN.keys() - doubtful), None)
 
 
@@ -236,6 +247,8 @@ def timed(name: str) -> list[str] | None:
     if not (unit or any(map(_is_time_word, before))):
         return None
     plain = _TIME | _WHOLE | AVERAGE | {unit, ""}
+    if "t" in before[1:] and not unit and not {*before} <= plain:  # as in "Threads (t)"
+        return None
     stems = (word if word in plain else word.removesuffix("time") for word in before)
     stems = (word for word in stems if not word.isdigit())
     return [word for word in stems if word not in plain] + (["per", *after] if after else [])

@@ -13,7 +13,10 @@ _SENTENCE = re.compile(
     r"\.\W*$|^\s*(?:[-*+]|\d+\.)\s|\b(?:is|are|was|were|we|not|no|see|unlike|than)\b", re.IGNORECASE
 )
 _DATE = re.compile(r"20\d\d-?[01]\d-?[0-3]\d(?:[-_T ]?\d\d(?:[-:.]?\d\d){1,2})?(?!\d)")
-_REPEAT_WORDS = headings.vocabulary("r run rep repeat trial try attempt job slurm seed")
+_PLURAL = re.compile(
+    r"(?i)(?<=\d )(rank|node|core|proc|thread|gpu|task|worker|process(?:or)?)e?s\b"
+)
+_REPEAT_WORDS = headings.vocabulary("r no run rep repeat trial try attempt job slurm seed")
 
 
 def is_title(line: str) -> bool:
@@ -73,6 +76,8 @@ def without_counts(
 
     The first of `counts` is the scale. In `paths`, the numbers of jobs and repeats go too.
     """
+    if not paths:
+        names = names.str.replace(_PLURAL, r"\1", regex=True)
     parts = [
         re.split(r"(\d+)", _DATE.sub("DATE", name) if paths else name) for name in names.tolist()
     ]
@@ -103,5 +108,7 @@ def _numbers_runs(numbers: list[int], recur: bool, before: str, after: str) -> b
     unit = re.sub(r"[\W_].*", "", after)
     if unit or word == "v" or headings.role(word) in ("count", "work", "size", "setting"):
         return False
+    if word and before[-1].isalpha() and word not in ("out", "log", "output", "result"):
+        return not recur and len(set(numbers)) > 1  # as in t2, which may be anything
     distinct = set(numbers)
     return len(distinct) > 1 and (not recur or max(distinct) <= len(distinct))

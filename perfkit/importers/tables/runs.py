@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -46,9 +45,10 @@ def to_source(name: str, table: RawTable, options: ImportOptions) -> ImportedSou
         for origin in {"emulated", "predicted"} & {*headings.words(measure)}:
             runs["origin"] = origin
         runs["rate"] = headings.key(measure) in map(headings.key, options.rate_column)
+        runs["per_work"] = runs["rate"] | ("per" in (headings.timed(measure) or ()))
         if runs["rate"].all():
             rates = durations(values, "s", options.decimal, table.semicolons)
-            whole = rates * runs["ranks"] if _is_per_unit(measure) else rates
+            whole = rates * runs["ranks"] if headings.is_per_rank(measure) else rates
             runs["seconds"] = 1 / whole.where(whole > 0)
             descriptions.append(f"1 / {measure!r} (seconds per unit of work)")
         else:
@@ -68,6 +68,7 @@ def to_source(name: str, table: RawTable, options: ImportOptions) -> ImportedSou
 
     runs = _usable(pd.concat(frames).rename_axis("line").reset_index(), table)
     runs = separate(runs, rest.loc[runs["line"]].reset_index(drop=True), table, options)
+    _refuse_time_limits(runs, rest, options)
     # A weak series' unit of work is each rank's share.
     runs["seconds"] *= runs["ranks"].where(runs.pop("rate") & (runs["kind"] == "weak"), 1)
     amounts = _amounts(table.cells[work], runs, options) if work else np.ones(len(runs))
@@ -128,10 +129,23 @@ def _amounts(column: "pd.Series[str]", runs: pd.DataFrame, options: ImportOption
     return np.where(amounts > 0, amounts, 1)
 
 
-def _is_per_unit(name: str) -> bool:
-    """As in "FOM per node"."""
-    words = headings.words(name)
-    return any(a == "per" and headings.scale_unit(b) for a, b in pairwise(words))
+def _refuse_time_limits(runs: pd.DataFrame, rest: pd.DataFrame, options: ImportOptions) -> None:
+    """Runs that were all stopped after the same time did different work, as their rates show."""
+    rates = [
+        name for name in rest.columns if headings.is_rate(name) and not headings.is_score(name)
+    ]
+    timed = runs[(runs["kind"] == "strong") & ~runs["rate"] & runs["seconds"].notna()]
+    for name in rates if options.weak is None else ():
+        rows = timed.assign(
+            rate=pd.to_numeric(rest[name], errors="coerce").loc[timed["line"]].values
+        )
+        series = rows.groupby("series")[["seconds", "rate"]]
+        spread = series.max() / series.min()
+        if ((spread["seconds"] < 1.02) & (spread["rate"] > 1.5)).any():
+            raise PerfkitError(
+                f"its runs all took the same time, while {name!r} changes. If a time limit stopped "
+                f"them, give --rate-column {name!r}. If not, give --weak or --strong."
+            )
 
 
 def _unit_in_words(values: "pd.Series[str]", unit: str, table: RawTable) -> str:
@@ -162,7 +176,13 @@ def _usable(runs: pd.DataFrame, table: RawTable) -> pd.DataFrame:
         table.notes.append(
             f"Runs that failed ({causes}) do not count: {on_lines(runs['line'][failed], word)}."
         )
-    if len(lines := runs["line"][empty & ~runs["line"].isin(runs["line"][~empty])]):
+    if len(lines := runs["line"][empty & (runs["cause"] != "")]):
+        table.notes.append(f"Left out {on_lines(lines, word)}: failed, with no count of ranks.")
+    if len(
+        lines := runs["line"][
+            empty & (runs["cause"] == "") & ~runs["line"].isin(runs["line"][~empty])
+        ]
+    ):
         table.notes.append(f"Left out {on_lines(lines, word)}, with no time above zero.")
     return runs[~empty].reset_index(drop=True)
 

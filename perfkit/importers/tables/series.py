@@ -10,9 +10,9 @@ import pandas as pd
 from perfkit.errors import PerfkitError
 from perfkit.importers.options import ImportOptions
 from perfkit.importers.tables import headings
-from perfkit.importers.tables.cells import BLANK, count_of, is_serial, value_of
+from perfkit.importers.tables.cells import BLANK, count_of, value_of
 from perfkit.importers.tables.kinds import default_note, grows_with_scale, stated_kinds
-from perfkit.importers.tables.labels import one_spelling, without_counts
+from perfkit.importers.tables.labels import counts_in, one_spelling, without_counts
 from perfkit.importers.tables.table import RawTable, find, listed, named
 
 _NO_VALUE = BLANK - {"none"}  # as a preconditioner, "none" is a choice
@@ -92,7 +92,8 @@ def separate(
             series.split(name, _label(str(column.name), column))
             parting.append(name)
     left = {n: v for n, v in values.items() if n not in series.labels and series.varies(v).any()}
-    _require_same_work({n: v for n, v in left.items() if roles[n] == "work"})
+    if not runs["per_work"].all():
+        _require_same_work({n: v for n, v in left.items() if roles[n] == "work"})
     declared = [n for n in left if n in table.settings and roles[n] == "setting"]
     sizes = [n for n in left if roles[n] == "size" or (n in declared and _numeric(left[n]))]
     _settle_kinds({n: left[n] for n in sizes}, rest, series, table, options)
@@ -106,7 +107,7 @@ def separate(
         table.notes.append(
             f"Each value of {listed(parting)} is a series; --ignore-column makes them repeats."
         )
-    _note_unused(rest, series, table)
+    _note_unused(rest, roles, series, table)
 
     kept = [n for n in values if n in series.labels or roles[n] in ("setting", "size", "work")]
     _add_parameters(runs, {n: values[n] for n in kept if roles[n] != "count"})
@@ -117,7 +118,11 @@ def _role(name: str, cells: "pd.Series[str]", table: RawTable) -> headings.Role:
     """The heading's role, unless the format declares a setting or the cells contradict it."""
     role = headings.role(name)
     sample = [cell for cell in cells.iloc[:200].unique() if cell.lower() not in BLANK]
-    if name in table.settings and role not in ("count", "size", "work"):
+    if (
+        name in table.settings
+        and role not in ("count", "size", "work")
+        and not headings.is_rate(name)
+    ):
         return "setting"
     if headings.ITERATIONS & {*headings.words(name)} and headings.timed(name) is None:
         chosen = all(cell.isdecimal() and cell.endswith("0") for cell in sample)
@@ -146,7 +151,10 @@ def _all_values(
     for name in (name for name in rest.columns if roles[name] in _ORDER or name in asked):
         cells = rest[name]
         if (roles[name] == "name" or name == "input") and name not in asked:
-            cells = without_counts(cells, [ranks, *counts], paths=name == "path")
+            paths = headings.key(name) in headings.PATHS
+            cells = without_counts(cells, [ranks, *counts], paths)
+        elif name not in [*asked, *table.settings] and any(map(counts_in, cells.unique()[:20])):
+            cells = without_counts(cells, [ranks, *counts])
         elif roles[name] != "unknown" and name not in table.settings:
             cells = one_spelling(cells, ranks)
         codes, texts = pd.factorize(cells)
@@ -161,10 +169,13 @@ def _parting_values(
     """The values that name a series each, if the column parts its runs."""
     name, ranks = str(values.name), series.runs["ranks"]
     pattern = series.pattern(values)
-    if not pattern.varies:
+    if not pattern.varies or (role == "work" and series.runs["per_work"].all()):
         return None
-    if name == "program" or (role == "count" and headings.scale_unit(name) == "threads"):
+    said = {*headings.words(name)}
+    if (role == "setting" and said & headings.IDENTITIES) or headings.scale_unit(name) == "threads":
         return values
+    if said & headings.QUEUES:
+        return values if pattern.clashes else None
     if role == "count":
         if headings.key(name) in ("rank", "task", "process") and 0 in values.unique():
             raise PerfkitError(
@@ -249,7 +260,9 @@ def _require_meaning(columns: dict[str, pd.Series], series: SeriesLabels) -> Non
         )
 
 
-def _note_unused(rest: pd.DataFrame, series: SeriesLabels, table: RawTable) -> None:
+def _note_unused(
+    rest: pd.DataFrame, roles: dict[str, headings.Role], series: SeriesLabels, table: RawTable
+) -> None:
     unused = [
         name
         for name in rest.columns
@@ -257,10 +270,18 @@ def _note_unused(rest: pd.DataFrame, series: SeriesLabels, table: RawTable) -> N
         and not (name.isdigit() or name.startswith("Unnamed") or name in ("path", "section"))
         and series.varies(rest[name]).any()
     ]
-    if unused:
+    doubtful = [
+        name
+        for name in unused
+        if roles[name] not in ("result", "repeat", "count")
+        or headings.ITERATIONS & {*headings.words(name)}
+    ]
+    if results := [name for name in unused if name not in doubtful]:
+        table.notes.append(f"Did not use {listed(results, 30)}.")
+    if doubtful:
         table.notes.append(
-            f"Within a series, the runs also differ in {listed(unused, 30)}. If one tells problems "
-            "apart, give --series-column; if one counts the work, give --work-column."
+            f"Runs in one series differ in {listed(doubtful, 30)}. If that tells problems apart, "
+            "give --series-column; if it counts the work, give --work-column."
         )
 
 
@@ -274,7 +295,7 @@ def _named(series: SeriesLabels, table: RawTable) -> pd.DataFrame:
     parts = [runs[series.deciding]]
     for _, rows in runs[~series.deciding].groupby([series.group, "serial"]):
         own = labels.loc[rows.index[0]]
-        own = own[[bool(label) and not is_serial(label.rpartition("=")[2]) for label in own]]
+        own = own[[bool(label) and not re.search("(?i)serial|seq", label) for label in own]]
         fits = runs.loc[known.index[(known[own.index] == own).all(axis=1)], ["series", "kind"]]
         fits = fits if rows["serial"].iloc[0] else fits[:1]
         parts += [rows.assign(**fit) for _, fit in fits.iterrows()] or [rows]

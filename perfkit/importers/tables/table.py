@@ -109,8 +109,10 @@ def select(cells: pd.DataFrame, where: Mapping[str, object]) -> pd.DataFrame:
 
 
 def listed(names: Iterable[object], most: int = 12) -> str:
-    texts = [repr(name)[:60] for name in names]
-    return (", ".join(texts[:most]) or "its columns") + (", ..." if len(texts) > most else "")
+    texts = [
+        text if len(text := repr(name)) < 70 else f"{text[:25]}…{text[-40:]}" for name in names
+    ]
+    return (", ".join(texts[:most]) or "its columns") + (" and more" if len(texts) > most else "")
 
 
 def on_lines(lines: Iterable[object], word: object = "line") -> str:
