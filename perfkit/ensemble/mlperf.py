@@ -21,6 +21,9 @@ class Score:
     minutes: float | None = None
     problem: str | None = None
     """Why there is no score."""
+    as_submitted: dict[str, float] | None = None
+    """A weak result's `models`, `minutes` and `models_per_minute` with none of its submitted runs
+    dropped for its seed or for finishing late, if that differs."""
 
     @property
     def models(self) -> int:
@@ -69,6 +72,8 @@ def _drop(instances: pd.DataFrame, reasons: "pd.Series[str]") -> None:
 
 def _score_weak(result: Score, needed: int) -> None:
     instances = result.instances
+    pruned = instances["file"].str.contains("pruned_results/")  # by the submitter
+    submitted = as_they_finish(instances[instances["counted"] & ~pruned])
     seeded = as_they_finish(instances[instances["counted"]]).dropna(subset="seed")
     first = seeded.groupby("seed")["file"].transform("first")
     _drop(
@@ -84,6 +89,9 @@ def _score_weak(result: Score, needed: int) -> None:
     _drop(instances, (late / 60).map("finished {:.2f} minutes after throughput peaked".format))
     instances.loc[late.index, "late"] = True
     result.minutes = float(best["minutes"])
+    if len(submitted) >= needed and {*submitted.index} != {*instances.index[instances["counted"]]}:
+        figures = submitted[["models", "minutes", "models_per_minute"]]
+        result.as_submitted = {name: figures[name].iloc[-1].item() for name in figures.columns}
 
 
 def _score_strong(result: Score, needed: int) -> None:

@@ -58,6 +58,7 @@ def score_section(score: "Score") -> Section:
         "models": score.models,
         "minutes": score.minutes,
         "models_per_minute": score.models_per_minute,
+        "as_submitted": score.as_submitted,
         "problem": score.problem,
         "dropped": dropped.to_dict("records"),
     }

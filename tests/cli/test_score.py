@@ -106,3 +106,14 @@ def test_real_results(tmp_path_factory):
         result = score(folder)
         assert (result["kind"], result["models"]) == (row["metric"], int(row["logs_scored"]))
         assert result["minutes"] == pytest.approx(float(row["minutes"]), abs=1e-6)
+
+
+def test_a_weak_score_is_also_given_with_every_submitted_run(ten):
+    assert score(ten, "--weak")["as_submitted"] is None
+    write_log(ten / "result_11.txt", 44, seed=11)
+    result = score(ten)
+    assert (result["models"], result["minutes"]) == (10, 20)
+    assert result["as_submitted"] == {"models": 11, "minutes": 44, "models_per_minute": 0.25}
+    (ten / "pruned_results").mkdir()
+    (ten / "result_11.txt").rename(ten / "pruned_results" / "result_11.txt")
+    assert score(ten)["as_submitted"] is None

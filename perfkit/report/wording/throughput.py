@@ -54,6 +54,11 @@ def score_lines(score: "Score") -> list[str]:
             f"{score.models:,} models in {score.minutes:.2f} minutes: "
             f"{score.models_per_minute:.2f} models per minute."
         )
+        if every := score.as_submitted:
+            result += (
+                f" With every submitted run, {every['models']:,} models in {every['minutes']:.2f} "
+                f"minutes: {every['models_per_minute']:.2f} models per minute."
+            )
     else:
         result = f"{score.minutes:.2f} minutes to train, the mean of {score.models} runs."
     return [f"{'Weak' if score.weak else 'Strong'} scaling, {score.because}.", result]
