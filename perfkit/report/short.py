@@ -7,7 +7,7 @@ import pandas as pd
 from perfkit.report.document import Section, Table, Text, column, words
 from perfkit.report.sections import throughput
 from perfkit.report.sections.verdict import warning_texts
-from perfkit.report.wording.points import scale_columns
+from perfkit.report.wording.points import scale_columns, time_note
 from perfkit.report.wording.throughput import score_lines
 from perfkit.study import Study
 from perfkit.units import percent
@@ -27,7 +27,8 @@ def replay_section(study: Study, points: pd.DataFrame) -> Section:
         column("Emulated seconds", points["emulated_seconds"]),
         column("Change", points["emulated_seconds"] / points["seconds"] - 1, "{:+z.0%}".format),
     ]
-    content: list[Any] = [Table("", columns, list(points["series"])), warning_texts(study.warnings)]
+    content: list[Any] = [Text(time_note(study.points(), study.unit), "note")]
+    content += [Table("", columns, list(points["series"])), warning_texts(study.warnings)]
     data = {"points": points.to_dict("records"), "warnings": study.warnings}
     return Section("replay", "Replay", lambda: content, lambda: data)
 

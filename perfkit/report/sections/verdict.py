@@ -9,7 +9,7 @@ from perfkit.report.document import Card, Content, Group, KeyFigures, Text
 from perfkit.report.sections.throughput import trial_cards
 from perfkit.report.view import PAGE_SERIES, View
 from perfkit.report.wording.models import far_warnings
-from perfkit.report.wording.points import definition
+from perfkit.report.wording.points import definition, time_note
 from perfkit.report.wording.verdict import headline
 from perfkit.store.schema import CATEGORIES
 from perfkit.study import Study, largest_points
@@ -30,7 +30,11 @@ def content(study: Study, view: View) -> Iterator[Content]:
         )
     trials = list(trial_cards(shown, latest=view.charts))
     cards = Group("", [trials, _cards(shown, view, scaling_only=bool(trials))])
-    notes = [Text(note, "note") for note in study.notes]
+    said = [
+        *study.notes,
+        *([time_note(view.points(study), study.unit, view.region)] if trials else []),
+    ]
+    notes = [Text(note, "note") for note in said]
     yield [cards, notes] if view.charts else [notes, cards]
 
 
