@@ -26,8 +26,12 @@ SIZE = 8 * len(FIELDS) + PATH_SIZE
 
 
 def read_header(file: int) -> tuple[dict[str, int], str]:
+    return parse_header(os.pread(file, SIZE, 0))
+
+
+def parse_header(content: bytes | bytearray) -> tuple[dict[str, int], str]:
     """Its numbers by name, and the MPI library."""
-    content = os.pread(file, SIZE, 0).ljust(SIZE, b"\0")
+    content = bytes(content).ljust(SIZE, b"\0")
     numbers = memoryview(content[:-PATH_SIZE]).cast("q")
     library = os.fsdecode(content[-PATH_SIZE:].partition(b"\0")[0])
     return dict(zip(FIELDS, numbers, strict=True)), library

@@ -24,11 +24,17 @@ class RawFile:
 
     def __init__(self, path: str) -> None:
         flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND
-        self.file: int | None = os.open(path, flags, 0o666)
+        try:
+            self.file: int | None = os.open(path, flags, 0o666)
+        except OSError:  # the run has ended, or this process is on another host
+            self.file = None
 
     def write(self, entry: dict[str, Any]) -> None:
         if self.file is not None:
-            os.write(self.file, marshal.dumps(entry, 4))
+            try:
+                os.write(self.file, marshal.dumps(entry, 4))
+            except OSError:  # with no room the totals are lost, which the collector reports
+                self.file = None
 
     def leave_to_parent(self) -> None:
         self.file = None
@@ -49,6 +55,8 @@ def start_recording(rank_stem: str) -> Recorder:
 
     def finish() -> None:
         recorder.finish()
+        if not os.path.exists(f"{stem}.regions"):  # it has outlasted its run
+            raw.file = None
         if raw.file is not None:
             with open(f"{stem}.used", "wb") as used:
                 marshal.dump({"modules": imports.files, "variables": list(variables)}, used, 4)

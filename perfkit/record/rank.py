@@ -13,6 +13,12 @@ import os
 import sys
 import time
 
+TYPE_CHECKING = False  # every rank pays for importing `typing`
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from perfkit.record.node import NodeFolder
+
 RANK = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PALS_RANKID", "SLURM_PROCID")
 LOCAL_RANK = ("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "PALS_LOCAL_RANKID", "SLURM_LOCALID")
 LOCAL_SIZE = ("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "PALS_LOCAL_SIZE")
@@ -68,10 +74,11 @@ def preloading(library: str) -> dict[str, str]:
     return {k: ":".join(filter(None, [os.environ.get(k), v])) for k, v in added.items() if v}
 
 
-def guard(group: int | None = None) -> int:
+def guard(node: "NodeFolder", group: int | None = None) -> int:
     """Start a process that kills a process group when this one ends, however that happens.
 
-    It leads a new group, which by default is the one that it kills.
+    It leads a new group, which by default is the one that it kills. It also leaves the node's
+    folder in this one's place, so that the records are sent.
     """
     reading, writing = os.pipe()
     process = os.fork()
@@ -80,7 +87,13 @@ def guard(group: int | None = None) -> int:
         try:
             os.close(writing)
             os.read(reading, 1)
-            os.killpg(group or 0, signal.SIGKILL)
+            doomed = group or os.getpid()
+            if heir := os.fork():
+                os.waitpid(heir, 0)
+            else:
+                os.setsid()
+                os.killpg(doomed, signal.SIGKILL)
+                node.leave()
         finally:
             os._exit(0)
     return process
@@ -109,22 +122,23 @@ def has_members(group: int) -> bool:
     return True
 
 
-def let_finish(group: int, folder: str, ranks: int) -> bool:
-    """Let what a successful program left running go on, and say if it outlasts a short wait.
+def let_finish(group: int, node: "NodeFolder", have_all_succeeded: "Callable[[], bool]") -> None:
+    """Let what a successful program left running go on, and flag it if it outlasts a short wait.
 
     It is guarded until every rank has succeeded, since a launcher ends all ranks if one fails.
     """
     dismiss(group)
     if not has_members(group):
-        return False
-    keeper, deadline = guard(group), time.monotonic() + LINGER_SECONDS
-    while (running := has_members(group)) and time.monotonic() < deadline:
+        return node.leave()
+    keeper, deadline = guard(node, group), time.monotonic() + LINGER_SECONDS
+    while has_members(group) and time.monotonic() < deadline:
         time.sleep(0.01)
-    while running and len(os.listdir(f"{folder}/succeeded")) < ranks:
+    node.leave()
+    while (running := has_members(group)) and not have_all_succeeded():
         time.sleep(1)
-        running = has_members(group)
     dismiss(keeper)
-    return running
+    if running:
+        open(f"{node.raw}/left_running", "w").close()
 
 
 def become_program(group: int, added: dict[str, str], command: list[str]) -> None:
@@ -162,12 +176,6 @@ def main(folder: str) -> None:
     end_with_parent(signal.SIGTERM)
     cores = pin(launch["threads"], launch["ranks_per_node"], launch["first_core"])
     host = os.uname().nodename
-    stem = os.path.join(folder, f"{host.replace('.', '_')}-{os.getpid()}")
-
-    def note(**facts: object) -> None:
-        with open(f"{stem}.rank", "a") as file:
-            file.write(repr(facts) + "\n")
-
     has_stdin = launch["stdin"] and launcher_value(RANK, 0) == 0
     if has_stdin:
         try:
@@ -176,6 +184,9 @@ def main(folder: str) -> None:
             sys.exit(f"error: --stdin {launch['stdin']}: {error.strerror}. Check its path.")
     sys.path.append(os.path.dirname(__file__))
     watch, read_header = __import__("waiting").watch, __import__("header").read_header
+    nodes, pack = __import__("node"), __import__("packing").pack
+    node = nodes.NodeFolder(nodes.choose_folder(launch["token"], launch["room"]), folder, pack)
+    stem, note = node.stem, node.note
     barrier = launch["start_barrier"] and __import__("start_barrier").BarrierMember(
         note, **launch["start_barrier"]
     )
@@ -185,21 +196,24 @@ def main(folder: str) -> None:
     accesses = __import__("accesses").AccessLog()
     added = {"PERFKIT_RECORD": stem, **accesses.environment, **preloading(launch["preload"])}
     adopt_orphans()
-    group, start = guard(), time.monotonic()
+    group, start = guard(node), time.monotonic()
     child = os.fork()
     if not child:
         become_program(group, added, launch["command"])
     if barrier:
         barrier.listen()
     if launch["preload"]:
-        _thread.start_new_thread(watch, (read_header, stem, *launch["watch"]))
+        _thread.start_new_thread(watch, (node, read_header, *launch["watch"]))
 
     def stop(signal_number: int, frame: object) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, stopping)
         timed_out = signal_number == signal.SIGALRM
         os.killpg(group, signal.SIGWINCH)  # the interposer notes the region and halts the program
         note(stopped=time.monotonic(), timed_out=timed_out)
-        time.sleep(SPREAD_SECONDS if timed_out else 0.05)
+        time.sleep(SPREAD_SECONDS / 2 if timed_out else 0.05)
+        node.send_so_far("failed")
+        time.sleep(SPREAD_SECONDS / 2 * timed_out)
+        guard(node)  # in place of the one that is killed with the program
         os.killpg(group, signal.SIGKILL)
         os.kill(child, signal.SIGKILL)  # even if it has left the group
 
@@ -235,14 +249,16 @@ def main(folder: str) -> None:
     if barrier:
         barrier.close()
     if code:
+        node.send_so_far("failed")  # before the launcher learns of it, and kills the other ranks
+        node.leave()
         os.killpg(group, signal.SIGKILL)  # the guard, and whatever the program left running
     else:
-        open(f"{folder}/succeeded/{os.path.basename(stem)}", "w").close()
+        open(f"{stem}.succeeded", "w").close()
         for number in (*stopping, signal.SIGUSR1, signal.SIGUSR2):
             signal.signal(number, signal.SIG_DFL if number in stopping else signal.SIG_IGN)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, stopping)
-        if let_finish(group, folder, launch["ranks"]):
-            note(left_running=True)
+        wanted = launch["ranks"]
+        let_finish(group, node, lambda: sum(nodes.succeeded_ranks(folder).values()) >= wanted)
     os._exit(code if code >= 0 else 128 - code)
 
 

@@ -1,64 +1,52 @@
-"""Reports a rank that has long been in one MPI call.
+"""Reports a node on which every rank that is still running has long been in one MPI call.
 
-The rank's supervisor loads this file, so it imports nothing of perfkit. The reports of all ranks
+The rank's supervisor loads this file, so it imports nothing of perfkit. The reports of all nodes
 come together in sweep/launch/stall.py.
 """
 
 import marshal
-import os
 import time
 
 TYPE_CHECKING = False  # every rank pays for importing `typing`
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Callable
+
+    from perfkit.record.node import NodeFolder
 
     Reader = Callable[[int], tuple[dict[str, int], str]]
 
 
-def watch(read_header: "Reader", stem: str, pause: float, least: float) -> None:
-    """Look every `pause` seconds. From `least` seconds in one call, renew a report."""
-    folder, name = os.path.split(stem)
-    report, partial = f"{folder}/waiting/{name}", f"{stem}.partial"
-    record, before, looks = None, None, 0  # looks are counted, since a job may be suspended
+def watch(node: "NodeFolder", read_header: "Reader", pause: float, least: float) -> None:
+    """Look every `pause` seconds. From `least` seconds without a change, renew a report.
+
+    One rank watches for its whole node. When it ends, another takes over.
+    """
+    report = f"{node.raw}/waiting/{node.name}"
+    before, looks, watching = None, 0, False  # looks are counted, since a job may be suspended
     while True:
         time.sleep(pause)
         try:
-            record = record or _open_record(read_header, stem)
-            head = read_header(record)[0] if record else {}
-            if record and head["finalize_end"]:  # a script may start another program
-                record = os.close(record)  # type: ignore[func-returns-value]
-            call = head["call_start"] if head.get("waiting") else None
-            reported = looks * pause >= least
-            before, looks = call, looks + 1 if call and call == before else 0
+            watching = watching or node.turn("watching") >= 0
+            ranks, heads = _waiting_ranks(node, read_header)
+            calls = sorted(head["call_start"] for head in heads)
+            before, looks = calls, looks + 1 if calls and calls == before else 0
             if looks * pause >= least:
-                facts = {
-                    "call": call,
-                    "finalizing": head["finalize_start"],
-                    "seconds": looks * pause,
-                }
-                os.makedirs(os.path.dirname(report), exist_ok=True)
-                with open(partial, "wb") as file:
-                    marshal.dump(facts, file)
-                os.replace(partial, report)
-            elif reported:
-                os.unlink(report)
+                node.send_so_far(f"waiting-{calls[-1]}")  # which shows where the ranks are
+                finalizing = all(head["finalize_start"] for head in heads)
+                facts = {"ranks": ranks, "call": calls[-1], "finalizing": finalizing}
+                with open(report, "wb") as file:
+                    file.write(marshal.dumps(facts | {"seconds": looks * pause}))
         except OSError:  # a report that is not renewed counts for nothing
             before = None
 
 
-def _open_record(read_header: "Reader", stem: str) -> int | None:
-    """That of the process that is using MPI, which a script may have started."""
-    for process in _descendants(os.getpid()):
-        if os.path.exists(path := f"{stem}.{process}.mpi"):
-            if read_header(file := os.open(path, os.O_RDONLY))[0]["init_end"]:
-                return file
-            os.close(file)
-    return None
-
-
-def _descendants(process: int) -> "Iterator[int]":
-    with open(f"/proc/{process}/task/{process}/children") as file:
-        children = file.read().split()
-    for child in map(int, children):
-        yield child
-        yield from _descendants(child)
+def _waiting_ranks(node: "NodeFolder", read_header: "Reader") -> tuple[int, list[dict[str, int]]]:
+    """The number of ranks; and the headers of those that are running, if they all wait."""
+    ranks = node.stems(".rank")
+    running, heads = set(ranks) - set(node.stems(".succeeded")), {}
+    for process in node.stems(".mpi"):
+        with open(f"{node.path}/{process}.mpi", "rb", buffering=0) as file:
+            head = read_header(file.fileno())[0]
+        if (rank := process.partition(".")[0]) in running and head["waiting"]:
+            heads[rank] = head
+    return len(ranks), list(heads.values()) if len(heads) == len(running) else []

@@ -17,6 +17,7 @@ import numpy as np
 from perfkit import record
 from perfkit.errors import PerfkitError
 from perfkit.extras import how_to_add
+from perfkit.sweep.records import rank_files
 
 RUNNER = str(Path(record.__file__).with_name("boot") / "under_scalene.py")
 SHARES = ("n_cpu_percent_python", "n_cpu_percent_c", "n_sys_percent")
@@ -45,9 +46,10 @@ def merged_lines(raw: Path, ranks: int) -> list[tuple[Any, ...]]:
     """Rows of `lines`: mean seconds over ranks, and the largest peak of memory."""
     seconds: dict[tuple[str, int], Any] = defaultdict(lambda: np.zeros(len(SHARES)))
     peaks: dict[tuple[str, int], int] = {}
-    for path in raw.glob("*.scalene.json"):
-        profile = json.loads(path.read_bytes() or "{}")
-        elapsed = float((raw / f"{path.name.partition('.')[0]}.seconds").read_text())
+    for files in rank_files(raw):
+        written = files.files.get("scalene.json")
+        profile = json.loads((written and written.read()) or "{}")
+        elapsed = float(files.files["seconds"].read()) if profile else 0
         for file, content in profile.get("files", {}).items():
             for line in content["lines"] if os.path.isfile(file) and file != RUNNER else ():
                 place, shares = (file, line["lineno"]), np.array([line[s] for s in SHARES])

@@ -6,6 +6,7 @@ import threading
 
 import pytest
 
+from perfkit.record.packing import pack
 from perfkit.record.recorder import Recorder
 from perfkit.sweep.collect.raw import read_ranks
 from perfkit.sweep.collect.tables import RunTables
@@ -41,6 +42,7 @@ class Program:
         facts |= {"cores": [0], "cpu_seconds": 0, "peak_bytes": 0}
         (self.folder / "a.rank").write_text(f"{facts}\n")
         (self.folder / "a.7.regions").write_bytes(b"".join(map(marshal.dumps, self.entries)))
+        pack(self.folder, self.folder / "a.node")
         self.run = RunTables(read_ranks(self.folder), wall_seconds=self.now + 1)
         return {
             path: (category, calls, seconds)

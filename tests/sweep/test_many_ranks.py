@@ -1,6 +1,5 @@
 """A large run, made of copies of a real rank's raw files on hosts with their own clocks."""
 
-import ast
 import struct
 
 import pytest
@@ -8,20 +7,19 @@ from sweeping import sweep
 
 import perfkit
 from perfkit.record.header import FIELDS, MOMENTS
+from perfkit.record.packing import pack
 from perfkit.store.writer import StudyWriter, writing
 from perfkit.sweep.collect.raw import RECORD, offset_of
 from perfkit.sweep.collect.run import collect
 from perfkit.sweep.launch.files import Launch, Outcome
+from perfkit.sweep.records import rank_files
 
 RANKS = 3600
 
 
-def copy_rank(notes, record, raw, rank):
+def copy_rank(facts, record, raw, rank):
     host, ahead = f"node{rank // 64}", rank // 64 * 1000
-    facts = {
-        k: v for line in notes.read_text().splitlines() for k, v in ast.literal_eval(line).items()
-    }
-    facts |= {"rank": rank, "host": host, "cores": [rank % 64], "host_busy_seconds": 0}
+    facts = facts | {"rank": rank, "host": host, "cores": [rank % 64], "host_busy_seconds": 0}
     facts |= {"start": facts["start"] + ahead, "end": facts["end"] + ahead}
     (raw / f"{host}-{rank}.rank").write_text(f"{facts}\n")
     head = dict(zip(FIELDS, struct.unpack_from(f"{len(FIELDS)}q", record), strict=True))
@@ -40,14 +38,17 @@ def test_3600_ranks_leave_as_few_files_as_one(here, planted, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(StudyWriter, "_tidy", lambda self, run: None)
         small = sweep(planted, "none", 0.1, ranks=1)
-    (notes,), (record,) = (here.glob(f"study/.scratch/*/raw/*.{kind}") for kind in ("rank", "mpi"))
-    record = record.read_bytes()[: offset_of("long_call")]
+    (files,) = rank_files(next(here.glob("study/.scratch/*/raw")))
+    record = files.by_pid("mpi")[files.facts["pid"]].read(0, offset_of("long_call"))
 
     with writing(here / "large") as study:
         number = study.begin_run()
         (raw := study.layout.scratch(number) / "raw").mkdir()
-        for rank in range(RANKS):
-            copy_rank(notes, record, raw, rank)
+        for first in range(0, RANKS, 64):
+            (node := here / f"node{first}").mkdir()
+            for rank in range(first, min(RANKS, first + 64)):
+                copy_rank(files.facts, record, node, rank)
+            pack(node, raw / f"{first}.node")
         known = {"run": number, "series": "strong", "ranks": RANKS, "nodes": None}
         launch = Launch(known, [], ".", "", {})
         run, tables = collect(study, launch, Outcome(0, wall_seconds=1, exit_code=0))

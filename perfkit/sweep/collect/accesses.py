@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from perfkit.record.packing import ACCESSES
 from perfkit.sweep.collect.raw import whole_entries
+from perfkit.sweep.records import packed_files
 
 
 class Stamp(NamedTuple):
@@ -35,8 +37,11 @@ def read_accesses(scratch: Path) -> Accesses:
     started = scratch / "started"
     accesses = Accesses(started.stat().st_ctime_ns if started.exists() else 0)
     entries: set[bytes] = set()
-    for log in [*scratch.glob("*.accesses"), *scratch.glob("raw/*.accesses")]:
+    packed = list(packed_files(scratch / "raw"))
+    for log in scratch.glob("*.accesses"):
         entries.update(log.read_bytes().split(b"\0")[:-1])
+    for of_node in (file for name, file in packed if name == ACCESSES):
+        entries.update(bytes(of_node.read()).split(b"\0"))
     for entry in filter(None, entries):
         kind, *numbers, name = os.fsdecode(entry).split(" ", 4)
         if kind == "r" and len(numbers) == len(Stamp._fields):  # a killed process leaves a part
@@ -47,8 +52,8 @@ def read_accesses(scratch: Path) -> Accesses:
             accesses.variables.add(name)
 
     modules = set()
-    for path in scratch.glob("raw/*.used"):
-        for used in whole_entries(path):
+    for of_process in (file for name, file in packed if name.endswith(".used")):
+        for used in whole_entries(of_process):
             modules.update(used["modules"].items())
             accesses.variables.update(used["variables"])
     for file, stamp in modules:

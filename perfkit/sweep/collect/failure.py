@@ -67,6 +67,11 @@ def cause_of_failure(launch: Launch, outcome: Outcome, ranks: Sequence[Rank]) ->
             "after MPI_Abort or a rank that left without MPI_Finalize. See the output."
         )
     finished = [rank.number for rank in ranks if rank.facts.get("exit_code") == 0]
+    if len(ranks) < wanted and (sizes or not ranks):
+        return (
+            f"The records of {wanted - len(ranks):,} of the {wanted:,} ranks did not arrive whole. "
+            "Check that every node can write to the study folder, and that it has room."
+        )
     if finished != list(range(wanted)) and len(ranks) == wanted and sizes:
         return "The launcher ended the ranks with status 0, as after MPI_Abort. See the output."
     if finished != list(range(wanted)):

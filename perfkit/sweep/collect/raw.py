@@ -3,8 +3,7 @@
 import contextlib
 import io
 import marshal
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ import numpy as np
 
 from perfkit.record import header
 from perfkit.store.records import EVENT, Node, Process, Rank, Snapshot, StepTimes
-from perfkit.sweep.launch.files import read_notes
+from perfkit.sweep.records import PackedFile, RankFiles, rank_files
 
 # These mirror record/interposer/record.h.
 INTERPRETER, OTHER_THREAD, FIRST_TIMER = 0, -1, -2
@@ -40,30 +39,27 @@ def offset_of(part: str, layout: Any = RECORD) -> int:
 class InterposerFile:
     """The filled parts of it."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        with path.open("rb", buffering=0) as file:
+    def __init__(self, file: PackedFile) -> None:
+        self.file, part = file, self._part
+        self.head, _ = header.parse_header(file.read(0, header.SIZE))
+        timers, totals = self.head["timers"], self.head["totals"]
+        names = part(offset_of("library"), "S256", self.head["libraries"])
+        self.libraries = [name.decode(errors="replace") for name in names]
+        self.timers = part(offset_of("timer"), _TIMER, timers)
+        self.totals = part(offset_of("total"), "6i8", totals)
+        self.long_calls = part(offset_of("long_call"), EVENT, self.head["long_calls"])
+        self.saved = {}
+        for index, mark in enumerate(header.MARKS):
+            if self.head[mark]:
+                at = offset_of("saved") + index * _SAVED.itemsize
+                at_totals = at + offset_of("total", _SAVED)
+                self.saved[mark] = part(at, "2i8", timers), part(at_totals, "3i8", totals)
 
-            def part(offset: int, kind: Any, count: int) -> Any:
-                file.seek(offset)
-                return np.frombuffer(file.read(count * np.dtype(kind).itemsize), kind)
-
-            self.head, _ = header.read_header(file.fileno())
-            timers, totals = self.head["timers"], self.head["totals"]
-            names = part(offset_of("library"), "S256", self.head["libraries"])
-            self.libraries = [name.decode(errors="replace") for name in names]
-            self.timers = part(offset_of("timer"), _TIMER, timers)
-            self.totals = part(offset_of("total"), "6i8", totals)
-            self.long_calls = part(offset_of("long_call"), EVENT, self.head["long_calls"])
-            self.saved = {}
-            for index, mark in enumerate(header.MARKS):
-                if self.head[mark]:
-                    at = offset_of("saved") + index * _SAVED.itemsize
-                    at_totals = at + offset_of("total", _SAVED)
-                    self.saved[mark] = part(at, "2i8", timers), part(at_totals, "3i8", totals)
+    def _part(self, offset: int, kind: Any, count: int) -> Any:
+        return np.frombuffer(self.file.read(offset, count * np.dtype(kind).itemsize), kind)
 
     def events(self) -> Any:
-        return np.fromfile(self.path, EVENT, self.head["events"], offset=RECORD.itemsize)
+        return self._part(RECORD.itemsize, EVENT, self.head["events"])
 
     def nodes(self) -> dict[int, Node]:
         nodes = {OTHER_THREAD: Node("other threads", is_thread=True)}
@@ -82,12 +78,12 @@ class InterposerFile:
 
 
 class RecorderFile:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, file: PackedFile, spans: PackedFile | None) -> None:
+        self.spans_file = spans
         self.nodes: dict[int, Node] = {}
         self.snapshots: dict[str, dict[str, Any]] = {}
         self.final: dict[str, Any] = {}
-        for entry in whole_entries(path):
+        for entry in whole_entries(file):
             if "snapshot" in entry:
                 self.snapshots[entry["snapshot"]] = entry
             elif "node" not in entry:
@@ -110,8 +106,7 @@ class RecorderFile:
         return "exit" in self.snapshots or "finalize_start" in self.snapshots
 
     def spans(self) -> Any:
-        path = self.path.with_suffix(".spans")
-        return (np.fromfile(path) if path.exists() else np.empty(0)).reshape(-1, 3)
+        return np.frombuffer(self.spans_file.read() if self.spans_file else b"").reshape(-1, 3)
 
     def totals_at(self, time: float, lifetime: tuple[float, float]) -> dict[int, Any]:
         """The interpreter's own start and shutdown are one more region."""
@@ -128,28 +123,21 @@ _Files = tuple[InterposerFile | None, RecorderFile | None]
 
 def read_ranks(folder: Path) -> list[Rank]:
     """One entry for each process that the launcher started, in rank order."""
-    files: dict[str, list[Path]] = defaultdict(list)
-    for path in folder.glob("*.*"):
-        files[path.name.partition(".")[0]].append(path)
     ranks: list[Rank] = []
-    for stem, paths in sorted(files.items()):
-        notes = folder / f"{stem}.rank"
-        if notes in paths and "rank" in (facts := read_notes(notes)):
-            processes = list(_processes(facts, paths))
-            head = processes[0].head if processes else {}
-            number = head["rank"] if head.get("size", 0) > 1 else facts["rank"]
-            ranks.append(Rank(number if number >= 0 else len(ranks), facts, processes))
+    for files in rank_files(folder):
+        processes = list(_processes(files))
+        head = processes[0].head if processes else {}
+        number = head["rank"] if head.get("size", 0) > 1 else files.facts["rank"]
+        ranks.append(Rank(number if number >= 0 else len(ranks), files.facts, processes))
     return sorted(ranks, key=lambda rank: rank.number)
 
 
-def _processes(facts: Mapping[str, Any], paths: Iterable[Path]) -> Iterator[Process]:
+def _processes(files: RankFiles) -> Iterator[Process]:
     """Those that used MPI; or else the one that marked regions; or else the program itself."""
-    interposed, pythons = {}, {}
-    for path in paths:
-        if path.suffix == ".mpi" and path.stat().st_size >= RECORD.itemsize:
-            interposed[_pid(path)] = InterposerFile(path)
-        elif path.suffix == ".regions":
-            pythons[_pid(path)] = RecorderFile(path)
+    facts, spans = files.facts, files.by_pid("spans")
+    mapped = files.by_pid("mpi").items()
+    interposed = {pid: InterposerFile(f) for pid, f in mapped if f.size >= RECORD.itemsize}
+    pythons = {pid: RecorderFile(f, spans.get(pid)) for pid, f in files.by_pid("regions").items()}
 
     with_mpi = sorted(
         (file.head["begin"] - max(0, file.head["loading"]), pid)
@@ -162,9 +150,8 @@ def _processes(facts: Mapping[str, Any], paths: Iterable[Path]) -> Iterator[Proc
     shares = pairwise([facts["start"], *handovers, facts.get("end", facts["start"])])
     for pid, share in zip(chosen, shares, strict=True):
         if pid in interposed or pid in pythons:
-            files = interposed.get(pid), pythons.get(pid)
             yield _process(
-                files,
+                (interposed.get(pid), pythons.get(pid)),
                 share,
                 pid == facts["pid"],
                 facts.get("exit_code") == 0 and "stopped" not in facts,
@@ -225,12 +212,8 @@ def _process(
     )
 
 
-def _pid(path: Path) -> int:
-    return int(path.stem.rpartition(".")[2])
-
-
-def whole_entries(path: Path) -> Iterator[dict[str, Any]]:
-    content = io.BytesIO(path.read_bytes())
+def whole_entries(file: PackedFile) -> Iterator[dict[str, Any]]:
+    content = io.BytesIO(file.read())
     with contextlib.suppress(EOFError):
         while True:
             yield marshal.load(content)

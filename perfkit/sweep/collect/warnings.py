@@ -39,7 +39,7 @@ def gaps_in_record(outcome: Outcome, ranks: Sequence[Rank]) -> Iterator[str]:
             f"The program has over {MOST_NAMES:,} regions or counters. Later ones were added to "
             f"{OTHERS!r} or to the region around them. Give every pass of a loop the same name."
         )
-    if any(rank.facts.get("left_running") for rank in ranks):
+    if outcome.left_running:
         yield (
             f"A process that the program started was still running {LINGER_SECONDS} s after its "
             "end. It was left to finish, and may have slowed later runs."

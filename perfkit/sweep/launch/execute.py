@@ -13,20 +13,23 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from perfkit.errors import PerfkitError
-from perfkit.record import rank
+from perfkit.record import header, rank
 from perfkit.record.accesses import AccessLog
-from perfkit.record.header import read_header
 from perfkit.record.interposer.build import interposer_for
-from perfkit.sweep.launch.files import Launch, Outcome, read_notes
+from perfkit.sweep.launch.files import Launch, Outcome
 from perfkit.sweep.launch.line import THREAD_COUNTS, launch_line, launcher_environment
 from perfkit.sweep.launch.mpi import Mpi, correct_mpi, mpi_of
+from perfkit.sweep.launch.node_folder import send_what_is_left
 from perfkit.sweep.launch.process import run_to_end
 from perfkit.sweep.launch.stall import StallWatch
 from perfkit.sweep.machine import allocated_cores
 from perfkit.sweep.provenance import NOTED_VARIABLES
+from perfkit.sweep.records import rank_files
 
 # Ranks keep the timeout themselves. Past this, the launcher itself is stuck.
 SPARE_SECONDS = 5 + rank.LINGER_SECONDS
+
+RECORD_BYTES, EVENT_BYTES = 1 << 20, 88  # the room to look for, for each rank and event
 
 OnStall = Callable[[Path, float], None]
 """Is told a run's raw folder, and for how long all of its ranks have been in one MPI call."""
@@ -73,6 +76,7 @@ def _start_ranks(
 ) -> None:
     threads, watch = launch.record["threads"], StallWatch(launch, raw)
     environment = {**dict.fromkeys(THREAD_COUNTS, str(threads)), **launch.environment}
+    per_node = launch.ranks_per_node or launch.record["ranks"]
     settings = {
         "command": launch.command,
         "folder": launch.folder,
@@ -80,15 +84,18 @@ def _start_ranks(
         "noted": NOTED_VARIABLES,
         "ranks": launch.record["ranks"],
         "threads": threads,
-        "ranks_per_node": launch.ranks_per_node or launch.record["ranks"],
+        "ranks_per_node": per_node,
         "first_core": launch.first_core,
         "start_barrier": launch.start_barrier,
         "stdin": launch.stdin,
         "timeout": launch.timeout,
         "watch": (watch.pause, watch.least),
+        "token": os.urandom(8).hex(),
+        "room": (RECORD_BYTES + EVENT_BYTES * int(environment.get("PERFKIT_TRACE", 0))) * per_node,
         "preload": _preload(launch, mpi, outcome),
     }
     (raw / "succeeded").mkdir(parents=True)
+    (raw / "waiting").mkdir()
     (raw / "launch").write_bytes(marshal.dumps(settings))
     line = launch_line(launch, mpi)
     outcome.launch_line = shlex.join(line)
@@ -104,17 +111,17 @@ def _start_ranks(
 
     supervisor = [sys.executable, "-I", "-S", "-Wignore", rank.__file__, str(raw)]
     outcome.started, start = time.time(), time.monotonic()
-    outcome.exit_code = run_to_end(
-        [*line, *supervisor],
-        launch,
-        launcher_environment(launch),
-        SPARE_SECONDS,
-        should_stop,
-        watch.pause,
-    )
-    outcome.wall_seconds = time.monotonic() - start
+    command, variables = [*line, *supervisor], launcher_environment(launch)
+    try:
+        outcome.exit_code = run_to_end(
+            command, launch, variables, SPARE_SECONDS, should_stop, watch.pause
+        )
+        outcome.wall_seconds = time.monotonic() - start
+    finally:
+        send_what_is_left(raw)
+    outcome.left_running = (raw / "left_running").exists()
     if outcome.exit_code != 0 and not outcome.deadlocked:
-        noted = (read_notes(path).get("timed_out") for path in raw.glob("*.rank"))
+        noted = (files.facts.get("timed_out") for files in rank_files(raw))
         outcome.timed_out = outcome.exit_code is None or any(noted)
 
 
@@ -146,9 +153,9 @@ def _library(launch: Launch, mpi: tuple[Path, Path] | None) -> str:
 
 def _other_mpi(raw: Path, outcome: Outcome) -> Mpi | None:
     """The MPI that the program loaded, if a script hid that it was not the one guessed."""
-    for path in raw.glob("*.mpi"):
-        with path.open("rb") as file:
-            if library := read_header(file.fileno())[1]:
+    for files in rank_files(raw):
+        for file in files.by_pid("mpi").values():
+            if library := header.parse_header(file.read(0, header.SIZE))[1]:
                 return Mpi(Path(library)) if library != outcome.mpi_library else None
     return None
 

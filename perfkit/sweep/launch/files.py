@@ -1,7 +1,6 @@
 """All that is needed to carry out one run, and how it ended. Both are files in its scratch folder,
 so that a batch job can carry it out and a later sweep can collect it."""
 
-import ast
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -77,6 +76,8 @@ class Outcome(Stored):
     """Why the run failed, where that is not the program's own doing."""
     unmeasured: str | None = None
     """Why there was no interposer."""
+    left_running: bool = False
+    """Whether a process that the program started outlasted it for long."""
     output_offset: int = 0
     """Where the program's output begins, after that of `--before`."""
     launch_line: str = ""
@@ -86,11 +87,3 @@ class Outcome(Stored):
     environment: dict[str, str] = field(default_factory=dict)
     """Of the variables that affect speed, those that rank 0 had. Both are set on collection."""
     read_stdin: bool = False
-
-
-def read_notes(path: Path) -> dict[str, Any]:
-    """What a rank's supervisor has noted so far. A killed one may leave half a line."""
-    facts: dict[str, Any] = {}
-    for line in path.read_bytes().split(b"\n")[:-1]:
-        facts |= ast.literal_eval(line.decode())
-    return facts

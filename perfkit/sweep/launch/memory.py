@@ -8,7 +8,8 @@ from pathlib import Path
 
 from perfkit.errors import PerfkitError
 from perfkit.store.schema import Run
-from perfkit.sweep.launch.files import Launch, read_notes
+from perfkit.sweep.launch.files import Launch
+from perfkit.sweep.launch.node_folder import notes_here
 from perfkit.sweep.machine import available_memory
 from perfkit.sweep.plan.points import Point
 
@@ -49,8 +50,8 @@ def watching_memory(launch: Launch, raw: Path) -> Iterator[None]:
         if available_memory() >= (1 - USABLE) * free:
             signal.setitimer(signal.ITIMER_REAL, WATCH_SECONDS)
             return
-        for facts in map(read_notes, raw.glob("*.rank")):  # the launcher would take a second
-            if facts.get("host") == os.uname().nodename and "exit_code" not in facts:
+        for facts in notes_here(raw):  # the launcher would take a second
+            if "pid" in facts and "exit_code" not in facts:
                 with suppress(ProcessLookupError):
                     os.kill(facts["pid"], signal.SIGKILL)
         raise MemoryError

@@ -8,7 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from perfkit.sweep.launch.files import Launch, read_notes
+from perfkit.record.node import succeeded_ranks
+from perfkit.sweep.launch.files import Launch
 
 NOTICE_SECONDS = 60
 LOOKS = 10  # within that time
@@ -28,7 +29,7 @@ class StallWatch:
         Reports may be old. Once all are renewed, there was a time when they all held.
         """
         reports = self._reports()
-        if not (reports and self._others_have_ended(reports)):
+        if not reports:
             self.earlier = {}
         elif _calls(reports) != _calls(self.earlier):
             self.earlier = reports
@@ -42,18 +43,18 @@ class StallWatch:
         return not was_told
 
     def _reports(self) -> dict[str, dict[str, Any]]:
-        """None count if all ranks are in MPI_Finalize, where they wait for no other."""
-        with suppress(OSError, EOFError):
-            found = {
-                p.name: marshal.loads(p.read_bytes()) for p in (self.raw / "waiting").iterdir()
-            }
-            return {} if all(report["finalizing"] for report in found.values()) else found
-        return {}
+        """Those of all nodes that are still running, or none.
 
-    def _others_have_ended(self, reports: dict[str, dict[str, Any]]) -> bool:
-        notes = list(self.raw.glob("*.rank"))
-        others = (read_notes(path) for path in notes if path.stem not in reports)
-        return len(notes) == self.launch.record["ranks"] and all("end" in facts for facts in others)
+        None count if all ranks are in MPI_Finalize, where they wait for no other.
+        """
+        with suppress(OSError, EOFError, ValueError):  # a report may be half written
+            paths = list((self.raw / "waiting").iterdir())
+            ended = succeeded_ranks(str(self.raw)) if paths else {}
+            found = {p.name: marshal.loads(p.read_bytes()) for p in paths if p.name not in ended}
+            ranks = sum(ended.values()) + sum(report["ranks"] for report in found.values())
+            finalizing = all(report["finalizing"] for report in found.values())
+            return found if ranks == self.launch.record["ranks"] and not finalizing else {}
+        return {}
 
 
 def _calls(reports: dict[str, dict[str, Any]]) -> dict[str, int]:
