@@ -4,9 +4,22 @@ The convention: each rank's arrays are variables of their own, and `jax.grad` di
 sum over the ranks of what each rank's function returns.
 """
 
-from perfkit.adjoint import _requirements  # noqa: F401
+from perfkit.adjoint._requirements import importing_from_jax
+
+with importing_from_jax():
+    from perfkit.adjoint import _operation  # noqa: F401
+
 from perfkit.adjoint._abort import abort_on_uncaught_exception
-from perfkit.adjoint._collectives import allgather, allreduce, bcast, gather, reduce, scatter
+from perfkit.adjoint._collectives import (
+    allgather,
+    allreduce,
+    alltoall,
+    bcast,
+    gather,
+    reduce,
+    reduce_scatter,
+    scatter,
+)
 from perfkit.adjoint._halo import halo_exchange
 from perfkit.adjoint._messages import recv, send, sendrecv
 from perfkit.adjoint._minimize import minimize
@@ -16,12 +29,14 @@ __all__ = [
     "SparseMatrix",
     "allgather",
     "allreduce",
+    "alltoall",
     "bcast",
     "gather",
     "halo_exchange",
     "minimize",
     "recv",
     "reduce",
+    "reduce_scatter",
     "scatter",
     "send",
     "sendrecv",

@@ -1,6 +1,7 @@
 """Collective operations. Each takes an array or a pytree, of the same shapes on every rank."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -8,7 +9,8 @@ import jax.numpy as jnp
 from mpi4py import MPI
 
 from perfkit import PerfkitError
-from perfkit.adjoint._operation import Array, Operation, communicator
+from perfkit.adjoint._operation import apply, communicator
+from perfkit.adjoint._primitive import Array, Operation
 
 Shape = tuple[int, ...]
 
@@ -22,7 +24,7 @@ def bcast(x: Any, root: int = 0, *, comm: MPI.Comm | None = None) -> Any:
             out[...] = x
         group.Bcast(out, root)
 
-    return _apply("bcast", run, x, lambda y: reduce(y, root, comm=group))
+    return _on_leaves("bcast", group, run, x, lambda y: reduce(y, root, comm=group))
 
 
 def reduce(x: Any, root: int = 0, *, comm: MPI.Comm | None = None) -> Any:
@@ -32,7 +34,7 @@ def reduce(x: Any, root: int = 0, *, comm: MPI.Comm | None = None) -> Any:
     def run(out: Array, x: Array) -> None:
         group.Reduce(x, _on_root(out, group.rank == root), MPI.SUM, root)
 
-    return _apply("reduce", run, _summable(x), lambda y: bcast(y, root, comm=group))
+    return _on_leaves("reduce", group, run, _summable(x), lambda y: bcast(y, root, comm=group))
 
 
 def allreduce(x: Any, *, comm: MPI.Comm | None = None) -> Any:
@@ -42,7 +44,7 @@ def allreduce(x: Any, *, comm: MPI.Comm | None = None) -> Any:
     def run(out: Array, x: Array) -> None:
         group.Allreduce(x, out)
 
-    return _apply("allreduce", run, _summable(x), lambda y: allreduce(y, comm=group))
+    return _on_leaves("allreduce", group, run, _summable(x), lambda y: allreduce(y, comm=group))
 
 
 def gather(x: Any, root: int = 0, *, comm: MPI.Comm | None = None) -> Any:
@@ -52,8 +54,8 @@ def gather(x: Any, root: int = 0, *, comm: MPI.Comm | None = None) -> Any:
     def run(out: Array, x: Array) -> None:
         group.Gather(x, _on_root(out, group.rank == root), root)
 
-    return _apply(
-        "gather", run, x, lambda y: scatter(y, root, comm=group), lambda s: (group.size, *s)
+    return _on_leaves(
+        "gather", group, run, x, lambda y: scatter(y, root, comm=group), lambda s: (group.size, *s)
     )
 
 
@@ -64,15 +66,8 @@ def scatter(x: Any, root: int = 0, *, comm: MPI.Comm | None = None) -> Any:
     def run(out: Array, x: Array) -> None:
         group.Scatter(x, out, root)
 
-    def row(shape: Shape) -> Shape:
-        if shape[:1] != (group.size,):
-            raise PerfkitError(
-                f"scatter got the shape {shape} on {group.size} ranks. "
-                "On every rank, pass an array with one row per rank."
-            )
-        return shape[1:]
-
-    return _apply("scatter", run, x, lambda y: gather(y, root, comm=group), row)
+    row = partial(_row, "scatter", group)
+    return _on_leaves("scatter", group, run, x, lambda y: gather(y, root, comm=group), row)
 
 
 def allgather(x: Any, *, comm: MPI.Comm | None = None) -> Any:
@@ -82,16 +77,40 @@ def allgather(x: Any, *, comm: MPI.Comm | None = None) -> Any:
     def run(out: Array, x: Array) -> None:
         group.Allgather(x, out)
 
-    return _apply(
-        "allgather", run, x, lambda y: _reduce_scatter(y, group), lambda s: (group.size, *s)
+    return _on_leaves(
+        "allgather",
+        group,
+        run,
+        x,
+        lambda y: reduce_scatter(y, comm=group),
+        lambda s: (group.size, *s),
     )
 
 
-def _reduce_scatter(x: jax.Array, comm: MPI.Comm) -> Any:
-    def run(out: Array, x: Array) -> None:
-        comm.Reduce_scatter_block(x, out)
+def reduce_scatter(x: Any, *, comm: MPI.Comm | None = None) -> Any:
+    """The sum of `x[rank]` over the ranks."""
+    group = communicator(comm)
 
-    return _apply("reduce_scatter", run, x, lambda y: allgather(y, comm=comm), lambda s: s[1:])
+    def run(out: Array, x: Array) -> None:
+        group.Reduce_scatter_block(x, out)
+
+    row = partial(_row, "reduce_scatter", group)
+    return _on_leaves(
+        "reduce_scatter", group, run, _summable(x), lambda y: allgather(y, comm=group), row
+    )
+
+
+def alltoall(x: Any, *, comm: MPI.Comm | None = None) -> Any:
+    """Every rank's `x[rank]`, stacked along the first axis."""
+    group = communicator(comm)
+
+    def run(out: Array, x: Array) -> None:
+        group.Alltoall(x, out)
+
+    def same(shape: Shape) -> Shape:
+        return group.size, *_row("alltoall", group, shape)
+
+    return _on_leaves("alltoall", group, run, x, lambda y: alltoall(y, comm=group), same)
 
 
 def rooted(comm: MPI.Comm | None, root: int) -> MPI.Intracomm:
@@ -99,6 +118,15 @@ def rooted(comm: MPI.Comm | None, root: int) -> MPI.Intracomm:
     if root not in range(group.size):
         raise PerfkitError(f"root is {root!r}. Choose a rank from 0 to {group.size - 1}.")
     return group
+
+
+def _row(name: str, comm: MPI.Comm, shape: Shape) -> Shape:
+    if shape[:1] != (comm.size,):
+        raise PerfkitError(
+            f"{name} got the shape {shape} on {comm.size} ranks. "
+            "On every rank, pass an array with one row per rank."
+        )
+    return shape[1:]
 
 
 def _on_root(out: Array, is_root: bool) -> Array | None:
@@ -112,8 +140,9 @@ def _summable(tree: Any) -> Any:
     return jax.tree.map(lambda x: x * 1 if jnp.result_type(x).kind == "b" else x, tree)
 
 
-def _apply(
+def _on_leaves(
     name: str,
+    comm: MPI.Comm,
     run: Callable[[Array, Array], None],
     tree: Any,
     transpose: Callable[[jax.Array], jax.Array],
@@ -124,6 +153,6 @@ def _apply(
         if jnp.issubdtype(x.dtype, jnp.floating) and x.itemsize < 4:  # MPI has no such types
             return one(x.astype(jnp.float32)).astype(x.dtype)
         result = jax.ShapeDtypeStruct(shape(x.shape), x.dtype)
-        return Operation(name, run, result, lambda y: [transpose(y)])(x)
+        return apply(Operation(name, run, result, lambda y, _: transpose(y), comm=comm), x)
 
     return jax.tree.map(one, tree)

@@ -16,7 +16,8 @@ import numpy as np
 from mpi4py import MPI
 
 from perfkit import PerfkitError
-from perfkit.adjoint._operation import Array, Operation, communicator
+from perfkit.adjoint._operation import apply, communicator
+from perfkit.adjoint._primitive import SAME_BATCH, Array, Operation
 
 TAG = 32766  # and the next: the highest tags that every MPI allows
 
@@ -30,15 +31,15 @@ def halo_exchange(
     periodic: bool | Sequence[bool] | None = None,
     padded: bool = False,
     comm: MPI.Comm | None = None,
-) -> jax.Array:
+) -> Any:
     """This rank's block `x`, with `depth` ghost layers from its neighbours on both sides.
 
     `dims` counts the ranks along each of `axes` (by default the first ones), in row-major order. A
     Cartesian `comm` supplies `dims` and `periodic`. Beyond an edge that is not periodic the ghost
     cells are zero. With `padded`, `x` already has ghost layers: they are refreshed in place, and
-    those beyond an edge are kept.
+    those beyond an edge are kept. Each array of a pytree is exchanged alike.
     """
-    x, group = jnp.asarray(x), communicator(comm)
+    group = communicator(comm)
     if isinstance(group, MPI.Cartcomm):
         dims = group.dims if dims is None else dims
         periodic = [bool(p) for p in group.periods] if periodic is None else periodic
@@ -47,6 +48,27 @@ def halo_exchange(
             f"halo_exchange got dims={dims} for {group.size} ranks. Pass the number of ranks along "
             "each axis, such as MPI.Compute_dims(comm.size, 2), or a Cartesian communicator."
         )
+    depths, wraps = _per_axis("depth", depth, dims), _per_axis("periodic", periodic or False, dims)
+    if min(depths) < 0:
+        raise PerfkitError(f"halo_exchange got depth={depth}. Pass zero or more layers.")
+    neighbours = [_neighbours(group.rank, dims, i, wrap) for i, wrap in enumerate(wraps)]
+
+    def one(leaf: Any) -> jax.Array:
+        x = jnp.asarray(leaf)
+        layers = dict(zip(_split_axes(x, axes, dims), depths, strict=True))
+        if not padded:
+            x = jnp.pad(x, [(layers.get(axis, 0),) * 2 for axis in range(x.ndim)])
+        plan = [
+            _Axis(group, x, axis, layers[axis], ranks)
+            for axis, ranks in zip(layers, neighbours, strict=True)
+            if layers[axis]
+        ]
+        return _exchange(x, plan, adjoint=False)
+
+    return jax.tree.map(one, x)
+
+
+def _split_axes(x: jax.Array, axes: Sequence[int] | None, dims: Sequence[int]) -> list[int]:
     axes = range(len(dims)) if axes is None else axes
     distinct = {axis % x.ndim for axis in axes if -x.ndim <= axis < x.ndim}
     if not len(distinct) == len(axes) == len(dims):
@@ -54,19 +76,7 @@ def halo_exchange(
             f"halo_exchange cannot split the axes {tuple(axes)} of the shape {x.shape} over "
             f"dims={tuple(dims)}. Name one distinct axis of the array for each entry of dims."
         )
-    axes = [axis % x.ndim for axis in axes]
-    depths = dict(zip(axes, _per_axis("depth", depth, dims), strict=True))
-    if min(depths.values()) < 0:
-        raise PerfkitError(f"halo_exchange got depth={depth}. Pass zero or more layers.")
-    if not padded:
-        x = jnp.pad(x, [(depths.get(axis, 0),) * 2 for axis in range(x.ndim)])
-    wraps = _per_axis("periodic", periodic or False, dims)
-    plan = [
-        _Axis(group, x, axis, depths[axis], _neighbours(group.rank, dims, i, wraps[i]))
-        for i, axis in enumerate(axes)
-        if depths[axis]
-    ]
-    return _exchange(x, plan, adjoint=False)
+    return [axis % x.ndim for axis in axes]
 
 
 def _per_axis(name: str, value: Any, dims: Sequence[int]) -> list[Any]:
@@ -97,13 +107,14 @@ def _exchange(x: jax.Array, plan: list["_Axis"], adjoint: bool) -> jax.Array:
         for axis in order:
             axis.exchange(out, adjoint)
 
-    return Operation(
+    operation = Operation(
         "halo_adjoint" if adjoint else "halo_exchange",
         run,
         jax.ShapeDtypeStruct(x.shape, x.dtype),
-        lambda y: [_exchange(y, plan, not adjoint)],
+        lambda y, _: _exchange(y, plan, not adjoint),
         in_place=True,
-    )(x)
+    )
+    return apply(operation, x)
 
 
 @dataclass(frozen=True, slots=True)
@@ -173,7 +184,12 @@ class _Axis:
         for face in outgoing:
             buffer = np.ascontiguousarray(block[face.ghost if adjoint else face.owned])
             requests.append(self.comm.Isend((buffer, MPI.BYTE), face.rank, TAG + face.side))
-        MPI.Request.Waitall(requests, self.statuses)
+        try:
+            MPI.Request.Waitall(requests, self.statuses)
+        except MPI.Exception:
+            if MPI.ERR_TRUNCATE not in [MPI.Get_error_class(s.error) for s in self.statuses]:
+                raise
+            raise self._mismatch("A neighbour sent a larger halo than") from None
 
         late = []
         for (face, cells, buffer), status in zip(arrivals, self.statuses, strict=False):
@@ -181,10 +197,8 @@ class _Axis:
             if not received:
                 late.append(face.side)
             elif received != buffer.nbytes:
-                raise PerfkitError(
-                    f"Rank {face.rank} sent a halo of {received} bytes where rank {self.comm.rank} "
-                    f"expected {buffer.nbytes}. Neighbouring blocks must have the same depth, "
-                    "type and extent along the face that they share."
+                raise self._mismatch(
+                    f"Rank {face.rank} sent {received} bytes, not the {buffer.nbytes} that"
                 )
             elif adjoint:
                 cells += buffer
@@ -194,3 +208,9 @@ class _Axis:
             for face in outgoing:
                 block[face.ghost] = 0
         return late
+
+    def _mismatch(self, what: str) -> PerfkitError:
+        return PerfkitError(
+            f"{what} rank {self.comm.rank} expected. Neighbouring blocks must have the same depth, "
+            f"type and extent along the face that they share. {SAME_BATCH}"
+        )

@@ -3,8 +3,8 @@
 import numpy as np
 from mpi4py import MPI
 
-from perfkit.adjoint._operation import Array
 from perfkit.adjoint._petsc import Assembled
+from perfkit.adjoint._primitive import Array
 
 SIZE = 6  # each solution kept costs a product per solve, and more no longer save as much
 

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from mpi4py import MPI
 
 from perfkit import PerfkitError
-from perfkit.adjoint._operation import Array, Operation, communicator
+from perfkit.adjoint._operation import apply, communicator
+from perfkit.adjoint._primitive import SAME_BATCH, Array, Operation
 
 Like = jax.Array | jax.ShapeDtypeStruct | Array
 
@@ -23,7 +24,8 @@ def recv(
 ) -> jax.Array:
     """Receive an array with the shape and type of `like`. Backward, send back its gradient."""
     result = _described(like)
-    empty = jnp.zeros(0, result.dtype)
+    # Taken from `like` if that is traced, so that it is batched whenever `like` is.
+    empty = like.ravel()[:0] if isinstance(like, jax.core.Tracer) else jnp.zeros(0, result.dtype)
     return _exchange("recv", empty, None, source, result, tag, communicator(comm))
 
 
@@ -61,21 +63,31 @@ def _exchange(
         raise PerfkitError(f"tag is {tag}. Name the tag, so that the gradient can find its way.")
     status = MPI.Status()
 
+    def mismatch(received: object, out: Array) -> PerfkitError:
+        return PerfkitError(
+            f"Rank {origin} sent {received} bytes where {name} expected {out.nbytes}. "
+            f"Receive with the sender's shape and type. {SAME_BATCH}"
+        )
+
     def run(out: Array, x: Array) -> None:
-        comm.Sendrecv((x, MPI.BYTE), to, tag, (out, MPI.BYTE), origin, tag, status)
+        try:
+            comm.Sendrecv((x, MPI.BYTE), to, tag, (out, MPI.BYTE), origin, tag, status)
+        except MPI.Exception as error:
+            if error.Get_error_class() != MPI.ERR_TRUNCATE:
+                raise
+            raise mismatch("more", out) from None
         if origin == MPI.PROC_NULL:
             out.fill(0)
         elif status.Get_count() != out.nbytes:
-            raise PerfkitError(
-                f"Rank {origin} sent {status.Get_count()} bytes where {name} expected "
-                f"{out.nbytes}. Receive with the sender's shape and type."
-            )
+            raise mismatch(status.Get_count(), out)
 
-    sent = _described(x)
-    reverse = {"send": "recv", "recv": "send"}.get(name, name)
-    return Operation(
-        name, run, result, lambda y: [_exchange(reverse, y, source, dest, sent, tag, comm)]
-    )(x)
+    shape, reverse = x.shape, {"send": "recv", "recv": "send"}.get(name, name)
+
+    def transpose(y: jax.Array, _: None) -> jax.Array:
+        sent = jax.ShapeDtypeStruct(shape + y.shape[result.ndim :], y.dtype)  # with any batch axes
+        return _exchange(reverse, y, source, dest, sent, tag, comm)
+
+    return apply(Operation(name, run, result, transpose), x)
 
 
 def _peer(role: str, rank: int | None, comm: MPI.Comm) -> int:

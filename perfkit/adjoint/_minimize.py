@@ -17,7 +17,7 @@ from perfkit import PerfkitError, region
 from perfkit.adjoint._abort import abort
 from perfkit.adjoint._collectives import rooted
 from perfkit.adjoint._objective import Objective
-from perfkit.adjoint._operation import Array
+from perfkit.adjoint._primitive import Array
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult

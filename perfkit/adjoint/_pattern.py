@@ -8,7 +8,8 @@ import numpy as np
 from mpi4py import MPI
 
 from perfkit import PerfkitError
-from perfkit.adjoint._operation import Array, Operation
+from perfkit.adjoint._operation import apply
+from perfkit.adjoint._primitive import Array, Operation
 
 if TYPE_CHECKING:
     from perfkit.adjoint._petsc import Assembled
@@ -104,7 +105,15 @@ class Transposition:
                 out[...] = self._ship(values[self.leaving], back)[self.arriving]
 
         result = jax.ShapeDtypeStruct((self.leaving if back else self.arriving).shape, values.dtype)
-        return Operation("transpose", run, result, lambda y: [self.move(y, not back)])(values)
+        operation = Operation(
+            "transpose",
+            run,
+            result,
+            lambda y, _: self.move(y, not back),
+            vectorized=False,
+            comm=self.comm,
+        )
+        return apply(operation, values)
 
     def _ship(self, values: Array, back: bool) -> Array:
         sent, received = (self.received, self.sent) if back else (self.sent, self.received)

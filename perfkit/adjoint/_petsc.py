@@ -6,7 +6,7 @@ import numpy as np
 from petsc4py import PETSc
 
 from perfkit import PerfkitError, region
-from perfkit.adjoint._operation import Array
+from perfkit.adjoint._primitive import Array
 
 if TYPE_CHECKING:
     from perfkit.adjoint._pattern import Pattern

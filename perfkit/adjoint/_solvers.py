@@ -11,8 +11,8 @@ from petsc4py import PETSc
 
 from perfkit import PerfkitError, count, region
 from perfkit.adjoint._history import History
-from perfkit.adjoint._operation import Array
 from perfkit.adjoint._petsc import Assembled
+from perfkit.adjoint._primitive import Array
 
 MOST_ROUNDING = 1e-6  # beyond this, a huge x means a singular matrix
 SETUP_CYCLES = 15  # building a hierarchy costs about as much as this many iterations

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 from mpi4py import MPI
 
 from perfkit import PerfkitError
-from perfkit.adjoint._operation import Array, Operation, communicator
+from perfkit.adjoint._operation import apply, communicator
 from perfkit.adjoint._pattern import Pattern
+from perfkit.adjoint._primitive import Array, Operation
 from perfkit.errors import unknown
 
 Method = Literal["gmres", "amg", "cg"]
@@ -65,7 +66,8 @@ class SparseMatrix:
 
     def __matmul__(self, x: Any) -> jax.Array:
         x = _vector("the vector", x, self._pattern.columns)
-        return _product(self._pattern, False, *_promoted(self.values, x))
+        values, x = _promoted(self.values, x)
+        return apply(_product(self._pattern, False, x.dtype), values, x)
 
     def tree_flatten(self) -> tuple[list[jax.Array], Pattern]:
         return [self.values], self._pattern
@@ -105,16 +107,15 @@ def solve(
             "It must be square, with as many local columns as rows on every rank."
         )
     b = _vector("the right-hand side", b, pattern.rows)
-    return _solve(pattern, (method, rtol, max_iterations), False, *_promoted(matrix.values, b))
+    values, b = _promoted(matrix.values, b)
+    return apply(_solve(pattern, (method, rtol, max_iterations), False, b.dtype), values, b)
 
 
 def _solve(
-    pattern: Pattern,
-    settings: tuple[Method, float, int],
-    transpose: bool,
-    values: jax.Array,
-    b: jax.Array,
-) -> jax.Array:
+    pattern: Pattern, settings: tuple[Method, float, int], transposed: bool, dtype: Any
+) -> Operation:
+    """x from the values of A and b."""
+
     def run(out: Array, values: Array, b: Array) -> None:
         assembled = pattern.assembled
         if settings not in pattern.solvers:
@@ -122,41 +123,57 @@ def _solve(
 
             pattern.solvers[settings] = solver(assembled, *settings)
         assembled.update(values)
-        out[...] = pattern.solvers[settings].solve(b, transpose)
+        out[...] = pattern.solvers[settings].solve(b, transposed)
 
-    def pullback(y: jax.Array, x: jax.Array, values: jax.Array, _: jax.Array) -> list[jax.Array]:
-        multiplier = _solve(pattern, settings, not transpose, values, y)
-        return [_outer(pattern, transpose, -multiplier, x), multiplier]
+    def transpose(y: jax.Array, values: jax.Array, _: None) -> jax.Array:
+        return apply(_solve(pattern, settings, not transposed, dtype), values, y)
 
-    result = jax.ShapeDtypeStruct(b.shape, b.dtype)
-    return Operation("solve", run, result, pullback, linear=False)(values, b)
+    def tangent(apply: Any, x: jax.Array, inputs: Any, tangents: Any) -> Any:
+        change = apply(_product(pattern, transposed, dtype), tangents[0], -x)
+        return apply(_solve(pattern, settings, transposed, dtype), inputs[0], tangents[1] + change)
+
+    return _operation("solve", pattern, run, pattern.rows, dtype, transpose, tangent)
 
 
-def _product(pattern: Pattern, transpose: bool, values: jax.Array, x: jax.Array) -> jax.Array:
+def _product(pattern: Pattern, transposed: bool, dtype: Any) -> Operation:
+    """A x, or Aᵀ x, from the values of A and x."""
+
     def run(out: Array, values: Array, x: Array) -> None:
         pattern.assembled.update(values)
-        pattern.assembled.multiply(out, x, transpose)
+        pattern.assembled.multiply(out, x, transposed)
 
-    def pullback(y: jax.Array, _: jax.Array, values: jax.Array, x: jax.Array) -> list[jax.Array]:
-        return [_outer(pattern, transpose, y, x), _product(pattern, not transpose, values, y)]
+    def transpose(y: jax.Array, values: jax.Array | None, x: jax.Array | None) -> jax.Array:
+        if values is None:
+            return apply(_outer(pattern, dtype), *((x, y) if transposed else (y, x)))
+        return apply(_product(pattern, not transposed, dtype), values, y)
 
-    result = jax.ShapeDtypeStruct((pattern.columns if transpose else pattern.rows,), x.dtype)
-    return Operation("product", run, result, pullback, linear=False)(values, x)
+    length = pattern.columns if transposed else pattern.rows
+    return _operation("product", pattern, run, length, dtype, transpose)
 
 
-def _outer(pattern: Pattern, transpose: bool, left: jax.Array, right: jax.Array) -> jax.Array:
-    """The gradient of left · (A right), or of left · (Aᵀ right), in the values of A."""
-    if transpose:
-        left, right = right, left
+def _outer(pattern: Pattern, dtype: Any) -> Operation:
+    """The gradient of left · (A right) in the values of A."""
 
     def run(out: Array, left: Array, right: Array) -> None:
         pattern.assembled.outer(out, left, right)
 
-    def pullback(y: jax.Array, _: jax.Array, left: jax.Array, right: jax.Array) -> list[jax.Array]:
-        return [_product(pattern, False, y, right), _product(pattern, True, y, left)]
+    def transpose(y: jax.Array, left: jax.Array | None, right: jax.Array | None) -> jax.Array:
+        return apply(_product(pattern, right is None, dtype), y, left if right is None else right)
 
-    result = jax.ShapeDtypeStruct(pattern.indices.shape, left.dtype)
-    return Operation("matrix_gradient", run, result, pullback, linear=False)(left, right)
+    return _operation("matrix_gradient", pattern, run, pattern.indices.size, dtype, transpose)
+
+
+def _operation(
+    name: str,
+    pattern: Pattern,
+    run: Any,
+    length: int,
+    dtype: Any,
+    transpose: Any,
+    tangent: Any = None,
+) -> Operation:
+    result = jax.ShapeDtypeStruct((length,), dtype)
+    return Operation(name, run, result, transpose, tangent, vectorized=False, comm=pattern.comm)
 
 
 def _vector(what: str, x: Any, length: int) -> jax.Array:

@@ -2,6 +2,7 @@
 
 import re
 import sys
+import textwrap
 
 import numpy as np
 import pandas as pd
@@ -48,3 +49,15 @@ def test_a_sweep_records_each_operation_as_a_region(program, tmp_path):
     assert (calls["step/bcast"], calls["step/reduce"]) == (2, 2)
     waits = timings[timings.category == "communication"].region
     assert waits.str.startswith("step/halo_exchange").any()
+
+
+def test_the_checkpointed_loop_gives_the_same_gradient(program):
+    manual = (PROJECT / "docs" / "adjoint.md").read_text(encoding="utf-8")
+    legs = re.search(r"```python\n(@jax.checkpoint.*?)```", manual, re.DOTALL)[1]
+    loop = "    _, energy = jax.lax.scan(advance, (pulse, pulse), length=n)\n"
+    source, found = program.read_text(encoding="utf-8"), []
+    for replacement in (loop.replace("=n", "=2000"), textwrap.indent(legs, "    ")):
+        assert loop in source
+        program.write_text(source.replace(loop, replacement), encoding="utf-8")
+        found.append([float(word) for word in mpi_python(2, program, N).stdout.split()])
+    assert found[1] == pytest.approx(found[0], rel=1e-3)

@@ -2,11 +2,12 @@
 
 import json
 import re
+import sys
 from functools import cache
 from pathlib import Path
 
 import pytest
-from support import mpi_python
+from support import PROJECT, execute, mpi_python, unavailable
 
 FOLDER = Path(__file__).parent / "on_ranks"
 CHECKS = [
@@ -27,3 +28,16 @@ def test_on_ranks(ranks, check):
     done = launch(ranks)
     outcomes = dict(json.loads(line) for line in done.stdout.splitlines() if line.startswith('["'))
     assert outcomes.get(check) == "passed", done.stderr
+
+
+def test_on_the_oldest_jax(tmp_path):
+    """`.ci/jax-versions` runs everything on every release."""
+    oldest = re.search(r'"jax>=([\d.]+)"', (PROJECT / "pyproject.toml").read_text("utf-8"))[1]
+    install = "uv", "pip", "install", "--python", sys.executable, "--no-deps", "--target", tmp_path
+    if execute(*install, f"jax=={oldest}", f"jaxlib=={oldest}", status=None).returncode:
+        unavailable(f"JAX {oldest} could not be installed")
+    environment = {"PYTHONPATH": str(tmp_path)}
+    version = execute(sys.executable, "-c", "import jax; print(jax.__version__)", env=environment)
+    assert version.stdout.startswith(oldest)
+    done = mpi_python(2, FOLDER, *CHECKS, env=environment)
+    assert done.stdout.count('"passed"') == len(CHECKS)

@@ -58,6 +58,14 @@ def check_padded_blocks_keep_their_boundary_values():
     close(x, [-1, RANK, -2])
 
 
+def check_pytrees_of_different_shapes_and_types():
+    tree = {"u": np.full(2, RANK + 0.5), "marks": (np.full((1, 2), RANK),)}
+    found = jax.jit(partial(adjoint.halo_exchange, dims=[SIZE], periodic=True))(tree)
+    before, after = (RANK - 1) % SIZE, (RANK + 1) % SIZE
+    close(found["u"], np.array([before, RANK, RANK, after]) + 0.5)
+    assert found["marks"][0].tolist() == [[before] * 2, [RANK] * 2, [after] * 2]
+
+
 def check_large_faces_in_a_loop():
     def advect(x):
         def step(u, _):

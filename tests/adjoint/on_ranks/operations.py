@@ -6,7 +6,7 @@ from common import RANK, SIZE, WORLD, assert_linear, close, eager
 from mpi4py import MPI
 
 from perfkit import PerfkitError, adjoint
-from perfkit.adjoint import _operation
+from perfkit.adjoint import _primitive
 
 
 def cases(comm):
@@ -27,6 +27,8 @@ def cases(comm):
         (lambda x: adjoint.gather(x, root, comm=comm), inputs * (rank == root)),
         (lambda x: adjoint.scatter(x, root, comm=comm), inputs[root, rank]),
         (lambda x: adjoint.allgather(x, comm=comm), inputs),
+        (lambda x: adjoint.reduce_scatter(x, comm=comm), inputs.sum(0)[rank]),
+        (lambda x: adjoint.alltoall(x, comm=comm), inputs[:, rank]),
         (lambda x: adjoint.sendrecv(x, after, before, comm=comm), inputs[before]),
         (down_the_line, inputs[:rank].sum(0)),
     ]
@@ -114,32 +116,16 @@ def check_messages_of_different_sizes():
 
 
 def check_the_lowering_for_other_devices():
-    rules = _operation.mlir._platform_specific_lowerings["cpu"]
-    for_cpu = rules.pop(_operation._forward)
+    rules = _primitive.mlir._platform_specific_lowerings["cpu"]
+    for_cpu = rules.pop(_primitive.mpi_p)
     x, operations = cases(WORLD)
     assert_linear(operations[0][0], x, operations[0][1])
-    rules[_operation._forward] = for_cpu
+    rules[_primitive.mpi_p] = for_cpu
 
 
-def check_unsupported_transforms():
-    x = jnp.ones(2)
-
-    def total(x):
-        return adjoint.allreduce(x).sum()
-
-    def looped(x):
-        return jax.lax.while_loop(lambda t: t < 1, lambda t: t + total(x), 0.0)
-
-    for attempt, cause in [
-        (lambda: jax.vmap(total)(x), "vmap"),
-        (lambda: jax.jvp(jax.jit(total), (x,), (x,)), "forward mode"),
-        (lambda: jax.linearize(total, x), "forward mode"),
-        (lambda: jax.grad(looped)(x), "while_loop"),
-        (lambda: jax.linear_transpose(total, x)(1.0), "linear_transpose"),
-        (lambda: jax.grad(jax.checkpoint(total))(x), "checkpoint"),
-    ]:
-        with pytest.raises(PerfkitError, match=f"does not support .*{cause}"):
-            attempt()
+def check_linear_transpose_is_refused():
+    with pytest.raises(PerfkitError, match="does not support linear_transpose"):
+        jax.linear_transpose(adjoint.allreduce, 1.0)(1.0)
 
 
 def check_other_code_is_differentiated_as_before():
@@ -155,6 +141,8 @@ def check_bad_arguments():
     for attempt, message in [
         (lambda: adjoint.bcast(x, SIZE), "Choose a rank from 0"),
         (lambda: adjoint.scatter(x), "one row per rank"),
+        (lambda: adjoint.alltoall(x), "one row per rank"),
+        (lambda: adjoint.reduce_scatter(x), "one row per rank"),
         (lambda: adjoint.send(x, SIZE), "dest is"),
         (lambda: adjoint.recv(x, MPI.ANY_SOURCE), "source is"),
         (lambda: adjoint.recv(x, 0, tag=MPI.ANY_TAG), "Name the tag"),
