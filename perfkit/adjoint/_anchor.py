@@ -33,6 +33,7 @@ _traced: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDiction
 
 def install() -> None:
     _internals.intercept_differentiation(_communicates, _differentiate)
+    _internals.inline_nested_jits(EFFECT)
 
 
 def _jaxprs(params: Params) -> list[Any]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import jax
 from jax._src import core, effects
-from jax._src.interpreters import ad
+from jax._src.interpreters import ad, partial_eval
 from jax.extend.core import primitives
 from jax.interpreters.ad import Zero
 
@@ -58,6 +58,19 @@ def intercept_differentiation(
         kind.process_primitive = wrap(kind.process_primitive)
         if "process_call" in vars(kind):  # until JAX 0.11.0, a closed call comes this way
             kind.process_call = inline(kind.process_call)
+
+
+def inline_nested_jits(effect: Any) -> None:
+    """Those with this effect: the XLA of JAX 0.12 can abort on a call that takes only a token."""
+    usual = partial_eval.custom_staging_rules[primitives.jit_p]
+    inline = jax.Inline.JAX_EARLY if hasattr(jax, "Inline") else True
+
+    def stage(*args: Any, **params: Any) -> Any:
+        if effect in params["jaxpr"].effects:
+            params["inline"] = inline
+        return usual(*args, **params)
+
+    partial_eval.custom_staging_rules[primitives.jit_p] = stage
 
 
 def is_forward_mode(trace: Any) -> bool:

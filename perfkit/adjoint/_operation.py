@@ -9,15 +9,25 @@ from mpi4py import MPI
 from perfkit import PerfkitError
 from perfkit.adjoint import _anchor
 from perfkit.adjoint._primitive import Operation, bind
+from perfkit.adjoint._requirements import unsupported
 from perfkit.adjoint._self_test import self_test
 
 _install = cache(_anchor.install)
-_check = cache(self_test)  # a failure is not cached, so every call fails
+
+
+@cache  # a failure is not cached, so every call fails
+def _prepare() -> None:
+    try:
+        _install()
+        fault = self_test()
+    except Exception as error:
+        raise PerfkitError(unsupported(f"its self-test raised {error!r}")) from error
+    if fault:
+        raise PerfkitError(unsupported(f"its self-test found {fault}"))
 
 
 def apply(operation: Operation, *inputs: Any) -> jax.Array:
-    _install()
-    _check()
+    _prepare()
     out: jax.Array = bind(operation, *inputs)
     return out
 

@@ -7,23 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from perfkit import PerfkitError
 from perfkit.adjoint import _internals
 from perfkit.adjoint._primitive import Array, Operation, bind
-from perfkit.adjoint._requirements import unsupported
 
 
-def self_test() -> None:
-    try:
-        with _internals.outside_all_traces():
-            fault = _fault()
-    except Exception as error:
-        raise PerfkitError(unsupported(f"its self-test raised {error!r}")) from error
-    if fault:
-        raise PerfkitError(unsupported(f"its self-test found {fault}"))
-
-
-def _fault() -> str | None:
+def self_test() -> str | None:
+    """What went wrong, if anything."""
     calls = []
 
     def doubling(name: str) -> Operation:
@@ -51,7 +40,8 @@ def _fault() -> str | None:
         forward = jax.jvp(lambda x: (constant_and_unused(), bind(doubling("b"), x)), [x], [x])
         return jnp.stack([forward[1][1], jax.grad(function)(x)])
 
-    derivatives, order = jax.jit(both_modes)(np.float32(1)).tolist(), "".join(calls)
-    if order != "aabb" + "ababa" + "baba" + "ABABA":
+    with _internals.outside_all_traces():
+        derivatives = jax.jit(both_modes)(np.float32(1)).tolist()
+    if "".join(calls) != "aabb" + "ababa" + "baba" + "ABABA":
         return "operations that were skipped or out of order"
     return None if derivatives == [2, 4] else "a wrong derivative"

@@ -1,9 +1,18 @@
 """What the import changes in JAX, and what happens where JAX is not as expected."""
 
+import re
 import sys
 
 import pytest
 from support import MPI_ENVIRONMENT, execute
+
+IGNORES_THE_HOOK = """
+kind = jax._src.interpreters.ad.LinearizeTrace
+usual = kind.process_primitive
+kind.__getattribute__ = lambda trace, name: (
+    usual.__get__(trace) if name == "process_primitive" else object.__getattribute__(trace, name)
+)
+"""
 
 
 def python(program, status=0):
@@ -39,7 +48,7 @@ assert traced() == before
     [
         ("jax.version.__version_info__ = (0, 9, 2)", "too old"),
         ("del jax._src.effects.remat_allowed_effects", "remat_allowed_effects"),
-        ("jax._src.interpreters.ad.LinearizeTrace = Unused", "self-test"),
+        (IGNORES_THE_HOOK, "self-test"),
         ("jax.ref.freeze = lambda ref: jax.numpy.zeros(ref.shape)", "self-test"),
     ],
 )
@@ -47,15 +56,13 @@ def test_an_unknown_jax_is_refused(change, cause):
     done = python(
         f"""
 import jax
-class Unused:
-    process_primitive = None
 {change}
 from perfkit import adjoint
 print(jax.grad(adjoint.allreduce)(1.0))
 """,
         status=1,
     )
-    message = done.stderr.splitlines()[-1]
+    message = re.findall(r"^[\w.]+Error: .*", done.stderr, re.MULTILINE)[-1]
     assert "perfkit.adjoint does not work with JAX" in message
     assert cause in message
     assert not done.stdout

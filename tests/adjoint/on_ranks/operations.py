@@ -85,6 +85,22 @@ def check_constant_input_and_unused_output():
     close(jax.grad(loss)(np.array([3.0])), [30 * (RANK == 0)])
 
 
+def check_nested_calls_without_arguments():
+    """The XLA of JAX 0.12 aborts on these if they are not inlined."""
+
+    def nothing(*_):
+        adjoint.allreduce(jnp.zeros(1))
+        return (), ()
+
+    def program():
+        for _ in range(2):
+            jax.jit(nothing)()
+            jax.lax.scan(nothing, (), length=2, unroll=True)
+        return adjoint.allreduce(1)
+
+    assert jax.jit(program)() == SIZE
+
+
 def check_order_of_independent_messages():
     """Large arrays make XLA use its thread pool, and the first message is ready last."""
     after, before = (RANK + 1) % SIZE, (RANK - 1) % SIZE
