@@ -11,6 +11,7 @@ from perfkit.redaction import redact
 from perfkit.store.layout import Layout, damaged, read_tail
 from perfkit.store.schema import UNMARKED
 from perfkit.store.source import Source
+from perfkit.store.state import activity, sweep_state
 
 THREADED_ROWS = 10_000  # in a smaller file, threads cost more than they save
 
@@ -20,8 +21,10 @@ class StudyFolder(Source):
 
     def __init__(self, root: Path) -> None:
         self.layout = Layout(root)
+        now = activity(self.layout)
         manifest, runs = self.layout.read_manifest(), self.layout.finished_runs()
         super().__init__(root.resolve().name, runs, sweeps=manifest.get("sweeps", []))
+        self.state = sweep_state(self.sweeps[-1], runs, now) if self.sweeps else None
         # In format 1 a series' name may hold a parameter that is a secret.
         names = {name: redact(name) for name in self.runs["series"].unique()}
         if len(set(names.values())) == len(names):  # or else series would merge

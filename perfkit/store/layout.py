@@ -24,6 +24,11 @@ class Layout:
     def fingerprint(self) -> Path:
         return self.root / "fingerprint.json"
 
+    @property
+    def alive(self) -> Path:
+        """Locked while a sweep is at work. Readers try this one, and never the writer's own."""
+        return self.root / ".alive.lock"
+
     def record(self, run: int) -> Path:
         return self.root / "runs" / f"{run:06}.json"
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from perfkit.errors import unknown
 from perfkit.store.schema import CATEGORIES, TABLES, Run
+from perfkit.store.state import SweepState
 
 _TYPES = {
     **dict.fromkeys(["run", "ranks"], "int64"),
@@ -42,6 +43,8 @@ class Source:
         """The `plan` and `provenance` of each sweep that added runs."""
         self.notes = notes
         """How a foreign file was read, for the user to check."""
+        self.state: SweepState | None = None
+        """That of the last sweep, when the source was opened."""
 
     @property
     def records(self) -> list[Run]:

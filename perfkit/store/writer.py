@@ -36,7 +36,9 @@ def writing(root: Path) -> Iterator["StudyWriter"]:
             raise PerfkitError(
                 f"Another sweep is writing to {root}. Wait for it, or give another --out folder."
             ) from None
-        yield StudyWriter(layout)
+        with layout.alive.open("a") as alive:
+            fcntl.flock(alive, fcntl.LOCK_EX)
+            yield StudyWriter(layout)
 
 
 class StudyWriter:

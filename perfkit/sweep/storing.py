@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,16 @@ class RunStore:
             given = {name: value for name, value in vars(plan).items() if value and name != "piped"}
             self.study.sweeps.append(_hidden({"plan": given, "provenance": provenance()}, secrets))
         self._save()
+
+    def expect(self, more: int) -> None:
+        """Note that so many runs are to come, for views of a sweep that is under way."""
+        runs = self.study.runs
+        first = min([*self.study.unfinished_runs(), self.study.layout.next_run()])
+        noted = {"began": time.time(), "first_run": first}
+        noted = self.study.sweeps[-1].setdefault("progress", noted)
+        counted = sum(run.status != "failed" or run.run >= noted["first_run"] for run in runs)
+        noted["planned"] = counted + more
+        self.study.save_sweeps()
 
     def finish(self) -> None:
         self.study.sweeps[-1]["finished"] = True

@@ -126,6 +126,7 @@ class Sweep:
             if self.as_jobs:
                 say(self._cost(tasks))
         while tasks:
+            store.expect(len(tasks))
             self._launch(tasks, store)
             tasks = schedule.too_uncertain(self.points, runs)
         if (

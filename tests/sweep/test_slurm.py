@@ -60,8 +60,10 @@ def test_cancelled_jobs_are_failures_that_say_so(here, cluster, pypi_mpich):
         wait_for(
             lambda: len(list(here.glob("my study/results/*/up-*"))) == 2 and cluster.jobs("PENDING")
         )
+        waiting = load("my study").source.state
         cluster.execute("scancel", *cluster.jobs("PENDING"), *cluster.jobs("RUNNING"))
     assert process.returncode == 1
+    assert (waiting.status, waiting.activity.queued, waiting.activity.running) == ("running", 1, 2)
     assert load("my study").runs["cause"].str.contains("was cancelled").tolist() == [True] * 3
     assert load("my study").runs["cause"].str.contains("Rank 0 was in 'nap'").any()
 
