@@ -48,8 +48,10 @@ launch_options = options(
     ("--nodes", "N,N", "Node counts, in place of --ranks."),
     ("--ranks-per-node", "N", "Ranks on each node."),
     ("--threads", "N,N", "Threads per rank.  [default: OMP_NUM_THREADS, or 1]"),
+    ("--cores", "N", "Try each layout of ranks and threads that fills this many cores of a node."),
     ("--set", "NAME=V,V...", "A parameter's values, or a formula such as n=100*ranks."),
     ("--weak", "", "The problem grows with the ranks."),
+    ("--strong", "", "The problem stays the same, although a parameter grows with the ranks."),
     ("--out", "DIR", "The study folder.  [default: a new runs/NAME, or an unfinished one]"),
     ("--input", "PATH...", "Give each run a fresh folder with this in it, placeholders filled."),
     ("--stdin", "FILE", "What rank 0 reads, as with `< FILE` or a pipe. - waits for a pipe."),
@@ -61,6 +63,9 @@ launch_options = options(
         "Stop a run once every rank has been in one MPI call this long.",
     ),
     ("--time-regex", "REGEX", "Take the time from the output: one group, around the seconds."),
+    ("--metric", "NAME=REGEX...", "Keep a figure that the program prints, such as ns/day."),
+    ("--log", "FILE", "Look for the time and the metrics in this file of the program's first."),
+    ("--match", "first|last|sum", "What to take where a pattern matches several times."),
     ("--expect", "REGEX", "Fail a run that does not print this."),
     ("--trace", "", "Record every MPI call, to tell waiting from transfer."),
     ("--trace-events", "N", "The most events a trace keeps per rank.  [default: up to 1000000]"),
@@ -85,7 +90,7 @@ def read_plans(target: Sequence[str], given: dict[str, Any]) -> tuple[list["Plan
     """The plans, and the name of the study file if they come from one."""
     from perfkit.sweep.plan.options import make_plan, read_study_file
     from perfkit.sweep.plan.stdin import redirected_file, with_piped
-    from perfkit.sweep.plan.values import settings
+    from perfkit.sweep.plan.values import metrics, settings
 
     if len(target) > 1:
         raise PerfkitError(
@@ -97,6 +102,8 @@ def read_plans(target: Sequence[str], given: dict[str, Any]) -> tuple[list["Plan
         given.setdefault("stdin", redirected)
     if "set" in given:
         given["set"] = settings(given["set"])
+    if "metric" in given:
+        given["metric"] = metrics(given["metric"])
     if target and target[0].lower().endswith(".toml"):
         path = Path(target[0])
         if not path.is_file():

@@ -51,6 +51,7 @@ class Request:
         if plan.emulate or plan.machine:
             raise PerfkitError("Throughput is measured, never emulated. Leave emulation out.")
         plan = replace(plan, ranks=plan.ranks or (() if plan.nodes else (1,)), per_rank=True)
+        plan = replace(plan, strong=not plan.weak)  # it has one size
         if plan.workload:
             sources = {name: (f"'{paths[0]}'",) for name, paths in self.stage.items()}
             as_it_is = all(not is_archive(p) and not more for p, *more in self.stage.values())

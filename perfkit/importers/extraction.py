@@ -32,7 +32,13 @@ def mapped(path: Path) -> Output:
 
 
 def figure(
-    pattern: str, output: Output, match: Match | None = None, *, start: int = 0, option: str = ""
+    pattern: str,
+    output: Output,
+    match: Match | None = None,
+    *,
+    start: int = 0,
+    option: str = "",
+    signed: bool = False,
 ) -> float | None:
     """The number that the pattern's group holds, or None if it matches nothing.
 
@@ -49,12 +55,13 @@ def figure(
             )
     numbers = []
     for text in texts if match else texts[:1]:
-        if (value := number(text)) is None:
+        sign = -1 if signed and text.startswith("-") else 1
+        if (value := number(text[sign < 0 :])) is None:
             raise PerfkitError(
-                f"{option} found {text[:60]!r}, which is not a positive number or h:mm:ss. Put "
-                "its group around the number alone."
+                f"{option} found {text[:60]!r}, which is not a {'' if signed else 'positive '}number "
+                "or h:mm:ss. Put its group around the number alone."
             )
-        numbers.append(value)
+        numbers.append(sign * value)
     return math.fsum(numbers) if numbers else None
 
 

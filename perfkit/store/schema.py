@@ -56,6 +56,8 @@ class Run:
     work_scale: float | None = None
     ranks_per_core: int | None = None
     """How many of an emulated run's ranks shared a core."""
+    metrics: dict[str, float] | None = None
+    """The figures that the program printed, by the names that `--metric` gave them."""
 
     def fail(self, cause: str) -> None:
         self.status, self.cause, self.seconds = "failed", cause, None

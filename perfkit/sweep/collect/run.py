@@ -12,7 +12,7 @@ from perfkit.store.records import Rank
 from perfkit.store.schema import CATEGORIES, UNMARKED, Run
 from perfkit.store.writer import StudyWriter
 from perfkit.sweep.collect.failure import cause_of_failure
-from perfkit.sweep.collect.printed import printed_seconds, require_printed
+from perfkit.sweep.collect.printed import Printed
 from perfkit.sweep.collect.raw import read_ranks
 from perfkit.sweep.collect.tables import RunTables, as_columns, rank_rows
 from perfkit.sweep.collect.warnings import contention, gaps_in_record, overlapping_threads
@@ -41,9 +41,15 @@ def collect(study: StudyWriter, launch: Launch, outcome: Outcome) -> tuple[Run, 
     try:
         if cause := cause_of_failure(launch, outcome, ranks):
             raise PerfkitError(cause)
+        printed = Printed(launch, outcome, study.layout.scratch(run.run))
         if launch.expect:
-            require_printed(launch.expect, Path(launch.output), outcome.output_offset)
+            printed.require(launch.expect)
         tables = _measure(run, launch, outcome, ranks, study.layout) if run.status == "ok" else {}
+        if run.status == "ok" and launch.time_regex:
+            run.timer, run.seconds = "program", printed.seconds(launch.time_regex)
+        if run.status == "ok" and not launch.emulation:  # where ranks share cores, rates are false
+            run.metrics, problems = printed.metrics()
+            run.warnings += problems
         if run.status == "profile":
             tables = {"lines": as_columns("lines", merged_lines(raw, run.ranks))}
         _require_same_timer(run, study)
@@ -75,9 +81,6 @@ def _measure(
         run.seconds = max(seconds)
     if outcome.unmeasured and run.timer == "whole":  # which may then hold MPI's start and end
         run.timer = "wall"
-    if launch.time_regex:
-        run.timer = "program"
-        run.seconds = printed_seconds(launch.time_regex, Path(launch.output), outcome.output_offset)
     run.warnings += gaps_in_record(outcome, ranks)
     run.warnings += (
         () if launch.start_barrier or launch.emulation else contention(ranks, run.threads)

@@ -161,6 +161,7 @@ def _shown(path: str) -> str:
 
 def _settings(plan: Plan) -> dict[str, Any]:
     chosen = {name: getattr(plan, name) for name in SETTINGS}
+    chosen |= {name: getattr(plan, name) or None for name in ("metric", "log", "match")}
     chosen["sbatch"] = [option for option in plan.sbatch if option.startswith(HARDWARE)]
     chosen["processor"] = cpu_model() if plan.launcher == "local" else None
     chosen["version"] = plan.workload and find_workload(plan.workload).version

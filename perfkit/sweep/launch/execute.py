@@ -18,6 +18,7 @@ from perfkit.record.accesses import AccessLog
 from perfkit.record.interposer.build import interposer_for
 from perfkit.sweep.launch.files import Launch, Outcome
 from perfkit.sweep.launch.line import THREAD_COUNTS, launch_line, launcher_environment
+from perfkit.sweep.launch.log import keeping_log
 from perfkit.sweep.launch.mpi import Mpi, correct_mpi, mpi_of
 from perfkit.sweep.launch.node_folder import send_what_is_left
 from perfkit.sweep.launch.process import run_to_end
@@ -40,12 +41,14 @@ def execute(launch: Launch, scratch: Path, on_stall: OnStall | None = None) -> O
     (scratch / "started").touch(exist_ok=False)  # a run is carried out once, even if requeued
     try:
         _before(launch, scratch, outcome)
-        _start_ranks(launch, raw, mpi_of(launch), outcome, on_stall, guessed=True)
+        with keeping_log(launch, scratch):
+            _start_ranks(launch, raw, mpi_of(launch), outcome, on_stall, guessed=True)
         if other := _other_mpi(raw, outcome):
             correct_mpi(launch, other)
             shutil.rmtree(raw)
             os.truncate(launch.output, outcome.output_offset)
-            _start_ranks(launch, raw, other, outcome, on_stall, guessed=False)
+            with keeping_log(launch, scratch):
+                _start_ranks(launch, raw, other, outcome, on_stall, guessed=False)
     except PerfkitError as error:
         outcome.problem = str(error)
     return outcome

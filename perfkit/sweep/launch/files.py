@@ -43,6 +43,9 @@ class Launch(Stored):
     timeout: float | None = None
     deadlock_after: float | None = None
     time_regex: str | None = None
+    metrics: dict[str, str] = field(default_factory=dict)
+    log: str | None = None
+    match: Any = None
     expect: str | None = None
     cache: str | None = None
     """Where to build the interposer, if not in the user's cache."""

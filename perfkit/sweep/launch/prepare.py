@@ -63,6 +63,9 @@ def describe(task: Task, layout: Layout, run: int) -> Launch:
         timeout=plan.timeout,
         deadlock_after=plan.deadlock_after,
         time_regex=plan.time_regex,
+        metrics=dict(plan.metric),
+        log=plan.log and fill(plan.log, point.values),
+        match=plan.match,
         expect=plan.expect,
         cache=None
         if record["nodes"] == 1 and plan.launcher == "local"

@@ -1,7 +1,8 @@
-"""Arithmetic on parameters, as in `round(100*ranks**(1/3))`. It never runs other code."""
+"""Formulas, as in `round(100*ranks**(1/3))` or `1 if ranks > 4 else 0`. They run no other code."""
 
 import ast
 import math
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -22,6 +23,11 @@ OPERATORS: dict[Any, Callable[..., float]] = {
     **{kind: DEFAULT_OPERATORS[kind] for kind in (ast.FloorDiv, ast.Mod, ast.USub, ast.UAdd)},
     ast.Pow: math.pow,
 }
+CONDITIONS: dict[Any, Callable[..., bool]] = {
+    kind: DEFAULT_OPERATORS[kind]
+    for kind in (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Not)
+}
+_TEXT_OR_CARET = re.compile(r"""("[^"]*"|'[^']*')|\^""")
 
 
 def _whole(number: Any) -> Any:
@@ -46,23 +52,28 @@ class Formula:
         if len(text) > LONGEST:
             raise PerfkitError(f"The formula {text[:30]!r}... is over {LONGEST} characters long.")
         try:
-            self.tree = ast.parse(text.replace("^", "**").strip(), mode="eval").body
+            python = _TEXT_OR_CARET.sub(lambda match: match[1] or "**", text)
+            self.tree = ast.parse(python.strip(), mode="eval").body
         except (SyntaxError, ValueError) as error:
             raise self._refusal("is not well formed") from error
         nodes = list(ast.walk(self.tree))
         called = [node.func for node in nodes if isinstance(node, ast.Call)]
         self.names = {n.id for n in nodes if isinstance(n, ast.Name) and n not in called}
+        self.has_words = any(isinstance(n, ast.IfExp | ast.BoolOp | ast.Compare) for n in nodes)
 
     def __str__(self) -> str:
-        return ast.unparse(self.tree).replace(" ", "")
+        text = ast.unparse(self.tree)
+        return text if self.has_words else text.replace(" ", "")
 
-    def value(self, known: Mapping[str, Any]) -> int | float:
+    def value(self, known: Mapping[str, Any]) -> int | float | str:
         """A result that is whole, to rounding, is an integer."""
-        evaluator = SimpleEval(_checked(OPERATORS), _checked(FUNCTIONS), dict(known))
+        evaluator = SimpleEval(_checked(OPERATORS) | CONDITIONS, _checked(FUNCTIONS), dict(known))
         try:
-            result: int | float = _whole(evaluator.eval(self.text, previously_parsed=self.tree))
+            found = evaluator.eval(self.text, previously_parsed=self.tree)
+            result: int | float | str = found if isinstance(found, str | bool) else _whole(found)
         except NameNotDefined as error:
-            raise unknown(f"name in {self.text!r}:", error.name, known) from None
+            refusal = unknown(f"name in {self.text!r}:", error.name, known)
+            raise PerfkitError(f"{refusal} Text goes in quotes.") from None
         except InvalidExpression:
             raise self._refusal("is not arithmetic") from None
         except (ArithmeticError, TypeError, ValueError) as error:
@@ -72,5 +83,6 @@ class Formula:
     def _refusal(self, cause: str) -> PerfkitError:
         return PerfkitError(
             f"The formula {self.text!r} {cause}. Use numbers, ranks, nodes, threads, other "
-            f"parameters, + - * / // % ** and {', '.join(FUNCTIONS)}; or put text in quotes."
+            f"parameters, + - * / // % **, {', '.join(FUNCTIONS)}, and conditions as in "
+            "\"'-parallel' if ranks > 1 else ''\". To pass it as text, put it in quotes."
         )

@@ -1,10 +1,11 @@
 """What the user asked a sweep to do, from flags or a study file."""
 
 import hashlib
+import math
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,9 @@ class Plan:
     nodes: values.Counts = ()
     ranks_per_node: values.OptionalCount = None
     threads: values.Counts = field(default_factory=_exported_threads)
+    cores: values.Counts = ()
     weak: values.Flag = False
+    strong: values.Flag = False
     per_rank: values.Flag = False
     set: values.Settings = field(default_factory=dict)
     repeat: values.Count = 3
@@ -46,6 +49,9 @@ class Plan:
     timeout: values.Seconds = None
     deadlock_after: values.Seconds = None
     time_regex: values.Pattern = None
+    metric: values.Metrics = field(default_factory=dict)
+    log: values.Text = None
+    match: values.Which = None
     expect: values.Pattern = None
     mpiexec: values.Text = None
     trace: values.Flag = False
@@ -94,8 +100,12 @@ class Plan:
                 f"Leave {self.command[0]} out of the command: perfkit starts the ranks itself. "
                 "A launch line of your own goes in --mpiexec."
             )
-        if self.nodes and (self.ranks or not self.ranks_per_node):
+        if self.nodes and not self.cores and (self.ranks or not self.ranks_per_node):
             raise PerfkitError("--nodes goes with --ranks-per-node, in place of --ranks.")
+        if self.weak and self.strong:
+            raise PerfkitError("A sweep is either --weak or --strong. Leave one out.")
+        if (self.log or self.match) and not (self.time_regex or self.metric or self.expect):
+            raise PerfkitError("--log and --match are for --time-regex and --metric. Add one.")
         if self.time_regex and re.compile(self.time_regex).groups != 1:
             raise PerfkitError(
                 "--time-regex needs exactly one group, around the seconds, "
@@ -107,7 +117,11 @@ class Plan:
 
 
 def make_plan(options: Mapping[str, Any]) -> Plan:
-    return validated(Plan, options, "option")
+    plan = validated(Plan, options, "option")
+    if plan.cores and "threads" not in map(normal_key, options):
+        small = [(c, n) for c in plan.cores for n in range(1, math.isqrt(c) + 1) if c % n == 0]
+        return replace(plan, threads=tuple(sorted({t for c, n in small for t in (n, c // n)})))
+    return plan
 
 
 def read_study_file(path: Path, overrides: Mapping[str, Any]) -> list[Plan]:

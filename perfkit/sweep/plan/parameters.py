@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -10,6 +11,8 @@ from perfkit.sweep.plan.arithmetic import FUNCTIONS, Formula
 
 SCALE = ("ranks", "nodes", "threads")
 _PLACEHOLDER = re.compile(r"(?<!\$)(?:\{\{(\w+)\}\}|\{(\w+)\})")
+_QUOTED = re.compile("'[^']*'|\"[^\"]*\"")
+_NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*(?![\w.])")
 _VALUE = re.compile(r"""(?:"[^"]*"|'[^']*'|\((?:[^()]|\([^()]*\))*\)|[^,])+""")
 
 Value = str | int | float | bool
@@ -25,19 +28,34 @@ def split_setting(setting: str) -> tuple[str, list[str]]:
 
 
 def interpret(value: Value, name: str, declared: Iterable[str]) -> Value | Formula:
-    """A formula, if the text is arithmetic; otherwise the value as it was typed."""
+    """A formula, if the text looks like one, well formed or not; otherwise the value as typed."""
     if not isinstance(value, str):
         return value
-    if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
+    if _QUOTED.fullmatch(value):
         return value[1:-1]
+    if value in ("threads", "nodes"):
+        raise PerfkitError(
+            f"{name}={value} may mean the count or the word. Write {name}={{{value}}} for the "
+            f"count, or \"{name}='{value}'\" for the word."
+        )
     known = {*SCALE, *declared} - {name}
-    bare = _PLACEHOLDER.sub(lambda match: match[2] or match[0], value)
-    words = set(re.findall(r"(?<![\w.])[A-Za-z_]\w*(?![\w.])", bare))
-    if re.search(r"\w\(|[\w)] ?\*+ ?[\w(]", bare):
-        return Formula(bare)
-    if words & known and words <= known | set(FUNCTIONS) and re.fullmatch(r"[-+/%^()\w. ]+", bare):
-        return Formula(bare)
-    return value
+    formula = re.sub(f"{_QUOTED.pattern}|{_PLACEHOLDER.pattern}", lambda m: m[2] or m[0], value)
+    code = _QUOTED.sub("0", formula)
+    words = set(_NAME.findall(code))
+    named = {word for word in words - placeholders(value) if _is_like(word, known)}
+    arithmetic = re.fullmatch(r"[-+*/%^()\w. ]+", code)
+    signs = (
+        re.search(r"\w\(|[\w)] ?\*+ ?[\w(]", code),
+        "if" in words and (named or "else" in words),
+        named and re.search(r"[<>]|[=!]=", code),
+        named and arithmetic and re.match(r"[\w(].*([+/%^]| - )", code),
+        arithmetic and words & known and words <= known | set(FUNCTIONS),
+    )
+    return Formula(formula) if any(signs) else value
+
+
+def _is_like(word: str, known: set[str]) -> bool:
+    return word in known or bool(get_close_matches(word.lower(), SCALE, cutoff=0.8))
 
 
 def evaluate(chosen: Mapping[str, Value | Formula], scale: Mapping[str, int]) -> dict[str, Value]:
@@ -52,14 +70,13 @@ def evaluate(chosen: Mapping[str, Value | Formula], scale: Mapping[str, int]) ->
     for name in order:
         value = chosen[name]
         if isinstance(value, Formula):
-            values[name] = value.value({key: typed(item) for key, item in values.items()})
-        else:
-            values[name] = fill(value, values) if isinstance(value, str) else value
+            value = value.value({key: typed(item) for key, item in values.items()})
+        values[name] = fill(value, values) if isinstance(value, str) else value
     return {name: values[name] for name in chosen}
 
 
 def depends_on(value: Value | Formula) -> set[str]:
-    return value.names if isinstance(value, Formula) else placeholders(str(value))
+    return placeholders(str(value)) | (value.names if isinstance(value, Formula) else set())
 
 
 def typed(value: Value) -> Value:

@@ -16,6 +16,8 @@ from perfkit.sweep import machine
 from perfkit.sweep.plan import inputs
 from perfkit.sweep.plan.arithmetic import Formula
 from perfkit.sweep.plan.emulation import Emulation, emulation_of
+from perfkit.sweep.plan.growth import require_fixed_size, require_growth
+from perfkit.sweep.plan.layouts import layout_plans
 from perfkit.sweep.plan.options import Plan
 from perfkit.sweep.plan.parameters import (
     SCALE,
@@ -61,7 +63,8 @@ class Point:
 
 def expand(plan: Plan) -> list[Point]:
     chosen = {n: [interpret(v, n, plan.set) for v in given] for n, given in plan.set.items()}
-    scales = _scales(plan)
+    layouts = [(own, scale) for own in layout_plans(plan) for scale in _scales(own)]
+    scales = [scale for _, scale in layouts]
     size = len(scales) * math.prod(map(len, chosen.values())) * (plan.repeat + plan.warmup)
     if size > MOST_RUNS:
         raise PerfkitError(f"That is {size:,} runs; a sweep takes {MOST_RUNS:,} at most. Split it.")
@@ -72,13 +75,15 @@ def expand(plan: Plan) -> list[Point]:
     if "nodes" in needed and any(scale["nodes"] is None for scale in scales):
         raise PerfkitError("{nodes} is not known before Slurm places a job. Add --ranks-per-node.")
 
-    points = [
-        _point(plan, dict(zip(chosen, values, strict=True)), scale)
-        for values in product(*chosen.values())
-        for scale in scales
-    ]
-    if plan.weak and plan.command and not plan.per_rank:
-        _require_growth(points, used)
+    points = []
+    for values in product(*chosen.values()):
+        one_each = dict(zip(chosen, values, strict=True))
+        points += [_point(own, one_each, scale) for own, scale in layouts]
+        placed = [{name: getattr(p, name) for name in SCALE} for p in points[-len(scales) :]]
+        if plan.weak:
+            require_growth(plan, one_each, placed, used)
+        elif not (plan.strong or plan.for_result):
+            require_fixed_size(plan, one_each, placed)
     if plan.scalene or plan.scalene_memory:
         under_scalene(points[0].command, memory=False)
     if plan.stdin and not (plan.before or plan.input):  # which may be what makes it
@@ -99,6 +104,7 @@ def _scales(plan: Plan) -> list[dict[str, Any]]:
     per_node = plan.ranks_per_node
     here = plan.launcher == "local" and not machine.allocated_nodes()
     counts = plan.ranks or [nodes * (per_node or 1) for nodes in plan.nodes]
+    counts = counts or [1] * (len(plan.threads) > 1)
     if not counts and not here:
         raise PerfkitError("Give --ranks, or --nodes with --ranks-per-node.")
     beyond = 4 if plan.emulate or plan.machine else 1
@@ -125,7 +131,8 @@ def _point(plan: Plan, chosen: dict[str, Value | Formula], scale: dict[str, Any]
         command = workload.command(parameters, weak=plan.weak, timed=not plan.for_result)
     else:
         parameters = {name: typed(value) for name, value in own.items()}
-        command = [fill(word, values) for word in plan.command]
+        absent = {f"{{{n}}}" for n in own if own[n] == "" and isinstance(chosen[n], Formula)}
+        command = [fill(word, values) for word in plan.command if word not in absent]
     lines = (plan.before, plan.mpiexec, *plan.setup, *plan.sbatch, *map(as_text, own.values()))
     secrets = secrets_in([*command, *(fill(line, values) for line in lines if line)])
     secrets |= {as_text(value) for name, value in own.items() if is_secret(name, value)}
@@ -136,7 +143,7 @@ def _point(plan: Plan, chosen: dict[str, Value | Formula], scale: dict[str, Any]
         *(["weak"] if plan.weak else [] if plan.for_result else ["strong"]),
         *(f"{name}={text}" for name, text in shown.items()),
         *([f"{scale['threads']} threads"] if scale["threads"] > 1 else []),
-        *([f"{plan.ranks_per_node} per node"] if plan.ranks_per_node else []),
+        *([f"{plan.ranks_per_node} per node"] if plan.ranks_per_node and not plan.cores else []),
         *([f"on {emulation.machine.name}"] if emulation and plan.machine else []),
     ]
     described = json.dumps(redact_all(parameters), sort_keys=True)
@@ -157,6 +164,7 @@ def _templates(plan: Plan) -> list[str]:
         *plan.command,
         plan.before or "",
         plan.stdin or "",
+        plan.log or "",
         *inputs.decks(plan.input, plan.command).values(),
     ]
 
@@ -169,19 +177,6 @@ def _require_used(plan: Plan, needed: set[str]) -> None:
             f"The parameter {name} is never used, so it would change nothing.{found} "
             f"Put {{{name}}} in the command or in an --input deck. Source code is never filled in."
         )
-
-
-def _require_growth(points: list[Point], used: set[str]) -> None:
-    by_series: dict[str, list[list[Value | None]]] = {}
-    for point in points:
-        by_series.setdefault(point.series, []).append([point.values.get(name) for name in used])
-    for series in by_series.values():
-        if len(series) > 1 and all(values == series[0] for values in series):
-            raise PerfkitError(
-                "--weak needs a problem that grows with the ranks, and nothing in this command "
-                "does. Use a formula, as in --set 'n=100*ranks', or add --per-rank if the "
-                "program's size is already per rank."
-            )
 
 
 def _require_program(program: str, plan: Plan) -> None:

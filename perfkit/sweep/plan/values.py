@@ -46,6 +46,26 @@ def settings(value: Any) -> dict[str, list[Any]]:
     return {name: _list(given) for name, given in table.items()}
 
 
+def metrics(value: Any) -> dict[str, str]:
+    pairs = (
+        value.items()
+        if isinstance(value, dict)
+        else (str(item).partition("=")[::2] for item in _list(value))
+    )
+    table: dict[str, str] = {}
+    for given, pattern in pairs:
+        name = _line(given.strip())
+        if not name or not pattern or re.compile(_pattern(_text(pattern))).groups != 1:
+            raise PerfkitError(
+                f"--metric '{given}={pattern}' needs a name, and a pattern with one group around "
+                r"the number, as in --metric 'ns/day=Performance: +(\S+)'. Write any other group "
+                "as (?:...)."
+            )
+        if table.setdefault(name, pattern) != pattern:
+            raise PerfkitError(f"Two metrics are named {name!r}. Rename one.")
+    return table
+
+
 def _list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
@@ -108,6 +128,10 @@ Words = Annotated[
     _give("a list of arguments, or a line with its quotes closed"),
 ]
 Launcher = Annotated[Literal["local", "slurm"], _give("local or slurm")]
+Which = Annotated[Literal["first", "last", "sum"] | None, _give("first, last or sum")]
+Metrics = Annotated[
+    Mapping[str, str], BeforeValidator(metrics), _give("NAME=REGEX, or a table of patterns by name")
+]
 Flag = Annotated[bool, _give("true or false")]
 Amount = Annotated[int, _give("a whole number from 0 to 100 million", ge=0, le=LARGEST_COUNT)]
 Count = Annotated[_Count, _give(f"a whole number {_COUNTS}")]
