@@ -12,7 +12,7 @@ from perfkit.report.view import View
 from perfkit.report.wording.points import time_note
 from perfkit.study import Study
 
-ILLUSTRATED = ["throughput", "scaling", "breakdown", "point", "results"]
+ILLUSTRATED = ["throughput", "scaling", "layouts", "metrics", "breakdown", "point", "results"]
 
 
 class Figures(Mapping[str, Any]):

@@ -15,10 +15,14 @@ from perfkit.analysis.breakdown.ranks import RankProfile, rank_profile
 from perfkit.analysis.diagnosis import calls, frequency
 from perfkit.analysis.diagnosis.losses import losses
 from perfkit.analysis.models.sizes import Sizes
+from perfkit.analysis.scaling import layouts as by_layout
 from perfkit.analysis.scaling import points as by_point
 from perfkit.analysis.scaling.compare import Comparison, compare
+from perfkit.analysis.scaling.layouts import with_true_ranks as with_true_ranks
+from perfkit.analysis.scaling.metrics import metric_changes, point_metrics
 from perfkit.analysis.scaling.outliers import outliers
 from perfkit.analysis.scaling.points import POINT as POINT
+from perfkit.analysis.scaling.points import is_lone_layout as is_lone_layout
 from perfkit.analysis.scaling.points import largest_points as largest_points
 from perfkit.analysis.trace.timeline import innermost
 from perfkit.ensemble import mlperf, rates
@@ -70,7 +74,7 @@ class Study:
         self._cache: dict[tuple[Any, ...], Any] = {}
 
     def __repr__(self) -> str:
-        points = self.scaling()
+        points = self.split_points()
         lines = [f"<Study {self.name!r}: {wording.run_counts(self.runs)}>", *self.notes]
         if len(points):
             shown = wording.points_table(points.head(SHOWN_POINTS), self.unit).with_series()
@@ -137,9 +141,15 @@ class Study:
         """`scaling` without the solver's split, for which it would read a file of each point."""
         return by_point.scaling(self.runs, baseline)
 
-    @_cached
     def scaling(self, *, baseline: int | None = None, region: str | None = None) -> pd.DataFrame:
         """One row per point: time, interval, speedup, efficiency, cost, memory and breakdown."""
+        return with_true_ranks(self.split_points(baseline=baseline, region=region))
+
+    @_cached
+    def split_points(
+        self, *, baseline: int | None = None, region: str | None = None
+    ) -> pd.DataFrame:
+        """`scaling`, in which `ranks` counts the study's `unit` as it does in all other tables."""
         if region is not None:
             runs = by_region.region_runs(self.runs, self.run_regions, region)
             return by_point.scaling(runs, baseline)
@@ -150,8 +160,27 @@ class Study:
     def efficiencies(self, *, baseline: int | None = None) -> pd.DataFrame:
         """POP's metrics for each point whose communication was measured."""
         runs = self.median_runs
-        ranks = self.source.table("ranks", runs["run"], ["run", "seconds", "communication"])
+        columns = ["run", "seconds", "communication", "thread_seconds"]
+        ranks = self.source.table("ranks", runs["run"], columns)
         return pop_metrics(runs, ranks, self.points(baseline=baseline))
+
+    @cached_property
+    def has_layouts(self) -> bool:
+        """Whether a problem ran with several thread counts, although they are not the scale."""
+        return self.unit in ("ranks", "processes") and by_layout.has_layouts(self.runs)
+
+    @_cached
+    def layouts(self, *, region: str | None = None) -> pd.DataFrame:
+        """For each count of cores, the layouts of ranks and threads, fastest first."""
+        points = self.split_points(region=region) if region else self.points()
+        found = by_layout.layouts(points if self.has_layouts else points[:0])
+        shares = ["parallel_efficiency", "thread_efficiency"]
+        return found.merge(self.efficiencies()[[*POINT, *shares]], on=POINT, how="left")
+
+    @_cached
+    def metrics(self) -> pd.DataFrame:
+        """The figures that `--metric` kept: a row for each point and metric."""
+        return point_metrics(self.runs, self.points())
 
     # Regions and ranks
 
@@ -181,7 +210,7 @@ class Study:
     def rank_profile(self, run: int, regions: Sequence[str]) -> RankProfile:
         """One run rank by rank, at a size that does not depend on its rank count."""
         return rank_profile(
-            self.runs["ranks"][self.runs["run"] == run].item(),
+            self.runs["processes"][self.runs["run"] == run].item(),
             regions,
             self.source.table("ranks", [run]),
             self.source.table("timings", [run], ["rank", "region", "seconds"]),
@@ -320,6 +349,10 @@ class Study:
         wording.require_comparable(found, before.unit, self.unit)
         return found
 
+    def metric_changes(self, before: "Study", threshold: float = 0.05) -> pd.DataFrame:
+        """How the figures that `--metric` kept differ from those of an earlier study."""
+        return metric_changes(before.runs, self.runs, threshold)
+
     # Instances that ran side by side
 
     @_cached
@@ -346,6 +379,11 @@ def load(path: str | PathLike[str], **options: Any) -> Study:
     if isinstance(source, LogFolder):
         score = mlperf.score(source.logs, reading.weak)
         source = source.with_score(score.instances, score.weak, wording.score_lines(score))
+    asked = reading.ranks_column
+    if source.unit in ("ranks", "processes") and (
+        asked == "threads" or (not asked and by_layout.varies_only_threads(source.runs))
+    ):
+        source = source.with_runs(by_layout.over_threads(source.runs), "threads")
     return Study(source)
 
 

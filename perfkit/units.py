@@ -16,6 +16,11 @@ def number(value: float) -> str:
     return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(float(f'{value:.3g}')))))}f}"
 
 
+def significant(value: float) -> str:
+    """A figure whose precision is not known, with up to six digits."""
+    return f"{value:,.0f}" if 1e5 <= abs(value) < 1e12 else f"{value:,.6g}"
+
+
 def amount(value: float) -> str:
     """A count, or a mean of counts, with no zeros after the point."""
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"

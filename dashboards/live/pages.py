@@ -17,7 +17,10 @@ from perfkit.study import Study
 from perfkit.study_index import MOST_SOURCES, StudyIndex
 
 TABS = {
-    "": ("Overview", ["verdict", "warnings", "throughput", "table", "scaling"]),
+    "": (
+        "Overview",
+        ["layouts", "verdict", "warnings", "throughput", "table", "scaling", "metrics"],
+    ),
     "breakdown": ("Breakdown", ["breakdown", "efficiencies"]),
     "point": ("Ranks and regions", ["point", "regions", "lines"]),
     "results": ("Results", ["results"]),

@@ -37,12 +37,13 @@ def _replayed(
         raise PerfkitError(f"{run.series}, {plural(run.ranks, 'ranks')}: {error}") from None
     ranks = source.table("ranks", [run.run])
     busy = int(ranks.groupby("host")["cores"].nunique().max())
+    count = len(ranks)
     for name, machine in machines.items():
         if machine is IDEAL:
             replayed = replay.seconds(IDEAL)
         else:
             fitting = max(1, machine.cores_per_node // run.threads)
-            ranks_there = machine.per_node(run.ranks, per_node or fitting)
+            ranks_there = machine.per_node(count, per_node or fitting)
             scale = machine.work_scale(ranks_there * run.threads, busy * run.threads)
             replayed = replay.seconds(machine, ranks_there, scale / (run.work_scale or 1))
         point = {column: getattr(run, column) for column in POINT}

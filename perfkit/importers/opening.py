@@ -73,11 +73,13 @@ def _folder(path: Path, options: ImportOptions) -> Source:
 
 
 def _chosen_runs(study: Source, options: ImportOptions) -> Source:
-    """A study says how it is to be read, so only `where` applies to it."""
+    """A study says how it is to be read, but for `where` and its scale."""
     if options.where and len(study.runs):
         rows = [json.loads(run.parameters) | vars(run) for run in study.records]
         kept = select(RawTable.of_rows(rows).cells, options.where)
         study = study.only(kept["run"].astype(int))
+    if options.ranks_column not in (None, "ranks", "threads"):
+        raise PerfkitError("A study scales over ranks or threads. Give --ranks-column one of them.")
     asked = "weak" if options.weak else "strong"
     if options.weak is not None and (study.runs["kind"] != asked).any():
         raise PerfkitError(

@@ -19,6 +19,7 @@ from perfkit.report.document import (
 )
 from perfkit.report.figures.comparison import changes_figure, times_figure
 from perfkit.report.figures.style import LINES
+from perfkit.report.sections.metrics import changes_table
 from perfkit.report.sections.verdict import warning_texts
 from perfkit.report.wording import comparison as wording
 from perfkit.report.wording.points import scale_columns, time_note
@@ -41,6 +42,8 @@ def comparison_section(
     is_time = found.points["measure"] == "seconds"
     times, others = found.points[is_time].drop(columns="measure"), found.points[~is_time]
 
+    metrics = after.metric_changes(before, found.threshold)
+
     def content() -> Iterator[Content]:
         said = " ".join([time_note(after.points(), unit), *notes]).strip()
         yield Card(
@@ -51,11 +54,12 @@ def comparison_section(
             yield Group("", _charts(times[pd.factorize(times["series"])[0] < len(LINES)], unit))
         yield _times(times, found.pooled, unit, PAGE_POINTS if charts else len(times))
         yield _resources(others[others["verdict"] != "same"].head(PAGE_POINTS), unit)
+        yield changes_table(metrics, unit)
         yield _regions(found.regions, unit)
 
     def data() -> dict[str, Any]:
         tables = {"points": times, "resources": others, "pooled": found.pooled}
-        tables |= {"regions": found.regions, "broken": found.broken}
+        tables |= {"regions": found.regions, "broken": found.broken, "metrics": metrics}
         return {
             "result": found.result,
             "summary": sentences,

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from perfkit.report.document import Content, Document, Section
 from perfkit.report.sections import (
     breakdown,
+    layouts,
+    metrics,
     points,
     ranks,
     record,
@@ -27,11 +29,13 @@ class Entry(NamedTuple):
 
 
 SECTIONS = {
+    "layouts": Entry("Ranks and threads", layouts.content, layouts.data),
     "verdict": Entry("Verdict", verdict.content, verdict.data),
     "warnings": Entry("Warnings", verdict.warnings_content, verdict.warnings_data),
     "throughput": Entry("Throughput", throughput.content, throughput.data),
     "table": Entry("Time and cost", points.table, points.data),
     "scaling": Entry("Scaling", scaling.content),
+    "metrics": Entry("The program's own figures", metrics.content),
     "breakdown": Entry("Where the time goes", breakdown.content),
     "efficiencies": Entry("Efficiency", points.efficiencies),
     "point": Entry("Ranks and regions", ranks.content),
@@ -43,7 +47,7 @@ SECTIONS = {
 }
 PAGE_ONLY = {"scaling", "point", "results", "provenance"}
 DETAILS = {"efficiencies", "regions"}
-WHOLE_PROGRAM = {*DETAILS, "lines"}
+WHOLE_PROGRAM = {*DETAILS, "lines", "metrics"}
 
 
 def study_document(study: Study, view: View, names: Iterable[str] = SECTIONS) -> Document:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from perfkit.errors import PerfkitError
 from perfkit.frames import rows
-from perfkit.study import POINT, Study, largest_points
+from perfkit.study import POINT, Study, is_lone_layout, largest_points
 
 PAGE_SERIES = 14
 MOST_COUNTS = 20
@@ -35,12 +35,14 @@ class View:
         """The study of the series that are shown."""
         if self.series in study.series and len(study.series) > 1:
             return study.only(self.series)
+        if study.has_layouts and (self.brief or self.charts):
+            study = _without_slower_layouts(study)
         if self.charts and len(study.series) > PAGE_SERIES:
             return study.only(*study.series[:PAGE_SERIES])
         return study
 
     def points(self, study: Study) -> pd.DataFrame:
-        return self.shown(study).scaling(baseline=self.baseline, region=self.region)
+        return self.shown(study).split_points(baseline=self.baseline, region=self.region)
 
     def examined(self, study: Study) -> list[Any]:
         """The point that was chosen, or else the largest of each series, as rows."""
@@ -48,6 +50,13 @@ class View:
         if (points["name"] == self.point).any():
             return rows(points[points["name"] == self.point])
         return rows(largest_points(named(self.points(study))))
+
+
+def _without_slower_layouts(study: Study) -> Study:
+    """A series of one point that is not the fastest on its cores is only a row among layouts."""
+    points, layouts = study.points(), study.layouts()
+    slower = points["series"].isin(layouts["series"][~layouts["fastest"]]) & is_lone_layout(points)
+    return study.only(*points["series"][~slower].unique()) if slower.any() else study
 
 
 def named(points: pd.DataFrame) -> pd.DataFrame:

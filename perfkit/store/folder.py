@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from perfkit.redaction import redact
 from perfkit.store.layout import Layout, damaged, read_tail
 from perfkit.store.schema import UNMARKED
+from perfkit.store.series import problems
 from perfkit.store.source import Source
 from perfkit.store.state import activity, sweep_state
 
@@ -29,6 +30,7 @@ class StudyFolder(Source):
         names = {name: redact(name) for name in self.runs["series"].unique()}
         if len(set(names.values())) == len(names):  # or else series would merge
             self.runs["series"] = self.runs["series"].map(names).astype(self.runs["series"].dtype)
+            self.runs["problem"] = problems(self.runs)
 
     def has(self, name: str, run: int) -> bool:
         return self.layout.table(name, run).exists()

@@ -10,6 +10,7 @@ import pandas as pd
 
 from perfkit.errors import unknown
 from perfkit.store.schema import CATEGORIES, TABLES, Run
+from perfkit.store.series import problems
 from perfkit.store.state import SweepState
 
 _TYPES = {
@@ -35,7 +36,13 @@ class Source:
             runs = pd.DataFrame(list(map(vars, runs)), columns=[f.name for f in fields(Run)])
         self.name = name
         self.runs = runs.astype(_TYPES)
-        """One row per run, whatever its status, with the fields of `Run`."""
+        """One row per run, whatever its status, with the fields of `Run` and two more columns.
+
+        `processes` counts its ranks in any `unit`. Series that differ only in their threads share
+        a `problem`.
+        """
+        if "problem" not in runs:
+            self.runs = self.runs.assign(processes=self.runs["ranks"], problem=problems(runs))
         self.tables = tables or {}
         self.unit = unit
         """What the `ranks` column counts. A user's own table may count nodes, cores or GPUs."""
@@ -48,18 +55,18 @@ class Source:
 
     @property
     def records(self) -> list[Run]:
-        rows = (
-            self.runs.astype({"memory_bytes": "Int64"})
-            .astype(object)
-            .where(self.runs.notna(), None)
-        )
+        rows = self.runs[[field.name for field in fields(Run)]].astype({"memory_bytes": "Int64"})
+        rows = rows.astype(object).where(rows.notna(), None)
         return [Run(*row) for row in rows.itertuples(index=False)]
 
     def only(self, runs: Collection[int]) -> Self:
         """The same source with just these runs."""
-        part = copy(self)
-        part.runs = self.runs[self.runs["run"].isin(runs)].reset_index(drop=True)
-        return part
+        return self.with_runs(self.runs[self.runs["run"].isin(runs)], self.unit)
+
+    def with_runs(self, runs: pd.DataFrame, unit: str) -> Self:
+        other = copy(self)
+        other.runs, other.unit = runs.reset_index(drop=True), unit
+        return other
 
     def table(
         self, name: str, runs: Iterable[int] | None = None, columns: Sequence[str] | None = None

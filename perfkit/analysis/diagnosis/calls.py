@@ -14,7 +14,7 @@ def rank_means(parts: Iterable[pd.DataFrame], runs: pd.DataFrame, keys: list[str
     """By series and `keys`, from the rows of `runs`. They come in parts, to bound the memory."""
     sums = pd.concat(part.groupby(["run", *keys], dropna=False).sum() for part in parts)
     own = runs.set_index("run").loc[sums.index.get_level_values("run")]
-    shares = own["ranks"] * own["series"].map(runs["series"].value_counts())
+    shares = own["processes"] * own["series"].map(runs["series"].value_counts())
     means = sums.div(shares.to_numpy(float), axis=0).assign(series=own["series"].to_numpy())
     return means.groupby(["series", *keys], dropna=False).sum().reset_index()
 

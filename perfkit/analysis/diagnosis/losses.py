@@ -25,7 +25,8 @@ Rows = Sequence[Any]
 
 class _Row(NamedTuple):
     sign: str
-    """What shows the loss: `uneven`, `unscaled`, `overhead`, `calls`, `waits` or `mpi`."""
+    """What shows the loss: `uneven`, `unscaled`, `overhead`, `calls`, `waits`, `mpi` or
+    `threads`."""
     kind: str
     region: str
     seconds: float
@@ -60,13 +61,16 @@ def losses(
     largest, timed = largest_points(points), regions.dropna(subset="self_mean")
     now, before = (by_series(timed.merge(at[POINT])) for at in (largest, baseline_points(points)))
     calls_of, waits_of, found = by_series(calls), by_series(waits), []
+    bases = by_series(baseline_points(points))
     for point in rows(largest[largest["series"].isin(list(now))]):
         name = point.series
         if len(now[name]) < 2 or not before[name]:
             continue
+        idle, grown = _idle_threads(point, bases[name][0])
         # The program's own timer is another clock than that of the regions.
         left = elapsed = _recorded(point, now[name]) if point.timer == "program" else point.seconds
-        for loss in _of_point(point, now[name], before[name], calls_of[name], waits_of[name]):
+        own = _of_point(point, now[name], before[name], calls_of[name], waits_of[name])
+        for loss in sorted([*idle, *_less(own, grown)], key=lambda loss: -loss.seconds):
             if (seconds := min(loss.seconds, left)) > 1e-9 * elapsed:
                 found.append((name, elapsed, seconds / elapsed, *loss._replace(seconds=seconds)))
                 left -= seconds
@@ -84,17 +88,39 @@ def _of_point(point: Any, regions: Rows, before: Rows, calls: Rows, waits: Rows)
     work = [region for region in regions if region.region.rpartition("/")[2] != "MPI"]
     uneven = list(_uneven_work(point, work, calls, waits, idle))
     explained = sum(loss.seconds for loss in uneven)
-    found = [
+    return [
         *uneven,
         *_communication(point, regions, calls, waits, explained, idle),
         *_unscaled_work(point, [r for r in work if r.category != "overhead"], before),
         *_overhead(point, work),
     ]
-    return sorted(found, key=lambda loss: -loss.seconds)
+
+
+def _idle_threads(point: Any, base: Any) -> tuple[list[_Row], float]:
+    """The loss, and how much of it also shows as work that does not scale.
+
+    Over threads, what the baseline spends off its cores is sleep or I/O, and may scale well.
+    """
+    if point.threads == 1 or isnan(point.thread_efficiency):
+        return [], 0
+    idle, before = (p.useful_mean * (1 - p.thread_efficiency) for p in (point, base))
+    shrink = point.baseline / point.ranks if point.kind == "strong" else 1
+    grown = 0 if isnan(before) else max(0, idle - shrink * before)
+    seconds = grown if base.threads < point.threads else idle
+    busy = point.useful_mean - idle
+    return [_Row("threads", "idle threads", "", seconds, point.useful_mean, busy)], grown
+
+
+def _less(losses: list[_Row], idle: float) -> Iterator[_Row]:
+    """Without the part of unscaled work that idle threads explain."""
+    for loss in losses:
+        taken = min(idle, loss.seconds) if loss.sign == "unscaled" else 0
+        idle -= taken
+        yield loss._replace(seconds=loss.seconds - taken)
 
 
 def _uneven_work(point: Any, work: Rows, calls: Rows, waits: Rows, idle: float) -> Iterator[_Row]:
-    if point.ranks < 2 or isnan(point.useful_mean):
+    if point.processes < 2 or isnan(point.useful_mean):
         return
     uneven = [region for region in work if region.self_max > region.self_mean]
     uneven.sort(key=lambda region: region.self_mean - region.self_max)
@@ -210,6 +236,6 @@ def _overhead(point: Any, work: Rows) -> Iterator[_Row]:
 
 def _of_others(region: Any, point: Any) -> float:
     """Its mean self time on all ranks but its slowest."""
-    if point.ranks == 1 or isnan(region.self_max):
+    if (count := point.processes) == 1 or isnan(region.self_max):
         return float(region.self_mean)
-    return float(max(0, (region.self_mean * point.ranks - region.self_max) / (point.ranks - 1)))
+    return float(max(0, (region.self_mean * count - region.self_max) / (count - 1)))

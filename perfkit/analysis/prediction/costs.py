@@ -48,10 +48,13 @@ def allocations(runs: pd.DataFrame) -> dict[str, Allocation]:
     full = np.where(
         most(nodes) > 1, most(np.ceil(ranks / nodes)), most(np.fmax(ranks, cores // threads))
     )
+    by_threads = most(ranks != runs["processes"].to_numpy()) > 0  # whose nodes never change
+    full = np.where(by_threads, most(cores // runs["processes"].to_numpy()), full)
+    node_cores = np.where(by_threads[series], cores, node_cores)
     fields = (
         np.where(whole, most(node_cores), rank_cores),
         np.where(whole, full, 1),
         untimed,
-        most(np.where(largest, np.where(measured, nodes, 2), 0)) == 1,
+        (most(np.where(largest, np.where(measured, nodes, 2), 0)) == 1) & ~by_threads,
     )
     return dict(zip(names, map(Allocation, *(field.tolist() for field in fields)), strict=True))

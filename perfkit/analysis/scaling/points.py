@@ -11,6 +11,7 @@ from perfkit.store.schema import CATEGORIES
 POINT = ["series", "ranks", "origin"]
 """The columns that tell one point from another."""
 CONFIDENCE = 0.9
+_RATIOS = [f"{name}{end}" for name in ("speedup", "efficiency") for end in ("", "_low", "_high")]
 _LEADING = [*POINT, "runs", "seconds", "low", "high", "speedup", "efficiency", "core_hours"]
 
 
@@ -39,7 +40,9 @@ def scaling(runs: pd.DataFrame, baseline: int | None = None) -> pd.DataFrame:
     )
     groups = runs.groupby(POINT, sort=False)
     amounts = ["seconds", "wall_seconds", "core_hours", *CATEGORIES, "memory_bytes"]
-    points = groups[["nodes", "threads", "kind", "parameters", "timer"]].first()
+    points = groups[
+        ["nodes", "threads", "kind", "parameters", "timer", "processes", "problem"]
+    ].first()
     points = points.join(median_runs(runs).groupby(POINT)[amounts].mean())
     points["runs"] = groups.size()
 
@@ -51,7 +54,14 @@ def scaling(runs: pd.DataFrame, baseline: int | None = None) -> pd.DataFrame:
 
     points = in_order(points.reset_index())
     points = points.assign(**against(_baselines(points, baseline), points))
+    points.loc[is_lone_layout(points), _RATIOS] = np.nan
     return points[[*_LEADING, *points.columns.drop(_LEADING)]]  # pandas prints the first ten
+
+
+def is_lone_layout(points: pd.DataFrame) -> pd.Series:
+    """The only point of its thread count, which has other layouts to compare with but no scale."""
+    alone = ~points["series"].duplicated(keep=False)
+    return alone & points["problem"].duplicated(keep=False)
 
 
 def t_quantile(freedom: Any) -> Any:

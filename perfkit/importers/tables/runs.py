@@ -205,8 +205,10 @@ def _records(runs: pd.DataFrame, unit: str) -> pd.DataFrame:
         runs["nodes"] = runs["ranks"]
     if unit in ("nodes", "cores", "GPUs"):  # cost is then counted in the unit of scale
         runs["cores"] = runs["ranks"]
-    if unit == "threads" and "processes" in runs:
-        runs["cores"] = runs["ranks"] * runs["processes"]
+    processes = runs["ranks"]
+    if unit == "threads":
+        processes = runs.reindex(columns=["processes"])["processes"].fillna(1).astype(int)
+        runs["threads"], runs["cores"] = runs["ranks"], runs["ranks"] * processes
     failed = runs["cause"] != ""
     runs = runs.assign(
         run=runs.index,
@@ -215,6 +217,7 @@ def _records(runs: pd.DataFrame, unit: str) -> pd.DataFrame:
         status=failed.map({True: "failed", False: "ok"}),
         cause=runs["cause"].where(failed),
         warnings=pd.Series([[]] * len(runs), dtype=object),
+        processes=processes,
     )
-    plain = vars(Run(0, "", 0, nodes=None, timer="imported"))
+    plain = vars(Run(0, "", 0, nodes=None, timer="imported")) | {"processes": 1, "problem": ""}
     return pd.DataFrame({name: runs.get(name, value) for name, value in plain.items()})

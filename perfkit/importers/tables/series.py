@@ -300,11 +300,16 @@ def _named(series: SeriesLabels, table: RawTable) -> pd.DataFrame:
         fits = fits if rows["serial"].iloc[0] else fits[:1]
         parts += [rows.assign(**fit) for _, fit in fits.iterrows()] or [rows]
     runs = pd.concat(parts).sort_index(kind="stable").reset_index(drop=True)
-    runs["series"] = runs["series"].mask(runs["series"] == "", runs["kind"])
+    others = [name for name in labels if name == "series" or headings.scale_unit(name) != "threads"]
+    problems = (" ".join(filter(None, row)) for row in first[others].itertuples(index=False))
+    runs["problem"] = runs["series"].map(dict(zip(names, problems, strict=True)))
+    for name in ("series", "problem"):
+        runs[name] = runs[name].mask(runs[name] == "", runs["kind"])
     if runs["serial"].any():
         table.notes.append("Read the serial run as the baseline, at a scale of 1.")
         based = runs["series"].isin(runs["series"][runs["serial"]])
-        runs.loc[based & ~runs["serial"] & (runs["ranks"] == 1), "series"] += " (parallel, on 1)"
+        alone = based & ~runs["serial"] & (runs["ranks"] == 1)
+        runs.loc[alone, ["series", "problem"]] += " (parallel, on 1)"
     return runs
 
 

@@ -7,24 +7,32 @@ from typing import Any
 import pandas as pd
 
 from perfkit.report.document import Content, Table, column
+from perfkit.report.sections.metrics import at
 from perfkit.report.view import View
 from perfkit.report.wording.points import cost_key, in_own_units, points_table, scale_columns
 from perfkit.store.schema import CATEGORIES
-from perfkit.study import POINT, Study
+from perfkit.study import POINT, Study, with_true_ranks
 from perfkit.units import percent
 
 EXPORTED = [
     *("series", "kind", "ranks", "nodes", "threads", "origin", "runs", "seconds", "low", "high"),
     *("wall_seconds", "speedup", "efficiency", "core_hours", "memory_bytes", "timer"),
 ]
+INTERNAL = ["processes", "problem"]
 METRICS = {
     "parallel_efficiency": "Parallel",
     "load_balance": "Load balance",
     "communication_efficiency": "Communication",
     "serialisation": "Serialisation",
     "transfer": "Transfer",
+    "thread_efficiency": "Threading",
+    "hybrid_efficiency": "Hybrid",
     "computation_scaling": "Computation scaling",
 }
+THREADING = (
+    " Threading is the share of the time outside MPI in which threads compute, and hybrid "
+    "efficiency is parallel efficiency times that."
+)
 
 
 def table(study: Study, view: View) -> Table:
@@ -32,7 +40,11 @@ def table(study: Study, view: View) -> Table:
     if not view.charts:
         points = view.points(study)
         found = points_table(points, study.unit, brief=view.brief, region=view.region)
-        return replace(found, exact=in_own_units(points, study.unit))
+        own = {f"metric {name}": values for name, values in at(points, study.metrics()).items()}
+        exact = in_own_units(points.drop(columns=INTERNAL).assign(**own), study.unit)
+        if study.unit == "threads" and (points["timer"] != "imported").all():
+            exact["ranks"] = points["processes"]
+        return replace(found, exact=exact)
     shown = view.shown(study)
     points = exact = shown.predictions(view.predict, baseline=view.baseline)
     if len(shown.series) > 1:
@@ -47,8 +59,11 @@ def data(study: Study, view: View) -> dict[str, Any]:
     if view.region is None:
         metrics = study.efficiencies(baseline=view.baseline)[[*POINT, *METRICS]]
         table = table.merge(metrics, on=POINT, how="left")
+    printed = at(table, study.metrics())
+    table = with_true_ranks(table).drop(columns=INTERNAL)
     points = table.rename(columns={"core_hours": cost_key(study.unit)}).to_dict("records")
-    for point in points:
+    for index, point in enumerate(points):
+        point["metrics"] = {name: values[index] for name, values in printed.items()}
         point["parameters"] = json.loads(point["parameters"])
         point["breakdown"] = {category: point.pop(category) for category in CATEGORIES}
     return {"unit": study.unit, "points": points}
@@ -56,7 +71,8 @@ def data(study: Study, view: View) -> dict[str, Any]:
 
 def efficiencies(study: Study, view: View) -> Content:
     points = view.shown(study).efficiencies(baseline=view.baseline)
-    points = points[points.groupby("series")["ranks"].transform("max") > 1]
+    scaled = points.groupby("series")["ranks"].transform("max") > 1
+    points = points[scaled | points["thread_efficiency"].notna()]
     metrics = [column(heading, points[name], percent, "grade") for name, heading in METRICS.items()]
     return Table(
         "POP efficiencies",
@@ -64,7 +80,9 @@ def efficiencies(study: Study, view: View) -> Content:
         list(points["series"]),
         "Parallel efficiency is the share of time spent outside MPI: load balance times "
         "communication efficiency, which is serialisation times transfer. Computation scaling "
-        "falls when the work itself grows. Orange is under 80%.",
+        "falls when the work itself grows. Orange is under 80%."
+        + THREADING
+        * points["thread_efficiency"].notna().any().item(),
         "pop",
         in_own_units(points[[*POINT, *METRICS]], study.unit),
     )

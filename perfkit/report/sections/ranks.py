@@ -75,6 +75,6 @@ def _timeline(study: Study, point: Any, median: int) -> Iterator[Chart]:
         return
     run, shown = runs[runs["run"] == stretches["run"].iloc[0]].iloc[0], stretches["rank"].nunique()
     caption = f"What each rank was doing in run {run.run}, sampled where there is more than fits."
-    caption += f" {shown} evenly spaced ranks are shown." * int(shown < run.ranks)
+    caption += f" {shown} evenly spaced ranks are shown." * int(shown < run.processes)
     title = f"Timeline on {plural(run.ranks, study.unit)}, {run.origin}"
     yield Chart(f"timeline-{point.name}", title, figures.timeline_figure(stretches), caption, True)

@@ -60,6 +60,13 @@ def _mpi(loss: Any) -> str:
     return f"MPI takes {number(loss.spent)} s per rank{_inside(loss.region)}, waiting included."
 
 
+def _threads(loss: Any) -> str:
+    return (
+        f"of a rank's {number(loss.spent)} s outside MPI, its threads compute for "
+        f"{number(loss.reference)} s on average. The rest is serial code, uneven work or waiting."
+    )
+
+
 _BY_SIGN: dict[str, Callable[[Any], str]] = {
     "uneven": _uneven,
     "unscaled": _unscaled,
@@ -67,6 +74,7 @@ _BY_SIGN: dict[str, Callable[[Any], str]] = {
     "calls": _calls,
     "waits": _waits,
     "mpi": _mpi,
+    "threads": _threads,
 }
 
 

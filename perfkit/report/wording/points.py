@@ -44,7 +44,7 @@ def points_table(
     columns = scale_columns(points, unit)
     if unit != "nodes" and (points["nodes"].dropna() > 1).any():
         columns.append(column("Nodes", points["nodes"], whole))
-    if not brief and (points["threads"].dropna() > 1).any():
+    if not brief and unit != "threads" and (points["threads"].dropna() > 1).any():
         columns.append(column("Threads", points["threads"], whole))
     columns += [] if brief else [column("Runs", points["runs"], whole)]
     columns += [column("Seconds", points["seconds"]), interval_column(points)]

@@ -127,7 +127,7 @@ def _findings(point: Any, losses: Sequence[Any], slow_steps: Sequence[Any]) -> I
     )
     if unplaced and isnan(point.serialisation):  # which only a trace gives
         yield "Sweep with --trace to see between which MPI calls that rank works."
-    if point.timer != "imported" and isnan(point.communication):
+    if point.timer != "imported" and isnan(point.communication) and point.processes > 1:
         yield "Communication was not measured, so any time in MPI counts as work."
     elif not isnan(point.useful_mean) and not notable:
         yield f"No single loss is above {percent(NEGLIGIBLE)} of {whole}."

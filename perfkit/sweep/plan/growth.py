@@ -15,10 +15,11 @@ Scales = Sequence[Mapping[str, Any]]
 
 def require_fixed_size(plan: Plan, chosen: Chosen, scales: Scales) -> None:
     """A number that divides the cores is a side of a process grid. Any other may be a size."""
-    one_core = dict.fromkeys(SCALE, 1)
+    if len(scales) == 1:  # a later sweep may add others
+        scales = [{**scales[0], "ranks": 1, "nodes": 1}, *scales]
     found = []
-    for scale in [one_core, *scales]:
-        with suppress(PerfkitError):  # it may have no value on one core
+    for scale in scales:
+        with suppress(PerfkitError):  # it may have no value on one rank
             found.append((scale["ranks"] * scale["threads"], evaluate(chosen, scale)))
     found.sort(key=lambda item: item[0])
     for name, value in chosen.items():
@@ -26,7 +27,7 @@ def require_fixed_size(plan: Plan, chosen: Chosen, scales: Scales) -> None:
         if not isinstance(value, Formula) or any(isinstance(n, str) for _, n in numbers):
             continue
         first, last = numbers[0][1], numbers[-1][1]
-        if last > first > 0 and any(number and cores % number for cores, number in numbers):
+        if last > first and any(number and cores % number for cores, number in numbers):
             weak = "give a fixed size per rank with --weak" if plan.workload else "add --weak"
             raise PerfkitError(
                 f"{name}={value} grows with the scale, from {first} to {last}, and strong scaling "

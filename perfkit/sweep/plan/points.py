@@ -12,6 +12,7 @@ from typing import Any
 
 from perfkit.errors import PerfkitError
 from perfkit.redaction import HIDDEN, is_secret, redact_all, secrets_in, without
+from perfkit.store.series import per_node_label, threads_label
 from perfkit.sweep import machine
 from perfkit.sweep.plan import inputs
 from perfkit.sweep.plan.arithmetic import Formula
@@ -142,8 +143,8 @@ def _point(plan: Plan, chosen: dict[str, Value | Formula], scale: dict[str, Any]
         *(["run"] if plan.for_result else []),
         *(["weak"] if plan.weak else [] if plan.for_result else ["strong"]),
         *(f"{name}={text}" for name, text in shown.items()),
-        *([f"{scale['threads']} threads"] if scale["threads"] > 1 else []),
-        *([f"{plan.ranks_per_node} per node"] if plan.ranks_per_node and not plan.cores else []),
+        *threads_label(scale["threads"]),
+        *per_node_label(None if plan.cores else plan.ranks_per_node),
         *([f"on {emulation.machine.name}"] if emulation and plan.machine else []),
     ]
     described = json.dumps(redact_all(parameters), sort_keys=True)
