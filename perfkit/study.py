@@ -167,7 +167,7 @@ class Study:
     @cached_property
     def has_layouts(self) -> bool:
         """Whether a problem ran with several thread counts, although they are not the scale."""
-        return self.unit in ("ranks", "processes") and by_layout.has_layouts(self.runs)
+        return bool(self.runs["hybrid"].any())
 
     @_cached
     def layouts(self, *, region: str | None = None) -> pd.DataFrame:

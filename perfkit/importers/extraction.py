@@ -58,8 +58,8 @@ def figure(
         sign = -1 if signed and text.startswith("-") else 1
         if (value := number(text[sign < 0 :])) is None:
             raise PerfkitError(
-                f"{option} found {text[:60]!r}, which is not a {'' if signed else 'positive '}number "
-                "or h:mm:ss. Put its group around the number alone."
+                f"{option} found {text[:60]!r}, which is not a {'' if signed else 'positive '}"
+                "number or h:mm:ss. Put its group around the number alone."
             )
         numbers.append(sign * value)
     return math.fsum(numbers) if numbers else None

@@ -36,13 +36,15 @@ class Source:
             runs = pd.DataFrame(list(map(vars, runs)), columns=[f.name for f in fields(Run)])
         self.name = name
         self.runs = runs.astype(_TYPES)
-        """One row per run, whatever its status, with the fields of `Run` and two more columns.
+        """One row per run, whatever its status, with the fields of `Run` and three more columns.
 
         `processes` counts its ranks in any `unit`. Series that differ only in their threads share
-        a `problem`.
+        a `problem`, and are `hybrid` if ranks are the scale.
         """
         if "problem" not in runs:
             self.runs = self.runs.assign(processes=self.runs["ranks"], problem=problems(runs))
+        counts = self.runs.groupby("problem")["threads"].transform("nunique")
+        self.runs["hybrid"] = (counts > 1) & (unit in ("ranks", "processes"))
         self.tables = tables or {}
         self.unit = unit
         """What the `ranks` column counts. A user's own table may count nodes, cores or GPUs."""

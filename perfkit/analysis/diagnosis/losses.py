@@ -64,7 +64,7 @@ def losses(
     bases = by_series(baseline_points(points))
     for point in rows(largest[largest["series"].isin(list(now))]):
         name = point.series
-        if len(now[name]) < 2 or not before[name]:
+        if not before[name] or (len(now[name]) < 2 and not _ran_alone(point)):
             continue
         idle, grown = _idle_threads(point, bases[name][0])
         # The program's own timer is another clock than that of the regions.
@@ -75,6 +75,11 @@ def losses(
                 found.append((name, elapsed, seconds / elapsed, *loss._replace(seconds=seconds)))
                 left -= seconds
     return pd.DataFrame(found, columns=["series", "elapsed", "share", *_Row._fields])
+
+
+def _ran_alone(point: Any) -> bool:
+    """If so, all of its time is known to be work, even without a region."""
+    return bool(point.processes == 1 and point.timer != "imported")
 
 
 def _recorded(point: Any, regions: Rows) -> float:

@@ -3,11 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from perfkit.analysis.scaling.points import successful
-
 
 def varies_only_threads(runs: pd.DataFrame) -> bool:
-    if runs["threads"].nunique() < 2:
+    if not runs["hybrid"].any():
         return False
     counts = runs.groupby("problem")[["ranks", "threads"]].nunique().max()
     return bool(counts["ranks"] == 1 < counts["threads"])
@@ -23,19 +21,14 @@ def over_threads(runs: pd.DataFrame) -> pd.DataFrame:
     fixed = runs.groupby(series)["parameters"].transform("nunique") == 1
     kind = runs["kind"].mask(fixed & (runs["timer"] != "imported"), "strong")
     cores = runs["cores"].fillna(ranks * runs["threads"])
-    return runs.assign(series=series, problem=series, ranks=runs["threads"], kind=kind, cores=cores)
+    names = {"series": series, "problem": series}
+    return runs.assign(**names, ranks=runs["threads"], kind=kind, cores=cores, hybrid=False)
 
 
 def with_true_ranks(points: pd.DataFrame) -> pd.DataFrame:
     """For a swept study's tables. In a user's own, `ranks` is always the column that was read."""
     swept = points["timer"].notna() & (points["timer"] != "imported") & points["processes"].notna()
     return points.assign(ranks=points["ranks"].mask(swept, points["processes"]).astype(int))
-
-
-def has_layouts(runs: pd.DataFrame) -> bool:
-    return runs["threads"].nunique() > 1 and bool(
-        successful(runs).groupby("problem")["threads"].nunique().max() > 1
-    )
 
 
 def layouts(points: pd.DataFrame) -> pd.DataFrame:

@@ -41,7 +41,7 @@ def scaling(runs: pd.DataFrame, baseline: int | None = None) -> pd.DataFrame:
     groups = runs.groupby(POINT, sort=False)
     amounts = ["seconds", "wall_seconds", "core_hours", *CATEGORIES, "memory_bytes"]
     points = groups[
-        ["nodes", "threads", "kind", "parameters", "timer", "processes", "problem"]
+        ["nodes", "threads", "kind", "parameters", "timer", "processes", "problem", "hybrid"]
     ].first()
     points = points.join(median_runs(runs).groupby(POINT)[amounts].mean())
     points["runs"] = groups.size()
@@ -60,8 +60,7 @@ def scaling(runs: pd.DataFrame, baseline: int | None = None) -> pd.DataFrame:
 
 def is_lone_layout(points: pd.DataFrame) -> pd.Series:
     """The only point of its thread count, which has other layouts to compare with but no scale."""
-    alone = ~points["series"].duplicated(keep=False)
-    return alone & points["problem"].duplicated(keep=False)
+    return points["hybrid"] & ~points["series"].duplicated(keep=False)
 
 
 def t_quantile(freedom: Any) -> Any:

@@ -52,7 +52,7 @@ def _table(layouts: pd.DataFrame, name: str) -> Table:
         column("Memory", layouts["memory_bytes"], size),
     ]
     caption = (
-        "All are measured. Efficiency is against the fastest layout on the fewest cores. MPI is the "
-        "share of time outside MPI, and Threading the share of that in which threads compute."
+        "All are measured. Efficiency is against the fastest layout on the fewest cores. MPI is "
+        "the share of time outside MPI, and Threading the share of that in which threads compute."
     )
     return Table("", columns, (), caption, name, layouts).with_series()

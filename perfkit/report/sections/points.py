@@ -18,7 +18,7 @@ EXPORTED = [
     *("series", "kind", "ranks", "nodes", "threads", "origin", "runs", "seconds", "low", "high"),
     *("wall_seconds", "speedup", "efficiency", "core_hours", "memory_bytes", "timer"),
 ]
-INTERNAL = ["processes", "problem"]
+INTERNAL = ["processes", "problem", "hybrid"]
 METRICS = {
     "parallel_efficiency": "Parallel",
     "load_balance": "Load balance",

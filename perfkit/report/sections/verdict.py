@@ -67,7 +67,9 @@ def _cards(study: Study, view: View, scaling_only: bool) -> Iterator[Card]:
             map(Text, others),
             Text(" ".join(notes), "note"),
             [_prediction(row, unit) for row in predicted.get(name, [])],
-            None if view.region else _outlook(study, name, view),
+            None
+            if view.region or (point.hybrid and len(own) == 1)
+            else _outlook(study, name, view),
         ]
         kind = f"{point.kind} scaling against {plural(point.baseline, unit)}"
         yield Card(name, blocks, kind if len(own) > 1 else "", name)

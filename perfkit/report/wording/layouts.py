@@ -14,8 +14,8 @@ def fastest(layouts: Sequence[Any]) -> str:
     """Of those on one count of cores, fastest first."""
     best, worst = layouts[0], layouts[-1]
     sentence = (
-        f"On {plural(best.cores, 'cores')}, {layout(best)} is fastest, at {number(best.seconds)} s. "
-        f"{layout(worst)} takes {percent(worst.slowdown)} longer."
+        f"On {plural(best.cores, 'cores')}, {layout(best)} is fastest, at "
+        f"{number(best.seconds)} s. {layout(worst)} takes {percent(worst.slowdown)} longer."
     )
     if tied := [layout(row) for row in layouts if row.tied]:
         return f"{sentence} Noise may explain its lead over {' and '.join(tied[:3])}."
