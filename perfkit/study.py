@@ -18,7 +18,7 @@ from perfkit.analysis.models.sizes import Sizes
 from perfkit.analysis.scaling import layouts as by_layout
 from perfkit.analysis.scaling import points as by_point
 from perfkit.analysis.scaling.compare import Comparison, compare
-from perfkit.analysis.scaling.layouts import with_true_ranks as with_true_ranks
+from perfkit.analysis.scaling.layouts import as_run as as_run
 from perfkit.analysis.scaling.metrics import metric_changes, point_metrics
 from perfkit.analysis.scaling.outliers import outliers
 from perfkit.analysis.scaling.points import POINT as POINT
@@ -143,7 +143,7 @@ class Study:
 
     def scaling(self, *, baseline: int | None = None, region: str | None = None) -> pd.DataFrame:
         """One row per point: time, interval, speedup, efficiency, cost, memory and breakdown."""
-        return with_true_ranks(self.split_points(baseline=baseline, region=region))
+        return as_run(self.split_points(baseline=baseline, region=region))
 
     @_cached
     def split_points(

@@ -25,10 +25,10 @@ def over_threads(runs: pd.DataFrame) -> pd.DataFrame:
     return runs.assign(**names, ranks=runs["threads"], kind=kind, cores=cores, hybrid=False)
 
 
-def with_true_ranks(points: pd.DataFrame) -> pd.DataFrame:
-    """For a swept study's tables. In a user's own, `ranks` is always the column that was read."""
-    swept = points["timer"].notna() & (points["timer"] != "imported") & points["processes"].notna()
-    return points.assign(ranks=points["ranks"].mask(swept, points["processes"]).astype(int))
+def as_run(points: pd.DataFrame) -> pd.DataFrame:
+    """With a swept study's true ranks. In a user's table, `ranks` is the column that was read."""
+    ranks = points["ranks"].where(points["timer"] == "imported", points["processes"])
+    return points.drop(columns=["processes", "problem", "hybrid"]).assign(ranks=ranks)
 
 
 def layouts(points: pd.DataFrame) -> pd.DataFrame:

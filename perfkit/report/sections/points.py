@@ -11,14 +11,13 @@ from perfkit.report.sections.metrics import at
 from perfkit.report.view import View
 from perfkit.report.wording.points import cost_key, in_own_units, points_table, scale_columns
 from perfkit.store.schema import CATEGORIES
-from perfkit.study import POINT, Study, with_true_ranks
+from perfkit.study import POINT, Study, as_run
 from perfkit.units import percent
 
 EXPORTED = [
     *("series", "kind", "ranks", "nodes", "threads", "origin", "runs", "seconds", "low", "high"),
     *("wall_seconds", "speedup", "efficiency", "core_hours", "memory_bytes", "timer"),
 ]
-INTERNAL = ["processes", "problem", "hybrid"]
 METRICS = {
     "parallel_efficiency": "Parallel",
     "load_balance": "Load balance",
@@ -41,15 +40,19 @@ def table(study: Study, view: View) -> Table:
         points = view.points(study)
         found = points_table(points, study.unit, brief=view.brief, region=view.region)
         own = {f"metric {name}": values for name, values in at(points, study.metrics()).items()}
-        exact = in_own_units(points.drop(columns=INTERNAL).assign(**own), study.unit)
-        if study.unit == "threads" and (points["timer"] != "imported").all():
-            exact["ranks"] = points["processes"]
+        exact = in_own_units(as_run(points).assign(**own), study.unit)
         return replace(found, exact=exact)
     shown = view.shown(study)
     points = exact = shown.predictions(view.predict, baseline=view.baseline)
     if len(shown.series) > 1:
         others = study.points(baseline=view.baseline)
         exact = pd.concat([points, others[~others["series"].isin(shown.series)]])
+    if study.unit == "threads":  # a predicted point has the ranks of its series
+        exact = exact.assign(
+            threads=exact["ranks"],
+            processes=exact.groupby("series")["processes"].transform("first").astype(int),
+        )
+        exact = as_run(exact)
     exact = in_own_units(exact[EXPORTED], study.unit)
     return replace(points_table(points, study.unit), title="Points", name="scaling", exact=exact)
 
@@ -60,7 +63,7 @@ def data(study: Study, view: View) -> dict[str, Any]:
         metrics = study.efficiencies(baseline=view.baseline)[[*POINT, *METRICS]]
         table = table.merge(metrics, on=POINT, how="left")
     printed = at(table, study.metrics())
-    table = with_true_ranks(table).drop(columns=INTERNAL)
+    table = as_run(table)
     points = table.rename(columns={"core_hours": cost_key(study.unit)}).to_dict("records")
     for index, point in enumerate(points):
         point["metrics"] = {name: values[index] for name, values in printed.items()}

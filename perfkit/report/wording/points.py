@@ -71,6 +71,8 @@ def whole(count: float) -> str:
 
 def in_own_units(points: pd.DataFrame, unit: str) -> pd.DataFrame:
     """With the scale and the cost named for what they count, such as `nodes` and `node_hours`."""
+    if unit == "threads" and "threads" in points and (points["timer"] != "imported").all():
+        return points  # which has both counts
     points = points.drop(columns=[unit] if unit != "ranks" and unit in points else [])
     return points.rename(columns={"ranks": unit, "core_hours": cost_key(unit)})
 
