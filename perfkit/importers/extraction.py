@@ -50,7 +50,7 @@ def figure(
         texts.append(text_of(found))
         if match is None and texts[-1] != texts[0]:
             raise AmbiguousError(
-                f"{option} {pattern!r} is ambiguous: it finds both {texts[0]} and {texts[-1]}. "
+                f"{option} '{pattern}' is ambiguous: it finds both {texts[0]} and {texts[-1]}. "
                 "Make it match one line only."
             )
     numbers = []

@@ -61,10 +61,18 @@ def commands(setting, ranks=(1, 64), **options):
         ("n=data/run-1", ["data/run-1"] * 2),
         ("n='ILU(0),a'", ["ILU(0),a"] * 2),
         (["m=ranks+1", "n=2*m"], ["4", "130"]),
+        ("n=ranks", ["1", "64"]),
+        ("n={threads}", ["1", "1"]),
+        ("n='threads'", ["threads"] * 2),
+        ("n=by-ranks", ["by-ranks"] * 2),
+        ("n='a^b,c' if 1 < ranks <= 64 and not nodes > 1 else 'serial'", ["serial", "a^b,c"]),
+        ("n='-np={ranks}' if {ranks} != 1 else 0", ["0", "-np=64"]),
+        (["m=cg", "n=ranks if m == 'cg' else 1"], ["1", "64"]),
+        ("n=ranks>1", ["false", "true"]),
     ],
 )
 def test_values(setting, expected):
-    assert commands(setting) == expected
+    assert commands(setting, strong=True) == expected
 
 
 @pytest.mark.parametrize(
@@ -77,6 +85,13 @@ def test_values(setting, expected):
         ("n=" + "1*" * 200 + "1", "over 200 characters"),
         (["n=2*m", "m=2*n"], "depends on itself"),
         ("nn=4", r"never used.*has \{n\}"),
+        ("n=-parallel if ranks>1 else ''", "Unknown name.*Text goes in quotes"),
+        ("n='-parallel' if ranks>1", "not well formed"),
+        ("n=ranks>1 ? 2 : 3", "not well formed"),
+        ("n=1000/rank", "Did you mean 'ranks'"),
+        ("n=ranks+offset", "Unknown name"),
+        ("n='a' * ranks", "has no value"),
+        ("n=threads", "the count or the word"),
         ("n", "gives no value"),
         ("ranks=4", "Use --ranks"),
     ],
@@ -86,7 +101,56 @@ def test_bad_values(setting, expected):
         commands(setting)
 
 
+def test_an_argument_that_a_condition_leaves_empty_is_left_out():
+    options = {"command": "echo {par} {name}", "ranks": "1,2"}
+    points = expand(make_plan(options | {"set": ["par='-parallel' if ranks>1 else ''", "name=''"]}))
+    assert [point.command for point in points] == [["echo", ""], ["echo", "-parallel", ""]]
+    assert len({point.series for point in points}) == 1
+
+
+@pytest.mark.parametrize(
+    ("setting", "options"),
+    [
+        ("n=100*ranks", {}),
+        ("n=100*ranks", {"ranks": [64]}),
+        (["m=sqrt(ranks)", "n=round(50*m)"], {}),
+        ("n=100*threads", {"ranks": [1], "threads": "1,2"}),
+    ],
+)
+def test_a_growing_size_is_never_strong_scaling_by_default(setting, options):
+    with pytest.raises(PerfkitError, match=r"grows with the scale.*--weak.*--strong"):
+        commands(setting, **options)
+    assert commands(setting, **options, weak=True) == commands(setting, **options, strong=True)
+
+
+def test_a_process_grid_and_a_share_per_rank_are_not_growth():
+    assert commands(["p=2**floor(log2(ranks)/2)", "n=ranks//p"], ranks=(1, 2, 8)) == ["1", "2", "4"]
+    assert commands("n=640/ranks") == ["640", "10"]
+    assert commands("n=100*threads", threads=2) == ["200", "200"]
+
+
+def shapes(**options):
+    points = expand(make_plan({"command": "true", **options}))
+    return [(p.series, p.nodes, p.ranks, p.threads) for p in points]
+
+
+def test_layouts_fill_the_cores():
+    assert shapes(cores=6) == [
+        ("strong", 1, 6, 1),
+        ("strong, 2 threads", 1, 3, 2),
+        ("strong, 3 threads", 1, 2, 3),
+        ("strong, 6 threads", 1, 1, 6),
+    ]
+    assert shapes(cores=128, nodes="1,2", threads=32, launcher="slurm") == [
+        ("strong, 32 threads", 1, 4, 32),
+        ("strong, 32 threads", 2, 8, 32),
+    ]
+    assert [shape[2:] for shape in shapes(threads="1,2")] == [(1, 1), (1, 2)]
+
+
 def test_weak_needs_growth():
+    with pytest.raises(PerfkitError, match="grows with the threads"):
+        commands("n=100*ranks", ranks=[2], threads="1,2", weak=True)
     with pytest.raises(PerfkitError, match="--per-rank"):
         commands("n=100", weak=True)
     assert commands("n=100", weak=True, per_rank=True) == ["100", "100"]
@@ -109,6 +173,13 @@ def test_weak_needs_growth():
         ({"command": "true", "time-regex": "time .*"}, "exactly one group"),
         ({"command": "true", "scalene": True}, "python script.py"),
         ({"command": "true", "input": "deck"}, "does not exist"),
+        ({"command": "true", "cores": 2, "ranks": 1}, "Leave out --ranks"),
+        ({"command": "true", "cores": 2, "threads": 3}, "cannot fill 2 cores"),
+        ({"command": "true", "metric": "speed"}, "needs a name, and a pattern with one group"),
+        ({"command": "true", "metric": "speed=("}, "not a regular expression"),
+        ({"command": "true", "metric": ["a=(1)", "a=(2)"]}, "Two metrics"),
+        ({"command": "true", "metric": "a=(1)", "match": "mean"}, "first, last or sum"),
+        ({"command": "true", "log": "out.txt"}, "are for --time-regex and --metric"),
         ({}, "either a workload or a command"),
     ],
 )

@@ -52,11 +52,8 @@ class Printed:
                 value = figure(
                     pattern, mapped(path), match, start=start, option=option, signed=signed
                 )
-            except AmbiguousError:
-                raise PerfkitError(
-                    f"{option} '{pattern}' is ambiguous: it finds several values. Choose with "
-                    "--match first, last or sum, or make it match one line only."
-                ) from None
+            except AmbiguousError as error:
+                raise PerfkitError(f"{error} Or give --match first, last or sum.") from None
             if value is not None:
                 return value
         raise PerfkitError(f"{option} '{pattern}' matches nothing. {self.remedy}")
