@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from perfkit.analysis.models.model import FEWEST_POINTS, Model, Prediction, classic_law, fit_models
-from perfkit.analysis.models.parts import Part, category_models, region_models
+from perfkit.analysis.models.parts import Part, category_models, function_models, region_models
 from perfkit.analysis.models.points import points_to_fit
 from perfkit.analysis.models.sizes import Sizes, size_models
 from perfkit.analysis.prediction.advice import MOST_RANKS, AdviceOptions, Adviser
@@ -16,6 +16,7 @@ from perfkit.analysis.scaling.points import efficiency, successful
 from perfkit.errors import PerfkitError, unknown
 from perfkit.report.wording.advice import Advice, worded
 from perfkit.report.wording.models import model_sentence, too_few_sentence
+from perfkit.store.schema import IDLE, UNMARKED
 
 if TYPE_CHECKING:
     from perfkit.study import Study
@@ -80,10 +81,11 @@ class Fit:
 
     @cached_property
     def parts(self) -> dict[Part, Model]:
-        """The models of each series' categories and regions."""
+        """The models of each series' categories, regions and functions."""
         if self._nearest:
             return {}
-        return category_models(self._runs) | region_models(self._runs, self._study.run_regions)
+        regions = region_models(self._runs, self._study.run_regions)
+        return category_models(self._runs) | regions | self._functions
 
     def predict(self, ranks: Counts = None, *, series: str | None = None) -> pd.DataFrame:
         """Each series' time with a 90% interval, its efficiency, and the cost of one run."""
@@ -141,7 +143,18 @@ class Fit:
         models: dict[str, dict[str, Model]] = {}
         for part, model in region_models(self._runs, self._study.run_regions, own=True).items():
             models.setdefault(part.series, {})[part.name] = model
+        # In a program that marks no regions, functions say more.
+        automatic = {UNMARKED, IDLE, "MPI", "import", "interpreter", "MPI-IO", "POSIX-IO"}
+        unmarked = [series for series, own in models.items() if own.keys() <= automatic]
+        for part, model in self._functions.items():
+            if part.series in unmarked:
+                models[part.series].pop(UNMARKED, None)
+                models[part.series][part.name] = model
         return models
+
+    @cached_property
+    def _functions(self) -> dict[Part, Model]:
+        return function_models(self._runs, self._study.costliest_functions())
 
     @cached_property
     def _allocations(self) -> dict[str, Allocation]:

@@ -1,5 +1,6 @@
 """The one door to a study's tables and analyses, and their one cache."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, wraps
 from os import PathLike
@@ -9,15 +10,16 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import pandas as pd
 
+from perfkit.analysis.breakdown import functions as by_function
 from perfkit.analysis.breakdown import regions as by_region
 from perfkit.analysis.breakdown.efficiency import pop_metrics
 from perfkit.analysis.breakdown.ranks import RankProfile, rank_profile
 from perfkit.analysis.diagnosis import calls, frequency
-from perfkit.analysis.diagnosis.losses import losses
+from perfkit.analysis.diagnosis.losses import ideal_factor, losses
 from perfkit.analysis.models.sizes import Sizes
 from perfkit.analysis.scaling import layouts as by_layout
 from perfkit.analysis.scaling import points as by_point
-from perfkit.analysis.scaling.compare import Comparison, compare
+from perfkit.analysis.scaling.compare import Comparison, compare, with_functions
 from perfkit.analysis.scaling.layouts import as_run as as_run
 from perfkit.analysis.scaling.metrics import metric_changes, point_metrics
 from perfkit.analysis.scaling.outliers import outliers
@@ -26,13 +28,17 @@ from perfkit.analysis.scaling.points import is_lone_layout as is_lone_layout
 from perfkit.analysis.scaling.points import largest_points as largest_points
 from perfkit.analysis.trace.timeline import innermost
 from perfkit.ensemble import mlperf, rates
+from perfkit.errors import PerfkitError
 from perfkit.forecast import Counts, Fit
+from perfkit.frames import rows
 from perfkit.importers.mlperf import LogFolder
 from perfkit.importers.opening import open_source
 from perfkit.importers.options import ImportOptions
 from perfkit.report import wording
 from perfkit.store.schema import TABLES, UNMARKED
 from perfkit.store.source import Source
+from perfkit.store.speedscope import to_speedscope
+from perfkit.units import scale
 
 RANKS_AT_ONCE = 4096
 """Runs are read together up to this many ranks, so that memory does not grow with their number."""
@@ -151,7 +157,10 @@ class Study:
     ) -> pd.DataFrame:
         """`scaling`, in which `ranks` counts the study's `unit` as it does in all other tables."""
         if region is not None:
-            runs = by_region.region_runs(self.runs, self.run_regions, region)
+            named = self.run_regions
+            if not by_region.matching(named, region) and len(functions := self.table("functions")):
+                named = pd.concat([named, by_function.as_regions(functions)])
+            runs = by_region.region_runs(self.runs, named, region)
             return by_point.scaling(runs, baseline)
         split = by_region.solver_split(self.regions)
         return self.points(baseline=baseline).merge(split, on=POINT, how="left")
@@ -228,6 +237,65 @@ class Study:
         stretches = innermost(spans[spans["rank"].isin(shown)], STRETCHES // len(shown))
         return stretches if len(stretches) else None
 
+    # Sampled functions
+
+    @cached_property
+    def functions(self) -> pd.DataFrame:
+        """One row per point and function, with its mean self and total seconds per rank."""
+        runs = self.median_runs
+        return by_function.function_points(runs, self.source.table("functions", runs["run"]))
+
+    @cached_property
+    def run_functions(self) -> pd.DataFrame:
+        """Each run's `seconds` in each function, with the basic libraries that it calls."""
+        columns = ["run", "activity", "functions", "libraries", "samples", "seconds"]
+        return by_function.own_times(self.source.table("stacks", columns=columns))
+
+    def costliest_functions(self) -> pd.DataFrame:
+        """The rows of `run_functions` that matter in their series."""
+        return by_function.costliest(self.runs, self.run_functions)
+
+    @_cached
+    def activities(self) -> pd.DataFrame:
+        """For each point, seconds per rank on and off a core, in Python, in I/O and so on."""
+        columns = ["run", "concurrent", "activity", "seconds", "cpu_seconds"]
+        stacks = self.source.table("stacks", self.median_runs["run"], columns)
+        return by_function.activities(by_function.of_points(self.median_runs, stacks, columns[3:]))
+
+    @_cached
+    def call_tree(self, *, baseline: int | None = None) -> pd.DataFrame:
+        """Each series' largest point as nodes, with the `loss` against ideal scaling in each."""
+        points, stacks = self.points(baseline=baseline), self._compared_stacks(baseline)
+        if stacks.empty:
+            return by_function.call_tree(stacks, stacks)
+        scaled = largest_points(points).query("ranks != baseline")
+        factors = {point.series: ideal_factor(point) for point in rows(scaled)}
+        ideal = stacks.merge(by_point.baseline_points(points)[POINT])
+        ideal["seconds"] *= ideal["series"].map(factors).astype(float)
+        return by_function.call_tree(
+            stacks.merge(self._largest[POINT]), ideal.dropna(subset="seconds")
+        )
+
+    def to_speedscope(self) -> str:
+        """Each point's samples, as a profile that speedscope opens."""
+        stacks = self._stacks(self.median_runs)
+        if stacks.empty:
+            raise PerfkitError(f"{self.name} has no samples. Sweep it without --no-sample.")
+        profiles = defaultdict(list)
+        for stack in rows(by_point.in_order(stacks)):
+            point = f"{stack.series}, {scale(stack.ranks, self.unit, stack.origin)}"
+            profiles[point].append((by_function.path_of(stack), stack.seconds))
+        return to_speedscope(self.name, profiles)
+
+    @_cached
+    def _compared_stacks(self, baseline: int | None) -> pd.DataFrame:
+        points = self.points(baseline=baseline)
+        ends = pd.concat([largest_points(points), by_point.baseline_points(points)])
+        return self._stacks(self.median_runs.merge(ends[POINT].drop_duplicates()))
+
+    def _stacks(self, runs: pd.DataFrame) -> pd.DataFrame:
+        return by_function.stack_points(runs, self.source.table("stacks", runs["run"]))
+
     # Diagnosis, of each series' largest point
 
     @_cached
@@ -239,7 +307,9 @@ class Study:
     def losses(self, *, baseline: int | None = None) -> pd.DataFrame:
         """Largest first, with the facts behind each."""
         waits = self._rank_means("waits", calls.WAIT, ["seconds"])
-        found = losses(self._with_efficiencies(baseline), self.regions, self._calls, waits)
+        points, stacks = self._with_efficiencies(baseline), self._compared_stacks(baseline)
+        found = losses(points, self.regions, self._calls, waits, stacks)
+        found = by_function.with_sources(found, self.functions)
         unmarked = found["series"][(found["region"] == UNMARKED) & (found["share"] > 0.02)]
         columns = ["rank", "function", "work"]
         stretches = self._per_series("events", columns, frequency.longest_stretches, unmarked)
@@ -347,7 +417,14 @@ class Study:
         """How this study differs from an earlier one. See docs/comparing.md."""
         found = compare(before.runs, self.runs, before.run_regions, self.run_regions, threshold)
         wording.require_comparable(found, before.unit, self.unit)
-        return found
+        names = {name for side in (before, self) for name in side.costliest_functions()["function"]}
+        sides = (
+            side.run_functions[side.run_functions["function"].isin(names)].merge(
+                side.runs[["run", *POINT]]
+            )
+            for side in (before, self)
+        )
+        return with_functions(found, *sides)
 
     def metric_changes(self, before: "Study", threshold: float = 0.05) -> pd.DataFrame:
         """How the figures that `--metric` kept differ from those of an earlier study."""

@@ -52,14 +52,14 @@ def unavailable(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
-def compiled(name, folder, mpi=sys.prefix):
+def compiled(name, folder, mpi=sys.prefix, options=()):
     """A C or Fortran program from tests/programs, built against the MPI under that prefix."""
     wrapper = Path(mpi, "bin", "mpicc" if name.endswith(".c") else "mpifort")
     program = folder / Path(name).stem
     compilers = {"MPICH_CC": "cc", "MPICH_FC": "gfortran"}
     execute(
         wrapper,
-        *("-O1", "-pthread"),
+        *("-O1", "-pthread", *options),
         PROGRAMS / name,
         "-o",
         program,

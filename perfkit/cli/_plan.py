@@ -67,6 +67,7 @@ launch_options = options(
     ("--log", "FILE", "Look for the time and the metrics in this file of the program's first."),
     ("--match", "first|last|sum", "What to take where a pattern matches several times."),
     ("--expect", "REGEX", "Fail a run that does not print this."),
+    ("--sample/--no-sample", "", "Whether to sample call stacks, as by default."),
     ("--trace", "", "Record every MPI call, to tell waiting from transfer."),
     ("--trace-events", "N", "The most events a trace keeps per rank.  [default: up to 1000000]"),
     ("--mpiexec", "LINE", "The launch line, as in 'srun --mpi=pmix -n {ranks}'."),

@@ -10,14 +10,15 @@ from perfkit.errors import PerfkitError
 
 @click.command()
 @click.argument("source", type=click.Path(path_type=Path))
-@click.option("--region", metavar="PATH", help="Show how this region scales, not the whole run.")
+@click.option("--region", metavar="NAME", help="Show how this region or function scales.")
 @click.option("--baseline", type=int, metavar="RANKS", help="The point that speedup is against.")
-@click.option("--all", "details", is_flag=True, help="Add POP efficiencies, regions and MPI calls.")
+@click.option("--all", "details", is_flag=True, help="Add POP efficiencies, regions and functions.")
 @click.option("--json", "form", flag_value="json", help="Print JSON.")
 @click.option("--csv", "form", flag_value="csv", help="Print the scaling table as CSV.")
 @click.option("--markdown", "form", flag_value="markdown", help="Print it as Markdown.")
 @click.option("--latex", "form", flag_value="latex", help="Print it as LaTeX.")
 @click.option("--extrap", "form", flag_value="extrap", help="Print the runs as Extra-P input.")
+@click.option("--speedscope", "form", flag_value="speedscope", help="Print samples for speedscope.")
 @reading_options
 def command(
     source: Path,
@@ -45,8 +46,8 @@ def command(
     view = View(baseline=baseline, region=region, charts=False, brief=not (details or form))
     if form in (None, "json"):
         print_document(study_document(study, view), form == "json")
-    elif form == "extrap":
-        click.echo(study.to_extrap(), nl=False)
+    elif form in ("extrap", "speedscope"):
+        click.echo(study.to_extrap() if form == "extrap" else study.to_speedscope(), nl=False)
         print_remarks(study.notes, study.warnings)
     else:
         table = points.table(study, view)

@@ -105,7 +105,7 @@ class Stage:
         point = replace(
             point,
             **scale,  # type: ignore[arg-type]
-            plan=replace(point.plan, input=(), before=None, trace=False),
+            plan=replace(point.plan, input=(), before=None, trace=False, sample=False),
             values={**point.values, **scale, "hosts": ",".join(hosts or ["localhost"])},
             command=[
                 sys.executable,

@@ -7,6 +7,7 @@ import os
 import time
 from collections.abc import Callable
 
+from perfkit.record.frames import show_frames
 from perfkit.record.header import MOMENTS
 from perfkit.record.timeline import ThreadState
 
@@ -17,6 +18,7 @@ class Interposer:
         library.perfkit_follow.restype = ctypes.c_void_p
         library.perfkit_region.restype = ctypes.c_int64
         library.perfkit_seconds.restype = ctypes.c_double
+        self.times_mpi = hasattr(library, "perfkit_await_threads")
         emulated = "PERFKIT_EMULATE" in os.environ
         self.clock: Callable[[], float] = library.perfkit_seconds if emulated else time.monotonic
 
@@ -25,6 +27,8 @@ class Interposer:
         signature = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_int64)
         self.callback = signature(lambda moment, ns: on_moment(MOMENTS[moment], ns / 1e9))
         self.library.perfkit_attach(self.callback)
+        if "PERFKIT_SAMPLE" in os.environ:
+            show_frames(self.library)
 
     def follow(self, state: ThreadState) -> None:
         """Let the interposer read the calling thread's open region, at no cost to a region."""
@@ -45,6 +49,7 @@ class Interposer:
 
     def detach(self) -> None:
         self.library.perfkit_detach()
+        self.library.perfkit_sample_python(None, None)
 
 
 def find_interposer() -> Interposer | None:

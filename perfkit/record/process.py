@@ -71,7 +71,10 @@ def start_recording(rank_stem: str) -> Recorder:
 
         The interposer can skip MPI's by itself, but not petsc4py's.
         """
-        would_wait = ["petsc4py.PETSc", *([] if interposer else ["mpi4py.MPI"])]
+        would_wait = [
+            "petsc4py.PETSc",
+            *([] if interposer and interposer.times_mpi else ["mpi4py.MPI"]),
+        ]
         if raw.file is not None and any(module in sys.modules for module in would_wait):
             hooks.flush_open_files()
             os._exit(status)
@@ -82,7 +85,7 @@ def start_recording(rank_stem: str) -> Recorder:
     hooks.watch_wait(threading, "_shutdown", lambda ended: recorder.end_script() if ended else None)
     os.register_at_fork(after_in_child=raw.leave_to_parent)
     hooks.on_thread_start(recorder.start_thread)
-    if interposer:
+    if interposer and interposer.times_mpi:
         _watch_waits_for_threads(interposer, imports)
     return recorder
 

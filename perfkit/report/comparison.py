@@ -55,11 +55,13 @@ def comparison_section(
         yield _times(times, found.pooled, unit, PAGE_POINTS if charts else len(times))
         yield _resources(others[others["verdict"] != "same"].head(PAGE_POINTS), unit)
         yield changes_table(metrics, unit)
-        yield _regions(found.regions, unit)
+        yield _changed(found.regions, "region", unit)
+        yield _changed(found.functions, "function", unit)
 
     def data() -> dict[str, Any]:
         tables = {"points": times, "resources": others, "pooled": found.pooled}
-        tables |= {"regions": found.regions, "broken": found.broken, "metrics": metrics}
+        tables |= {"regions": found.regions, "functions": found.functions}
+        tables |= {"broken": found.broken, "metrics": metrics}
         return {
             "result": found.result,
             "summary": sentences,
@@ -117,7 +119,7 @@ def _resources(table: pd.DataFrame, unit: str) -> Table:
     return Table("Changes in wall time and peak memory", columns, list(table["series"]))
 
 
-def _regions(regions: pd.DataFrame, unit: str) -> Table:
+def _changed(regions: pd.DataFrame, what: str, unit: str) -> Table:
     changed = regions[~regions["verdict"].isin(["same", "unclear"])]
     moved = (changed["after"].fillna(0) - changed["before"].fillna(0)).abs()
     changed = changed.loc[moved.sort_values(ascending=False, kind="stable").index]
@@ -127,10 +129,14 @@ def _regions(regions: pd.DataFrame, unit: str) -> Table:
         *(column(capital(side), table[side]) for side in ("before", "after")),
         column("Change", table["change"], signed),
         words("Verdict", table["verdict"], "verdict"),
-        words("Region", table["region"], "code"),
+        words(what.capitalize(), table[what], "code"),
     ]
-    title = "Regions that changed" + " most" * (len(table) < len(changed)) + ", in seconds"
-    return Table(title, columns, list(table["series"]), "", "compared-regions", changed)
+    title = (
+        f"{what.capitalize()}s that changed"
+        + " most" * (len(table) < len(changed))
+        + ", in seconds"
+    )
+    return Table(title, columns, list(table["series"]), "", f"compared-{what}s", changed)
 
 
 def _test(table: pd.DataFrame) -> list[Column]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from perfkit.report.document import Content, Document, Section
 from perfkit.report.sections import (
     breakdown,
+    functions,
     layouts,
     metrics,
     points,
@@ -40,13 +41,14 @@ SECTIONS = {
     "efficiencies": Entry("Efficiency", points.efficiencies),
     "point": Entry("Ranks and regions", ranks.content),
     "regions": Entry("Costliest code", regions.content),
+    "functions": Entry("Functions", functions.content, functions.data),
     "lines": Entry("Hot lines", regions.hot_lines),
     "results": Entry("Results", results.content),
     "provenance": Entry("Provenance", record.provenance),
     "failures": Entry("Failures", record.failures, record.failures_data),
 }
 PAGE_ONLY = {"scaling", "point", "results", "provenance"}
-DETAILS = {"efficiencies", "regions"}
+DETAILS = {"efficiencies", "regions", "functions"}
 WHOLE_PROGRAM = {*DETAILS, "lines", "metrics"}
 
 

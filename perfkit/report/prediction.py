@@ -91,7 +91,7 @@ def _parts(fit: Fit, ranks: Sequence[int], unit: str) -> Table:
         interval_column(shown),
         words("Part", (f"{key[1]} {short_path(key[2])}: {fit.parts[key].formula}" for key in keys)),
     ]
-    more = " (--json has every region)" * (len(shown) < len(parts))
+    more = " (--json has them all)" * (len(shown) < len(parts))
     return Table(f"Parts, each predicted by itself{more}", columns, list(shown["series"]))
 
 

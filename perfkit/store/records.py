@@ -53,6 +53,20 @@ class Snapshot:
 
 
 @dataclass(frozen=True)
+class Samples:
+    """A process's sampled stacks, as in record/interposer/stacks.h."""
+
+    names: Any
+    text: bytes
+    frames: Any
+    entries: Any
+    amounts: Any
+    """For each entry: samples, seconds and CPU seconds."""
+    whole_stacks: bool = True
+    was_displaced: bool = False
+
+
+@dataclass(frozen=True)
 class Process:
     moments: Mapping[str, Snapshot]
     """`begin` and `end` bound its share of the rank's time, and its own code is `done` in between.
@@ -73,6 +87,8 @@ class Process:
     events: Callable[[], Any] = lambda: np.empty(0, EVENT)
     spans: Callable[[], Any] = lambda: np.empty((0, 3))
     """A trace's node, start and end, in rows."""
+    samples: Callable[[], Samples] | None = None
+    """Those inside its window."""
     has_regions: bool = False
     """Whether Python's recorder left its totals."""
     lost_regions: bool = False
@@ -89,7 +105,9 @@ class Rank:
     facts: Mapping[str, Any]
     """The supervisor's notes: host, cores, start, end, exit code and so on."""
     processes: Sequence[Process] = ()
-    """Its MPI programs, one after another; or else its Python program; or none."""
+    """Its MPI programs, one after another; or else its main process; or none."""
+    helpers: Sequence[Callable[[], Samples]] = ()
+    """The samples of its other processes."""
 
     @property
     def uses_mpi(self) -> bool:

@@ -1,7 +1,7 @@
 """The study format: its version, its tables and a run's record. See docs/format.md."""
 
 from dataclasses import dataclass, field
-from enum import IntEnum
+from enum import IntEnum, StrEnum
 
 import pyarrow as pa
 
@@ -12,6 +12,10 @@ UNMARKED = "(unmarked)"
 """The region of a rank's time in no other."""
 IDLE = "(idle)"
 """The region of a rank that waits for the others to reach MPI_Init, MPI_Finalize or their end."""
+TRANSPORTS = ("MPI", "gloo", "c10d", "NCCL", "RCCL")
+"""The children of a region that hold its communication."""
+NOT_SAMPLED = "(not sampled)"
+"""The function of time in which no stack was taken."""
 
 
 @dataclass
@@ -77,6 +81,24 @@ class Operation(IntEnum):
     """Completes the operation that has the same `request`."""
 
 
+class Activity(StrEnum):
+    """What a sampled thread was doing."""
+
+    PYTHON = "python"
+    """Running in Python's interpreter."""
+    NATIVE = "native"
+    IO = "io"
+    COMMUNICATION = "communication"
+    OPENMP = "openmp"
+    """Waiting for the other threads of an OpenMP team."""
+    WAITING = "waiting"
+    """Blocked on another thread or process."""
+    SLEEPING = "sleeping"
+    BLOCKED = "blocked"
+    """Off its core, in no call that is timed."""
+    UNKNOWN = "unknown"
+
+
 def _table(**columns: pa.DataType) -> pa.Schema:
     return pa.schema({"run": pa.int32(), **columns})
 
@@ -120,6 +142,42 @@ TABLES = {
         **dict.fromkeys(CATEGORIES, _FLOAT),
         cpu_seconds=_FLOAT,
         peak_bytes=_LONG,
+        thread_seconds=_FLOAT,
+    ),
+    # Each rank's sampled time in each of the run's `stacks`, whose innermost function is named.
+    "samples": _table(
+        rank=_INT,
+        stack=_INT,
+        function=_TEXT,
+        library=_TEXT,
+        samples=_LONG,
+        seconds=_FLOAT,
+        cpu_seconds=_FLOAT,
+    ),
+    # `samples` as means over ranks, and on the slowest rank of the region. Outermost first.
+    "stacks": _table(
+        stack=_INT,
+        region=_TEXT,
+        category=_TEXT,
+        concurrent=pa.bool_(),
+        activity=_TEXT,
+        functions=pa.list_(_TEXT),
+        libraries=pa.list_(_TEXT),
+        samples=_LONG,
+        seconds=_FLOAT,
+        cpu_seconds=_FLOAT,
+        slowest_seconds=_FLOAT,
+    ),
+    # Means are over ranks, of all their threads. Totals include callees.
+    "functions": _table(
+        function=_TEXT,
+        library=_TEXT,
+        file=_TEXT,
+        line=_INT,
+        samples=_LONG,
+        self_mean=_FLOAT,
+        total_mean=_FLOAT,
+        total_max=_FLOAT,
     ),
     # `seconds` is the mean of `steps` steps from `step` on; `steps` is 1 but in very long runs.
     "steps": _table(rank=_INT, step=_LONG, steps=_LONG, seconds=_FLOAT),

@@ -104,7 +104,8 @@ def _arrow(name: str, run: Run, columns: Columns) -> pa.Table:
     filled = {
         c: pa.repeat(pa.scalar(getattr(run, c), schema.field(c).type), length) for c in constants
     }
-    return pa.table({**filled, **columns}, schema=schema)
+    unknown = {field.name: pa.nulls(length, field.type) for field in schema}
+    return pa.table({**unknown, **filled, **columns}, schema=schema)
 
 
 def _json(value: object) -> bytes:

@@ -120,6 +120,7 @@ def test_memory_stays_flat_over_ten_million_regions(here):
         before = regions(10_000)
         assert regions(10_000_000) - before < 1024  # KiB
         """,
+        sample=False,  # whose tables fill up to a fixed size
         ranks=1,
     )
     assert by_region(study, "calls")["step/inner"] == 99 * 100_100

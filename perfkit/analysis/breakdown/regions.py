@@ -12,19 +12,22 @@ SOLVER = r"(?:^|/)(?:solver|KSPSolve|PCSetUp)(?:/|$)"
 PASSES = ["forward", "backward"]
 
 
-def region_runs(runs: pd.DataFrame, regions: pd.DataFrame, path: str) -> pd.DataFrame:
-    """The runs as if `path` were the whole program, ready for `scaling`.
-
-    The end of a path, such as `forward` for `step/forward`, serves where only one path has it.
-    """
+def matching(regions: pd.DataFrame, name: str) -> list[str]:
+    """A name's end serves, as `forward` does for `step/forward` and `solve` for `cg::solve`."""
     paths = regions["region"].unique()
-    endings = [p for p in paths if p.endswith(f"/{path}")]
-    if path not in paths:
+    if name in paths:
+        return [name]
+    endings = [p for p in paths if p.endswith((f"/{name}", f"::{name}", f".{name}"))]
+    working = set(regions["region"][regions["category"] != "startup"])
+    return [path for path in endings if path in working] or endings
+
+
+def region_runs(runs: pd.DataFrame, regions: pd.DataFrame, path: str) -> pd.DataFrame:
+    """The runs as if `path` were the whole program, ready for `scaling`."""
+    if len(candidates := matching(regions, path)) != 1:
         working = set(regions["region"][regions["category"] != "startup"])
-        candidates = [p for p in endings if p in working] or endings
-        if len(candidates) != 1:
-            raise unknown("region", path, candidates or working)
-        path = candidates[0]
+        raise unknown("region or function", path, candidates or working)
+    [path] = candidates
 
     own = regions[regions["region"] == path].set_index("run")
     seconds = own["total_max"].fillna(own["total_mean"])
@@ -35,7 +38,8 @@ def region_runs(runs: pd.DataFrame, regions: pd.DataFrame, path: str) -> pd.Data
     if runs.empty:
         raise PerfkitError(f"Region {path!r} took no time in any run. Choose another.")
     shares = shares.reindex(index=runs["run"], columns=list(CATEGORIES)).fillna(0)
-    measured = {c: np.where(runs[c].notna(), shares[c], np.nan) for c in CATEGORIES}
+    is_divided = bool(inside["category"].notna().any())  # as a function is not
+    measured = {c: np.where(runs[c].notna() & is_divided, shares[c], np.nan) for c in CATEGORIES}
     return runs.assign(seconds=runs["run"].map(seconds), **measured)
 
 

@@ -25,7 +25,7 @@ def with_frequency(
     found = []
     for loss in rows(losses):
         own = regions_of[loss.series]
-        if loss.sign in ("uneven", "unscaled") and loss.region == UNMARKED:
+        if loss.sign in ("uneven", "unscaled") and loss.region == UNMARKED and not loss.is_rest:
             found.append(_by_trace(loss, own, traced.get(loss.series, stretches[:0])))
         else:
             found.append((_by_calls(loss, own), nan, None))

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from perfkit.analysis.diagnosis.by_function import by_function
 from perfkit.analysis.scaling.points import POINT, baseline_points, largest_points
 from perfkit.analysis.trace.matching import POLLS
 from perfkit.frames import by_series, rows
-from perfkit.store.schema import IDLE, UNMARKED
+from perfkit.store.schema import IDLE, TRANSPORTS, UNMARKED
 
 # What counts as many small messages: a rank's calls, their mean size and their mean time.
 MANY_CALLS, SMALL_BYTES, BRIEF_SECONDS = 1000, 1024, 100e-6
@@ -49,10 +50,22 @@ class _Row(NamedTuple):
     late_before: Any = None
     idle: bool = False
     """Whether the other ranks wait outside any MPI call."""
+    culprit: str = ""
+    culprit_library: str = ""
+    """The sampled function that holds the loss; or, for an MPI call, that makes it."""
+    under: str = ""
+    callee: str = ""
+    """A function above it, and a basic library's call that takes most of its time."""
+    is_rest: bool = False
+    """Whether it is what the named functions leave of a loss."""
 
 
 def losses(
-    points: pd.DataFrame, regions: pd.DataFrame, calls: pd.DataFrame, waits: pd.DataFrame
+    points: pd.DataFrame,
+    regions: pd.DataFrame,
+    calls: pd.DataFrame,
+    waits: pd.DataFrame,
+    stacks: pd.DataFrame | None = None,
 ) -> pd.DataFrame:
     """Each series' losses, largest first, with their `share` of the `elapsed` time.
 
@@ -60,17 +73,25 @@ def losses(
     """
     largest, timed = largest_points(points), regions.dropna(subset="self_mean")
     now, before = (by_series(timed.merge(at[POINT])) for at in (largest, baseline_points(points)))
+    sampled, sampled_before = (
+        by_series(stacks.merge(at[POINT])) if stacks is not None and len(stacks) else {}
+        for at in (largest, baseline_points(points))
+    )
     calls_of, waits_of, found = by_series(calls), by_series(waits), []
     bases = by_series(baseline_points(points))
     for point in rows(largest[largest["series"].isin(list(now))]):
         name = point.series
-        if not before[name] or (len(now[name]) < 2 and not _ran_alone(point)):
+        if not before[name] or not (len(now[name]) > 1 or _ran_alone(point) or name in sampled):
             continue
         idle, grown = _idle_threads(point, bases[name][0])
         # The program's own timer is another clock than that of the regions.
         left = elapsed = _recorded(point, now[name]) if point.timer == "program" else point.seconds
         own = _of_point(point, now[name], before[name], calls_of[name], waits_of[name])
-        for loss in sorted([*idle, *_less(own, grown)], key=lambda loss: -loss.seconds):
+        own = [*idle, *_less(own, grown)]
+        if name in sampled:
+            both = sampled[name], sampled_before.get(name, [])
+            own = list(by_function(own, point, *both, ideal_factor(point)))
+        for loss in sorted(own, key=lambda loss: -loss.seconds):
             if (seconds := min(loss.seconds, left)) > 1e-9 * elapsed:
                 found.append((name, elapsed, seconds / elapsed, *loss._replace(seconds=seconds)))
                 left -= seconds
@@ -90,7 +111,7 @@ def _recorded(point: Any, regions: Rows) -> float:
 def _of_point(point: Any, regions: Rows, before: Rows, calls: Rows, waits: Rows) -> list[_Row]:
     idle = sum(region.self_mean for region in regions if region.region == IDLE)
     regions = [r for r in regions if r.category != "startup" and r.region != IDLE]
-    work = [region for region in regions if region.region.rpartition("/")[2] != "MPI"]
+    work = [region for region in regions if region.region.rpartition("/")[2] not in TRANSPORTS]
     uneven = list(_uneven_work(point, work, calls, waits, idle))
     explained = sum(loss.seconds for loss in uneven)
     return [
@@ -109,8 +130,7 @@ def _idle_threads(point: Any, base: Any) -> tuple[list[_Row], float]:
     if point.threads == 1 or isnan(point.thread_efficiency):
         return [], 0
     idle, before = (p.useful_mean * (1 - p.thread_efficiency) for p in (point, base))
-    shrink = point.baseline / point.ranks if point.kind == "strong" else 1
-    grown = 0 if isnan(before) else max(0, idle - shrink * before)
+    grown = 0 if isnan(before) else max(0, idle - ideal_factor(point) * before)
     seconds = grown if base.threads < point.threads else idle
     busy = point.useful_mean - idle
     return [_Row("threads", "idle threads", "", seconds, point.useful_mean, busy)], grown
@@ -210,11 +230,16 @@ def _waiting(wait: Any, calls: Rows, seconds: float) -> _Row:
     )
 
 
+def ideal_factor(point: Any) -> float:
+    """What ideal scaling leaves of a time at the baseline."""
+    return float(point.baseline / point.ranks if point.kind == "strong" else 1)
+
+
 def _unscaled_work(point: Any, work: Rows, baseline: Rows) -> Iterator[_Row]:
     if point.ranks <= point.baseline:
         return
     before = defaultdict(float, {region.region: region.self_mean for region in baseline})
-    shrink = point.baseline / point.ranks if point.kind == "strong" else 1
+    shrink = ideal_factor(point)
     excesses = defaultdict(list)
     for region in work:
         path, mean = region.region, region.self_mean

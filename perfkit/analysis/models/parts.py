@@ -14,7 +14,7 @@ _RUN = ["run", "series", "kind", "ranks", "nodes", "origin"]
 class Part(NamedTuple):
     series: str
     scope: str
-    """`category` or `region`."""
+    """`category`, `region` or `function`."""
     name: str
 
 
@@ -39,6 +39,12 @@ def region_models(
     amount = regions["self_mean"] if own else regions["total_max"].fillna(regions["total_mean"])
     rows = pd.DataFrame({"run": regions["run"], "name": regions["region"], "amount": amount})
     return _fit_parts(rows.merge(runs[_RUN], on="run"), "region")
+
+
+def function_models(runs: pd.DataFrame, functions: pd.DataFrame) -> dict[Part, Model]:
+    """Of each function's mean seconds per rank, with the basic libraries that it calls."""
+    rows = functions.rename(columns={"function": "name", "seconds": "amount"})
+    return _fit_parts(rows.merge(runs[_RUN], on="run"), "function") if len(rows) else {}
 
 
 def _fit_parts(rows: pd.DataFrame, scope: str) -> dict[Part, Model]:

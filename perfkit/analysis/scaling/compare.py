@@ -1,6 +1,6 @@
 """Did the program get slower? Two studies' time, wall time, memory and regions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
@@ -34,6 +34,11 @@ class Comparison:
     """The first `series` that differs in each `setting`, with its values `before` and `after`."""
     assumed_noise: float | None
     """Set if some series has no repeats."""
+    functions: pd.DataFrame = field(
+        default_factory=lambda: pd.DataFrame(
+            columns=[*POINT, "function", "before", "after", *_TEST]
+        )
+    )
 
     @property
     def result(self) -> str:
@@ -103,6 +108,28 @@ def compare(
         _differences(shared),
         ASSUMED_NOISE if found["assumed"].any() else None,
     )
+
+
+def with_functions(found: Comparison, old: pd.DataFrame, new: pd.DataFrame) -> Comparison:
+    """Each side has its runs' points, and `seconds` and `samples` by `function`.
+
+    A change within the noise of sampling is none, however alike the repeats are.
+    """
+    if old.empty or new.empty:
+        return found
+    if old["series"].nunique() == new["series"].nunique() == 1:
+        new = new.assign(series=old["series"].iloc[0])
+    names = {"function": "name", "seconds": "value"}
+    times = [side.rename(columns=names)[[*POINT, "name", "value"]] for side in (old, new)]
+    rows = tested(shifts(*times), found.threshold, SIGNIFICANCE["seconds"])
+    rows = rows.rename(columns={"name": "function"}).merge(found.points[POINT].drop_duplicates())
+    groups = pd.concat([old, new]).groupby([*POINT, "function"])
+    step = (groups["seconds"].sum() / groups["samples"].sum()).clip(upper=0.01) / groups.size()
+    step = rows.join(step.rename("step"), on=[*POINT, "function"])["step"]
+    variance = 2 * step * (rows["before"] + rows["after"])  # of the difference of two means
+    is_noise = (rows["after"] - rows["before"]) ** 2 < 9 * variance
+    rows.loc[is_noise, "verdict"] = "same"
+    return replace(found, functions=rows[[*POINT, "function", "before", "after", *_TEST]])
 
 
 def _without(rows: pd.DataFrame, points: pd.DataFrame) -> pd.DataFrame:

@@ -79,15 +79,15 @@ static int renamed(int result, int folder, const char *name) {
 #define MODE ({ va_list more; va_start(more, flags); int mode = va_arg(more, int); va_end(more); mode; })
 #define WRAP_OPEN(bits) \
   WRAP(int, open##bits, (const char *name, int flags, ...)) { \
-    return opened(NEXT(open##bits)(name, flags, MODE), AT_FDCWD, name, flags); } \
+    return opened(ON_FILES("open", NEXT(open##bits)(name, flags, MODE)), AT_FDCWD, name, flags); } \
   WRAP(int, openat##bits, (int folder, const char *name, int flags, ...)) { \
-    return opened(NEXT(openat##bits)(folder, name, flags, MODE), folder, name, flags); } \
+    return opened(ON_FILES("openat", NEXT(openat##bits)(folder, name, flags, MODE)), folder, name, flags); } \
   WRAP(int, __open##bits##_2, (const char *name, int flags)) { \
     return opened(NEXT(__open##bits##_2)(name, flags), AT_FDCWD, name, flags); } \
   WRAP(int, creat##bits, (const char *name, mode_t mode)) { \
     return opened(NEXT(creat##bits)(name, mode), AT_FDCWD, name, O_WRONLY); } \
   WRAP(FILE *, fopen##bits, (const char *name, const char *mode)) { \
-    return opened_stream(NEXT(fopen##bits)(name, mode), name, mode); } \
+    return opened_stream(ON_FILES("fopen", NEXT(fopen##bits)(name, mode)), name, mode); } \
   WRAP(FILE *, freopen##bits, (const char *name, const char *mode, FILE *file)) { \
     return opened_stream(NEXT(freopen##bits)(name, mode, file), name, mode); }
 WRAP_OPEN() WRAP_OPEN(64)
@@ -113,9 +113,8 @@ static int note_object(struct dl_phdr_info *object, size_t size, void *unused) {
   return 0;
 }
 
-/* The loader opens files by itself, so look at what it has loaded whenever something may go. */
+/* The loader opens files by itself, so look at what it has loaded at the end, and in dlclose. */
 __attribute__((destructor)) static void note_libraries(void) { dl_iterate_phdr(note_object, NULL); }
-WRAP(int, dlclose, (void *library)) { return note_libraries(), NEXT(dlclose)(library); }
 
 static bool is_first_program; /* of its rank, as opposed to one that a script has started */
 

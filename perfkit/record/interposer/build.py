@@ -22,8 +22,10 @@ HERE = Path(__file__).parent
 MOST_ARGUMENTS = 13  # as in call_real
 HEADERS = (
     "dirent dlfcn errno fcntl limits link pthread sched signal stdarg stdatomic stdbool stdint "
-    "stdio stdlib string sys/mman sys/resource sys/select sys/stat sys/syscall sys/time time unistd"
+    "stdio stdlib string sys/auxv sys/mman sys/param sys/resource sys/select sys/stat sys/syscall "
+    "sys/time time ucontext unistd"
 )
+PARTS = "next accesses ticks clock record regions objects unwind stacks python_stack sampler timers"
 FLAGS = ["-O2", "-std=gnu11", "-shared", "-fPIC", "-fvisibility=hidden", "-ftls-model=initial-exec"]
 FLAGS += ["-Wl,-z,now"]  # so that no call goes through the loader, in any context
 
@@ -48,27 +50,28 @@ def interposer_for(mpi: tuple[Path, Path] | None, cache: Path) -> Path:
 
 
 def source(mpi_library: Path | None) -> str:
+    moments = ", ".join(f"AT_{moment.upper()}" for moment in header.MOMENTS)
     lines = [
         "#define _GNU_SOURCE",
         *(f"#include <{name}.h>" for name in HEADERS.split()),
         '#define EXPORT __attribute__((visibility("default")))',
         f"enum {{ LOG_TEXT_START = {accesses.TEXT_START}, LOG_SIZE = {accesses.SIZE} }};",
-        '#include "next.h"',
-        '#include "accesses.h"',
+        f"#define HEADER int64_t {', '.join(header.FIELDS)}; char mpi_library[{header.PATH_SIZE}]",
+        f"enum moment {{ {moments}, MARKS = {len(header.MARKS)} }};",
+        *(f'#include "{name}.h"' for name in PARTS.split()),
+        *(_mpi_source(mpi_library) if mpi_library else []),
+        '#include "blocking.h"',
     ]
-    return "\n".join(lines + (_mpi_source(mpi_library) if mpi_library else [])) + "\n"
+    return "\n".join(lines) + "\n"
 
 
 def _mpi_source(mpi_library: Path) -> list[str]:
     roles = sorted({role for function in FUNCTIONS for role in function.arguments} - {"_"})
     kinds = sorted({function.kind for function in FUNCTIONS})
-    moments = ", ".join(f"AT_{moment.upper()}" for moment in header.MOMENTS)
     lines = [
         *(["#define MPI_ABI"] if "_abi." in mpi_library.name else []),  # MPI 5's standard ABI
         "#include <mpi.h>",
         f"#define BUILT_FOR {json.dumps(str(mpi_library), ensure_ascii=False)}",
-        f"#define HEADER int64_t {', '.join(header.FIELDS)}; char mpi_library[{header.PATH_SIZE}]",
-        f"enum moment {{ {moments}, MARKS = {len(header.MARKS)} }};",
         "typedef intptr_t word;",
         f"enum kind {{ {', '.join(kinds)} }};",
         "/* A role holds its argument's position, counted from 1; or 0 where there is none. */",

@@ -84,7 +84,9 @@ static int64_t settle_absence(void) {
 }
 
 /* Read the clock, and then stop it (1) or let it go on (-1). No two readings are equal. */
+static __thread bool reading_clock;
 static int64_t work_clock(int stop) {
+  reading_clock = true;
   acquire(&folded.locked);
   if (!folded.stopped || stop < 0) {
     int64_t passed = read_clock(CLOCK_MONOTONIC) - folded.wall; /* leaves out the readings' own cost */
@@ -97,7 +99,7 @@ static int64_t work_clock(int stop) {
   }
   folded.stopped += stop;
   int64_t work = ++folded.work;
-  release(&folded.locked);
+  release(&folded.locked), reading_clock = false;
   return work;
 }
 
@@ -120,9 +122,10 @@ __attribute__((constructor)) static void start_clock(void) {
   loading_ns = read_clock(CLOCK_MONOTONIC) - loading_start.tv_sec * 1000000000LL - loading_start.tv_nsec;
   if (emulation && sscanf(emulation, "%ld %d", &millionths, &ranks_per_core) == 2) {
     work_scale = millionths / 1e6;
-    settle_absence();
+    reading_clock = true, settle_absence(), reading_clock = false;
     folded.work = folded.cpu * work_scale;
   }
+  start_ticks();
   process_start = now();
 }
 

@@ -1,9 +1,5 @@
 /* The one path that every wrapped MPI call takes. build.py writes the table and the wrappers. */
 
-#include "ticks.h"
-#include "clock.h"
-#include "record.h"
-#include "regions.h"
 #include "library.h"
 #include "petsc.h"
 #include "communicators.h"
@@ -44,6 +40,7 @@ static int initialize(struct call *call) {
   if (record && mpi_path[0] && !built_for_it && variable("PERFKIT_MPI_GUESSED"))
     _exit(1); /* the sweep reads which MPI this is, and starts again with that one's launcher */
   inside_mpi = true, stop_clock();
+  settle_samples(-1), enter_call(__builtin_frame_address(0));
   pass_moment(AT_INIT_START, now());
   int result = call_real(call);
   if (result == MPI_SUCCESS) pass_start_barrier();
@@ -56,16 +53,17 @@ static int initialize(struct call *call) {
     record->rank = rank, record->size = size, record->first_sync = synchronise();
     pass_moment(AT_INIT_END, now());
   }
-  inside_mpi = false, resume_clock();
+  inside_mpi = false, skip_time(), resume_clock();
   return result;
 }
 
 static int finalize_now(void) {
   inside_mpi = true, stop_clock();
   record->call_start = read_clock(CLOCK_MONOTONIC), record->waiting = true;
+  settle_samples(-1), enter_call(__builtin_frame_address(0));
   record->last_sync = synchronise();
   int result = REAL(Finalize)();
-  end_waiting(), pass_moment(AT_FINALIZE_END, now()), resume_clock();
+  end_waiting(), pass_moment(AT_FINALIZE_END, now()), skip_time(), resume_clock();
   return result;
 }
 
@@ -144,6 +142,8 @@ static int intercept(int number, bool large, word *arguments, void *caller) {
   }
 
   MPI_Status status;
+  bool is_sampled = enter_call(__builtin_frame_address(0));
+  int64_t ns;
   if (kind != FILE_IO) stop_clock();
   prepare(call, &status);
   struct thread_state *state = current_state();
@@ -154,7 +154,7 @@ static int intercept(int number, bool large, word *arguments, void *caller) {
   call->event.start = now(), call->event.blocked = folded.blocked;
   begin_waiting(call);
   int result = call_real(call);
-  call->event.end = now();
+  call->event.end = now(), ns = call->event.end - call->event.start;
   if (beside_main) threads_in_mpi(-1);
   lock();
   if (HAS(newcomm) && result == MPI_SUCCESS && *ARGUMENT(MPI_Comm *, newcomm) != MPI_COMM_NULL) {
@@ -163,6 +163,7 @@ static int intercept(int number, bool large, word *arguments, void *caller) {
   }
   account(call, result == MPI_SUCCESS, caller);
   unlock();
+  if (is_sampled) leave_call(kind == FILE_IO ? IN_MPI_IO : IN_MPI, call->function->name, work_scale ? EMULATED_CALL_NS : ns);
   inside_mpi = false, end_waiting();
   if (kind != FILE_IO) resume_clock();
   return result;

@@ -27,24 +27,10 @@ static int64_t begin_sleep(void) {
   return start;
 }
 
-static void end_sleep(int64_t start) {
+static const char *end_sleep(int64_t start) {
   int error = errno;
   slept += now() - start;
   if (is_beside_main(current_state())) threads_in_mpi(-1);
   errno = error;
+  return functions[polling.function].name;
 }
-
-#define WRAP_SLEEP(type, name, parameters, arguments, only_sleeps) \
-  WRAP(type, name, parameters) { \
-    int64_t start = only_sleeps ? begin_sleep() : 0; \
-    type result = NEXT(name) arguments; \
-    if (start) end_sleep(start); \
-    return result; \
-  }
-WRAP_SLEEP(unsigned, sleep, (unsigned seconds), (seconds), true)
-WRAP_SLEEP(int, usleep, (useconds_t span), (span), true)
-WRAP_SLEEP(int, nanosleep, (const struct timespec *span, struct timespec *left), (span, left), true)
-WRAP_SLEEP(int, clock_nanosleep, (clockid_t clock, int flags, const struct timespec *span, struct timespec *left),
-           (clock, flags, span, left), true)
-WRAP_SLEEP(int, select, (int files, fd_set *in, fd_set *out, fd_set *failed, struct timeval *span),
-           (files, in, out, failed, span), !files) /* time.sleep, before Python 3.11 */

@@ -38,26 +38,33 @@ static inline void unlock(void) { release(&locked); }
 
 static void leave_record_to_parent(void) { record = NULL, forked = true, work_scale = 0; }
 
+/* A file of this process's, in its rank's folder. This is safe in a signal handler. */
+static void *map_new_file(const char *suffix, size_t size) {
+  char path[4200];
+  snprintf(path, sizeof path, "%s.%d.%s", variable("PERFKIT_RECORD"), (int)getpid(), suffix);
+  int file = syscall(SYS_openat, AT_FDCWD, path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  if (file < 0) return NULL;
+  void *memory = syscall(SYS_ftruncate, file, size) ? MAP_FAILED
+                                                    : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  syscall(SYS_close, file);
+  if (memory == MAP_FAILED) return NULL;
+  madvise(memory, size, MADV_RANDOM); /* the file is mostly holes: read none ahead */
+  return memory;
+}
+
 static bool open_record(void) {
   const char *stem = variable("PERFKIT_RECORD"), *capacity = variable("PERFKIT_TRACE");
   if (record || forked || !stem) return record;
   trace_capacity = capacity ? atoll(capacity) : 0;
   size_t size = sizeof *record + trace_capacity * sizeof(struct event);
-  char path[4200];
-  snprintf(path, sizeof path, "%s.%d.mpi", stem, (int)getpid());
-  int file = open(path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-  if (file < 0) return false;
-  void *memory = ftruncate(file, size) ? MAP_FAILED
-                                       : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-  close(file);
-  if (memory == MAP_FAILED) return false;
-  madvise(memory, sizeof *record, MADV_RANDOM); /* the file is mostly holes: read none ahead */
+  void *memory = map_new_file("mpi", size);
+  if (!memory) return false;
+  madvise(memory + sizeof *record / 4096 * 4096, size - sizeof *record, MADV_NORMAL); /* but a trace fills up in order */
   pthread_atfork(NULL, NULL, leave_record_to_parent);
   record = memory;
   record->in_call = -1, record->region = OTHER_THREAD; /* which reads as not known */
   record->begin = process_start, record->emulated = work_scale > 0;
   record->loading = is_first_program ? -1 : loading_ns;
-  start_ticks();
   return true;
 }
 

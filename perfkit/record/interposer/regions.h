@@ -69,6 +69,8 @@ EXPORT void perfkit_detach(void) { tell_python = NULL, python_exited = true, not
 
 static inline bool recording(void) { return record && record->init_end && !record->finalize_start; }
 
+static void settle_samples(int mark);
+
 static void pass_moment(enum moment moment, int64_t ns) {
   if (record) ((int64_t *)record)[moment] = ns;
   if (tell_python) tell_python(moment, ns);
@@ -80,6 +82,7 @@ EXPORT void perfkit_mark(enum moment moment) {
   if (record && moment == AT_READY) record->stop = 0;
   if (!record || (moment <= AT_STOP && ((int64_t *)record)[moment])) return;
   struct saved *saved = &record->saved[moment];
+  settle_samples(moment);
   int64_t ns = now();
   lock();
   for (int64_t i = 0; i < record->totals; i++) {

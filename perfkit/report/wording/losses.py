@@ -1,6 +1,7 @@
 """What shows a loss, from its row of `Study.losses`."""
 
 from collections.abc import Callable
+from pathlib import PurePath
 from typing import Any
 
 import pandas as pd
@@ -12,16 +13,18 @@ _PYTHON_RECEIVES = ("MPI_Mprobe", "MPI_Mrecv")
 
 
 def detail(loss: Any) -> str:
+    if loss.is_rest:
+        return "This part lies in many functions, of which none stands out."
     sentence = _BY_SIGN[loss.sign](loss)
     sentence = f"The largest of several parts: {sentence}" if loss.spread else capital(sentence)
-    return sentence + _frequency(loss)
+    return sentence + _callee(loss) + _frequency(loss)
 
 
 def _uneven(loss: Any) -> str:
     others = number(round(loss.reference, 4))
     sentence = (
-        f"rank {loss.rank:.0f} spends {number(loss.spent)} s in {_place(loss.region)}"
-        f"{_around(loss, ', mostly ')}; the other ranks average {others} s."
+        f"rank {loss.rank:.0f} spends {number(loss.spent)} s in {_code(loss)}"
+        f"{'' if loss.culprit else _around(loss, ', mostly ')}; the other ranks average {others} s."
     )
     if loss.idle:
         return f"{sentence} They sit idle until it reaches MPI_Init, MPI_Finalize or its end."
@@ -30,14 +33,14 @@ def _uneven(loss: Any) -> str:
 
 def _unscaled(loss: Any) -> str:
     return (
-        f"{_place(loss.region)} does not scale: it averages {number(loss.spent)} s per rank, "
+        f"{_code(loss)} does not scale: it averages {number(loss.spent)} s per rank, "
         f"where ideal scaling gives {number(loss.reference)} s."
     )
 
 
 def _overhead(loss: Any) -> str:
     return (
-        f"{_place(loss.region)} takes {number(loss.spent)} s per rank, while the numerical work "
+        f"{_code(loss)} takes {number(loss.spent)} s per rank, while the numerical work "
         f"takes {number(loss.reference)} s."
     )
 
@@ -46,6 +49,7 @@ def _calls(loss: Any) -> str:
     sentence = f"{amount(loss.calls)} call{'s' * (loss.calls != 1)} of {_function(loss)} per rank"
     sentence += f", of {amount(loss.bytes / loss.calls)} bytes each," if loss.bytes else ""
     sentence += f" take{'s' * (loss.calls == 1)} {number(loss.spent)} s{_inside(loss.region)}."
+    sentence += f" Most of that time is under {_code(loss)}." if loss.culprit else ""
     if loss.reference < loss.spent:
         sentence += f" Waiting for uneven work explains all but {number(loss.reference)} s of that."
     return sentence
@@ -61,9 +65,12 @@ def _mpi(loss: Any) -> str:
 
 
 def _threads(loss: Any) -> str:
+    rest = "The rest is serial code, uneven work or waiting."
+    if loss.culprit:
+        rest = f"{_code(loss)} gains least from more threads."
     return (
         f"of a rank's {number(loss.spent)} s outside MPI, its threads compute for "
-        f"{number(loss.reference)} s on average. The rest is serial code, uneven work or waiting."
+        f"{number(loss.reference)} s on average. {rest}"
     )
 
 
@@ -89,6 +96,26 @@ def _frequency(loss: Any) -> str:
         f" Of that, {number(loss.once_seconds)} s occurs once, before a call of "
         f"{loss.once_before}, and not in every step."
     )
+
+
+def _code(loss: Any) -> str:
+    """A function with its source and its caller, or else a region."""
+    if not loss.culprit:
+        return _place(loss.region)
+    source = loss.culprit_library
+    if pd.notna(loss.line):
+        source = f"{source if source.endswith('.py') else PurePath(loss.file).name}:{loss.line:.0f}"
+    facts = [
+        source,
+        *[f"under `{loss.under}`"] * (loss.under not in ("", "main", "<module>", "MAIN__")),
+    ]
+    return f"`{loss.culprit}` ({', '.join(facts)})"
+
+
+def _callee(loss: Any) -> str:
+    if not loss.callee or loss.sign == "calls" or loss.callee.startswith("(libc."):
+        return ""
+    return f" Most of that function's time is in `{loss.callee.strip('()')}`."
 
 
 def _place(region: str) -> str:

@@ -30,6 +30,11 @@ class Loss:
     share: float
     occurs: str | None
     """`once` or `repeatedly`, where that is known."""
+    function: str | None = None
+    """The sampled function that holds it, with its `library`, `file` and `line` if known."""
+    library: str | None = None
+    file: str | None = None
+    line: int | None = None
 
 
 @dataclass(frozen=True)
@@ -84,7 +89,11 @@ def diagnoses(
 def _loss(row: Any) -> Loss:
     rank = None if isnan(row.rank) else int(row.rank)
     occurs = row.occurs if pd.notna(row.occurs) else None
-    return Loss(row.kind, row.region, row.seconds, detail(row), rank, row.spread, row.share, occurs)
+    source = (row.file, int(row.line)) if pd.notna(row.line) else (None, None)
+    named = (row.culprit or None, row.culprit_library or None, *source)
+    return Loss(
+        row.kind, row.region, row.seconds, detail(row), rank, row.spread, row.share, occurs, *named
+    )
 
 
 def headline(point: Any, unit: str) -> str:
@@ -107,14 +116,19 @@ def _findings(point: Any, losses: Sequence[Any], slow_steps: Sequence[Any]) -> I
             f"That time leaves out most of the run: another {number(outside(point))} s pass "
             "before or after it, the launch included."
         )
-    notable = [loss for loss in losses if loss.share > NEGLIGIBLE][:2]
+    large = [loss for loss in losses if loss.share > NEGLIGIBLE]
+    notable = large[:2]
+    if not any(loss.culprit for loss in notable):  # a place to start, even if it is not the largest
+        notable += [loss for loss in large if loss.culprit][:1]
     if notable and point.timer == "program":
         yield (
             f"The losses are those of all {number(notable[0].elapsed)} s that perfkit recorded, "
             "so they may lie outside the part that the program timed."
         )
     whole = "the recorded time" if point.timer == "program" else "the run"
-    for lead, loss in zip(("Largest loss", "Next"), notable, strict=False):
+    for lead, loss in zip(
+        ("Largest loss", "Next", "Largest in one function"), notable, strict=False
+    ):
         size = f"{number(loss.seconds)} s ({percent(loss.share)} of {whole})"
         yield f"{lead}: {loss.kind}, {size}. {detail(loss)}"
     for step in slow_steps:
@@ -123,7 +137,10 @@ def _findings(point: Any, losses: Sequence[Any], slow_steps: Sequence[Any]) -> I
             f"{number(step.usual)} s. That extra cost occurs once, not in every step."
         )
     unplaced = any(
-        loss.region == UNMARKED and loss.sign == "uneven" and not loss.idle for loss in notable
+        loss.region == UNMARKED
+        and loss.sign == "uneven"
+        and not (loss.idle or loss.culprit or loss.is_rest)
+        for loss in notable
     )
     if unplaced and isnan(point.serialisation):  # which only a trace gives
         yield "Sweep with --trace to see between which MPI calls that rank works."

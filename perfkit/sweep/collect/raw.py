@@ -4,6 +4,7 @@ import contextlib
 import io
 import marshal
 from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 
 from perfkit.record import header
 from perfkit.store.records import EVENT, Node, Process, Rank, Snapshot, StepTimes
+from perfkit.sweep.collect.sampling.file import LAYOUT, read_samples
 from perfkit.sweep.records import PackedFile, RankFiles, rank_files
 
 # These mirror record/interposer/record.h.
@@ -118,22 +120,27 @@ class RecorderFile:
         return {**totals, INTERPRETER: (0, own)}
 
 
-_Files = tuple[InterposerFile | None, RecorderFile | None]
+_Files = tuple[InterposerFile | None, RecorderFile | None, PackedFile | None]
 
 
 def read_ranks(folder: Path) -> list[Rank]:
     """One entry for each process that the launcher started, in rank order."""
     ranks: list[Rank] = []
     for files in rank_files(folder):
-        processes = list(_processes(files))
+        sampled = {
+            pid: f for pid, f in files.by_pid("samples").items() if f.size >= LAYOUT.itemsize
+        }
+        by_pid = dict(_processes(files, sampled))
+        processes = list(by_pid.values())
+        helpers = [partial(read_samples, f.read) for pid, f in sampled.items() if pid not in by_pid]
         head = processes[0].head if processes else {}
         number = head["rank"] if head.get("size", 0) > 1 else files.facts["rank"]
-        ranks.append(Rank(number if number >= 0 else len(ranks), files.facts, processes))
+        ranks.append(Rank(number if number >= 0 else len(ranks), files.facts, processes, helpers))
     return sorted(ranks, key=lambda rank: rank.number)
 
 
-def _processes(files: RankFiles) -> Iterator[Process]:
-    """Those that used MPI; or else the one that marked regions; or else the program itself."""
+def _processes(files: RankFiles, sampled: dict[int, PackedFile]) -> Iterator[tuple[int, Process]]:
+    """Those that used MPI; or else the one that marked regions; or else the one that worked."""
     facts, spans = files.facts, files.by_pid("spans")
     mapped = files.by_pid("mpi").items()
     interposed = {pid: InterposerFile(f) for pid, f in mapped if f.size >= RECORD.itemsize}
@@ -146,22 +153,27 @@ def _processes(files: RankFiles) -> Iterator[Process]:
     )
     marking = [pid for pid, python in pythons.items() if python.is_marked]
     chosen = [pid for _, pid in with_mpi] or (marking if len(marking) == 1 else [facts["pid"]])
+    if not with_mpi and chosen[0] not in pythons and len(sampled):  # it may be behind a script
+        chosen = [max(sampled, key=lambda pid: read_samples(sampled[pid].read).amounts[:, 2].sum())]
     handovers = [begin / 1e9 for begin, _ in with_mpi[1:]]
     shares = pairwise([facts["start"], *handovers, facts.get("end", facts["start"])])
     for pid, share in zip(chosen, shares, strict=True):
-        if pid in interposed or pid in pythons:
-            yield _process(
-                (interposed.get(pid), pythons.get(pid)),
-                share,
-                pid == facts["pid"],
-                facts.get("exit_code") == 0 and "stopped" not in facts,
+        if pid in interposed or pid in pythons or pid in sampled:
+            yield (
+                pid,
+                _process(
+                    (interposed.get(pid), pythons.get(pid), sampled.get(pid)),
+                    share,
+                    pid == facts["pid"],
+                    facts.get("exit_code") == 0 and "stopped" not in facts,
+                ),
             )
 
 
 def _process(
     files: _Files, share: tuple[float, float], is_program: bool, succeeded: bool
 ) -> Process:
-    mpi, python = files
+    mpi, python, sampled = files
     head, final = mpi.head if mpi else {}, python.final if python else {}
     seen = {name: s["time"] for name, s in python.snapshots.items()} if python else {}
     seen.pop("stop", None)  # only the interposer knows if it still holds
@@ -186,11 +198,11 @@ def _process(
     if "init_end" in seen:
         times |= {name: seen.get(name, share[1]) for name in _AROUND_MPI}
     moments = {name: snapshot(name, time) for name, time in times.items()}
-    leading, trailing = final.get("window", (None, None))
+    (leading, trailing), bounds = final.get("window", (None, None)), {}
     for bound, marks in (("open", ("ready", leading)), ("close", ("stop", trailing))):
         since = moments["open"].time if "open" in moments else -np.inf
         if made := [mark for mark in marks if mark in seen and seen[mark] > since]:
-            moments[bound] = snapshot(made[0], seen[made[0]])
+            moments[bound], bounds[bound] = snapshot(made[0], seen[made[0]]), made[0]
 
     nodes = {INTERPRETER: Node("interpreter", None, "overhead", True)} if timed_python else {}
     # Without their totals, nodes serve only to say where a rank was when it was killed.
@@ -205,6 +217,9 @@ def _process(
         nodes,
         steps=[StepTimes(*steps) for steps in final.get("steps", ())],
         counters=final.get("counters", ()),
+        samples=partial(read_samples, sampled.read, bounds.get("open"), bounds.get("close"))
+        if sampled
+        else None,
         has_regions=bool(timed_python),
         lost_regions=bool(python and python.is_marked and not timed_python),
         merged_names=final.get("merged_names", False),

@@ -15,7 +15,12 @@ from perfkit.sweep.collect.failure import cause_of_failure
 from perfkit.sweep.collect.printed import Printed
 from perfkit.sweep.collect.raw import read_ranks
 from perfkit.sweep.collect.tables import RunTables, as_columns, rank_rows
-from perfkit.sweep.collect.warnings import contention, gaps_in_record, overlapping_threads
+from perfkit.sweep.collect.warnings import (
+    contention,
+    gaps_in_record,
+    gaps_in_samples,
+    overlapping_threads,
+)
 from perfkit.sweep.launch.files import Launch, Outcome
 from perfkit.sweep.scalene import merged_lines
 
@@ -68,7 +73,11 @@ def _measure(
         from perfkit.sweep.collect.emulated import emulate
 
         ranks = emulate(run, launch, outcome, ranks)
-    if all(rank.uses_mpi or (rank.processes and rank.processes[0].has_regions) for rank in ranks):
+    if all(
+        rank.uses_mpi
+        or (rank.processes and (rank.processes[0].has_regions or rank.processes[0].samples))
+        for rank in ranks
+    ):
         tables = _recorded(run, launch, RunTables(ranks, run.wall_seconds or 0), layout)
     else:
         seconds = [rank.facts["end"] - rank.facts["start"] for rank in ranks]
@@ -97,7 +106,7 @@ def _recorded(run: Run, launch: Launch, recorded: RunTables, layout: Layout) -> 
     elif capacity:
         drawn = not launch.emulation or launch.emulation["timeline"]
         tables |= _trace(run, recorded, capacity, layout.trace(run.run) if drawn else None)
-    run.warnings += overlapping_threads(recorded)
+    run.warnings += [*overlapping_threads(recorded), *gaps_in_samples(recorded)]
     run.timer, run.seconds = recorded.window.timer, recorded.window.seconds
     for category, mean in zip(CATEGORIES, recorded.spent.mean(axis=0).tolist(), strict=True):
         setattr(run, category, None if np.isnan(mean) else mean)

@@ -8,6 +8,7 @@ import numpy as np
 from perfkit.record.interposer.functions import FUNCTIONS
 from perfkit.store.records import AWAITED, TO_PEER, Rank
 from perfkit.store.schema import CATEGORIES, IDLE, POINT_COLUMNS, TABLES, UNMARKED
+from perfkit.sweep.collect.sampling.profile import Profile
 from perfkit.sweep.collect.tree import RegionTree, Times
 from perfkit.sweep.collect.window import Stretch, find_window
 
@@ -38,6 +39,9 @@ class RunTables:
             for branch, seconds in times.seconds.items()
         )
         self.unmarked = "overhead" if marks_solve else "solve"
+        self.profile = Profile()
+        for number in range(len(ranks)):
+            self._add_samples(number)
         self.overlapped = sum(_overlapped(*part) for own in self.timed for part in own)
         """Seconds in MPI of threads that ran beside their rank's main thread, over all ranks."""
 
@@ -48,21 +52,39 @@ class RunTables:
             self.spent[rank, CATEGORIES.index(category)] += seconds
         self.seconds = self.spent[:, :-1].sum(axis=1)
         seen = {row[2] for row in self.timings if row[1] != IDLE} | {"solve"}
+        seen |= {"io"} if self.profile.ranks else set()
         if ranks[0].uses_mpi and not self.overlapped:
             seen.add("communication")
         self.spent[:, [category not in seen for category in CATEGORIES]] = np.nan
 
     def columns(self) -> dict[str, dict[str, Any]]:
+        tables, thread_seconds = {}, None
+        if self.profile.keys:
+            from perfkit.sweep.collect.sampling.tables import ProfileTables
+
+            sampled = ProfileTables(self.profile, len(self.ranks), self.unmarked)
+            slowest = {
+                row[1]: row[0] for row in sorted(self.timings, key=lambda row: (row[4], -row[0]))
+            }
+            tables, thread_seconds = sampled.columns(slowest), sampled.thread_seconds()
         rows: dict[str, Iterable[tuple[Any, ...]]] = {
             "timings": self.timings,
-            "ranks": rank_rows(self.ranks, self.seconds, self.spent),
+            "ranks": rank_rows(self.ranks, self.seconds, self.spent, thread_seconds),
             "steps": self._steps(),
             "counters": summed(self._counters(), keys=3),
             "threads": summed(self._threads(), keys=4),
             "mpi": summed(self._mpi(), keys=4),
             "messages": summed(self._messages(), keys=2),
         }
-        return {name: as_columns(name, table) for name, table in rows.items()}
+        return tables | {name: as_columns(name, table) for name, table in rows.items()}
+
+    def _add_samples(self, rank: int) -> None:
+        for tree in self.trees[rank]:
+            parts = [times for own, times in self.timed[rank] if own is tree]
+            if tree.process.samples and parts:
+                self.profile.add(rank, tree.process.samples(), tree, parts)
+        for samples in self.ranks[rank].helpers:
+            self.profile.add_helper(rank, samples(), self.trees[rank][0])
 
     def _times(self, rank: int, stretches: Iterable[Stretch]) -> list[tuple[RegionTree, Times]]:
         trees = self.trees[rank]
@@ -184,12 +206,15 @@ def _one_category_each(timings: Iterable[tuple[Any, ...]]) -> Iterator[tuple[Any
         yield rank, path if is_first else f"{path} ({category})", category, *sums
 
 
-def rank_rows(ranks: Sequence[Rank], seconds: Any, spent: Any) -> Iterator[tuple[Any, ...]]:
+def rank_rows(
+    ranks: Sequence[Rank], seconds: Any, spent: Any, thread_seconds: Any = None
+) -> Iterator[tuple[Any, ...]]:
     for number, rank in enumerate(ranks):
         facts = rank.facts
         times = [None if np.isnan(value) else value for value in spent[number].tolist()]
         place = (number, facts["host"], ",".join(map(str, facts["cores"])))
-        yield *place, seconds[number], *times, facts["cpu_seconds"], facts["peak_bytes"]
+        working = None if thread_seconds is None else thread_seconds[number]
+        yield *place, seconds[number], *times, facts["cpu_seconds"], facts["peak_bytes"], working
 
 
 def as_columns(table: str, rows: Iterable[tuple[Any, ...]]) -> dict[str, Any]:

@@ -53,6 +53,7 @@ class RegionTree:
             if not node.is_thread:
                 self.branch(node.parent).children.append(self.branches[number])
         self.mpi_branches: dict[tuple[Branch, bool], Branch] = {}
+        self._sampled: dict[tuple[Branch, str], Branch] = {}
         self.sites = [
             self.mpi_branch(region, function) if function >= 0 or function == AWAITED else None
             for region, function, _ in process.call_sites.tolist()
@@ -71,6 +72,12 @@ class RegionTree:
             self.mpi_branches[key] = branch
             key[0].children.append(branch)
         return self.mpi_branches[key]
+
+    def sampled_branch(self, parent: Branch, name: str, category: str) -> Branch:
+        """A child for what samples show of a region's time. No clock times it."""
+        path = f"{parent.path}/{name}".lstrip("/")
+        child = Branch(name, category, True, path=path, startup_path=parent.startup_path)
+        return self._sampled.setdefault((parent, name), child)
 
     def times(self, stretch: Stretch) -> Times:
         times = self.between(stretch.first, stretch.last)

@@ -46,6 +46,13 @@ def gaps_in_record(outcome: Outcome, ranks: Sequence[Rank]) -> Iterator[str]:
         )
 
 
+def gaps_in_samples(recorded: RunTables) -> Iterator[str]:
+    if not recorded.profile.is_whole:
+        yield "On this kind of processor, samples hold only the innermost compiled function."
+    if recorded.profile.was_displaced:
+        yield "Sampling ended early, because the program took its signal, SIGRTMAX-5, for itself."
+
+
 def overlapping_threads(recorded: RunTables) -> Iterator[str]:
     if recorded.overlapped > OVERLAP * recorded.seconds.sum():
         yield (

@@ -27,6 +27,8 @@ def describe(task: Task, layout: Layout, run: int) -> Launch:
         environment["PERFKIT_TRACE"] = str(
             plan.trace_events or min(10**6, TRACE_EVENTS // point.ranks)
         )
+    if plan.sample and task.status == "ok":
+        environment["PERFKIT_SAMPLE"] = "1"
     emulation = None
     if point.emulation:
         variables, emulation = point.emulation.launch_settings(plan)

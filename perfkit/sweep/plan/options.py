@@ -54,6 +54,7 @@ class Plan:
     match: values.Which = None
     expect: values.Pattern = None
     mpiexec: values.Text = None
+    sample: values.Flag = True
     trace: values.Flag = False
     trace_events: values.OptionalCount = None
     emulate: values.Flag = False

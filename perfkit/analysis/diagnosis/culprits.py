@@ -1,0 +1,167 @@
+"""Finds the functions that hold an excess of time, among sampled stacks.
+
+A function scores by its excess, times the share of its time that is excess. So a caller that adds
+only well-behaved time scores less than its callee. From the best, the search goes down while one
+callee holds much of that excess. What it names is taken out, and it searches again.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from math import sqrt
+from typing import Any, NamedTuple
+
+from perfkit.analysis.breakdown.functions import Frame, changeable, frames_of, is_basic
+from perfkit.store.schema import Activity
+
+SIGMAS = 3  # of sampling noise, which an excess must pass
+DESCENT = 0.4  # of the best function's excess, which a callee must hold to be named in its place
+TRUNK = (
+    0.9  # of the run: a function that holds this much, like `main`, is named only for its own code
+)
+MOST_CULPRITS = 4
+
+Chain = tuple[Frame, ...]
+
+
+class Excess(NamedTuple):
+    """A stack's seconds, and what they are set against. One of the two is usually zero."""
+
+    stack: Any
+    seconds: float
+    reference: float
+    variance: float
+
+
+@dataclass
+class Culprit:
+    function: Frame = ("", "")
+    seconds: float = 0
+    reference: float = 0
+    variance: float = 0
+    under: str = ""
+    """A caller that holds a larger part of the loss, or else its usual caller."""
+    parts: list[Excess] = field(default_factory=list)
+
+    @property
+    def excess(self) -> float:
+        return self.seconds - self.reference
+
+    def add(self, other: "Culprit | Excess") -> None:
+        self.seconds += other.seconds
+        self.reference += other.reference
+        self.variance += other.variance
+
+    def mostly(self, attribute: str) -> Any:
+        """The region or activity with most of its excess."""
+        excess: Counter[Any] = Counter()
+        for part in self.parts:
+            excess[getattr(part.stack, attribute)] += part.seconds - part.reference  # type: ignore[assignment]
+        return max(excess, key=excess.__getitem__)
+
+    def basic_callee(self) -> str:
+        """The call into a basic library, such as BLAS or libc, that takes over half of its time."""
+        seconds: dict[str, float] = defaultdict(float)
+        for part in self.parts:
+            frames = frames_of(part.stack)
+            own = max((at for at, frame in enumerate(frames) if not is_basic(*frame)), default=0)
+            seconds[frames[own + 1][0] if frames[own + 1 :] else ""] += part.seconds
+        name = max(seconds, key=seconds.__getitem__)
+        return name if seconds[name] > self.seconds / 2 else ""
+
+
+def trunk_of(stacks: Sequence[Any]) -> set[Frame]:
+    seconds: dict[Frame, float] = defaultdict(float)
+    whole = 0
+    for stack in stacks:
+        chain = changeable(frames_of(stack))
+        whole += stack.seconds * bool(chain)
+        for frame in set(chain):
+            seconds[frame] += stack.seconds
+    entries = {frame for frame in seconds if frame[0] in ("main", "MAIN__", "<module>")}
+    return entries | {frame for frame, spent in seconds.items() if spent >= TRUNK * whole}
+
+
+def culprits(parts: Iterable[Excess], trunk: set[Frame], least: float) -> Iterator[Culprit]:
+    """Those whose excess is over `least` seconds, and more than noise."""
+    chains: dict[Chain, Culprit] = defaultdict(Culprit)
+    for part in parts:
+        own = chains[changeable(frames_of(part.stack))]
+        own.add(part)
+        own.parts.append(part)
+    whole = sum(own.seconds for own in chains.values())
+
+    def is_clear(found: Culprit) -> bool:
+        """The total is timed, so a function that is nearly all of it is known better."""
+        noise = sqrt(found.variance * max(0.25, 1 - found.seconds / whole)) if whole else 0
+        return found.excess > max(least, SIGMAS * noise)
+
+    for _ in range(MOST_CULPRITS):
+        totals = _totals(chains, lambda c: {f for f in c if f not in trunk} | {*c[-1:]})
+        if not (clear := [found for found in totals if is_clear(found)]):
+            return
+        named = best = max(clear, key=lambda found: found.excess**2 / found.seconds)
+        inside = _holding(chains, best.function, best.function in trunk)
+        while callees := _totals(inside, lambda chain, at=named.function: _callee(chain, at)):
+            callee = max(callees, key=lambda found: found.excess)
+            if callee.excess < DESCENT * best.excess or not is_clear(callee):
+                break
+            inside = {
+                c: own for c, own in inside.items() if callee.function in _callee(c, named.function)
+            }
+            named = callee
+        named.parts = [part for own in inside.values() for part in own.parts]
+        if named.excess < 0.8 * best.excess:
+            named.under = best.function[0]
+        else:
+            callers = _totals(
+                inside, lambda chain, at=named.function: chain[: chain.index(at)][-1:]
+            )
+            named.under = max(callers, key=lambda found: found.seconds, default=Culprit()).function[
+                0
+            ]
+        chains = {chain: own for chain, own in chains.items() if chain not in inside}
+        yield named
+
+
+def with_threads_in_waits(stacks: Sequence[Any]) -> list[Any]:
+    """The main thread's stacks. While it waits for others, theirs stand in its place."""
+    main = [stack for stack in stacks if not stack.concurrent]
+    others = [
+        s
+        for s in stacks
+        if s.concurrent and s.activity in (Activity.NATIVE, Activity.PYTHON, Activity.IO)
+    ]
+    waits = [stack for stack in main if stack.activity in (Activity.WAITING, Activity.BLOCKED)]
+    waiting, working = (sum(stack.seconds for stack in own) for own in (waits, others))
+    if not (seconds := min(waiting, working)):
+        return main
+    longest = max(waits, key=lambda stack: stack.seconds)
+    standing_in = (s._replace(region=longest.region, category=longest.category) for s in others)
+    return [
+        *(stack for stack in main if stack.activity not in (Activity.WAITING, Activity.BLOCKED)),
+        *(_scaled(stack, 1 - seconds / waiting) for stack in waits),
+        *(_scaled(stack, seconds / working) for stack in standing_in),
+    ]
+
+
+def _scaled(stack: Any, factor: float) -> Any:
+    amounts = {name: getattr(stack, name) * factor for name in ("seconds", "slowest_seconds")}
+    return stack._replace(**amounts, variance=stack.variance * factor**2)
+
+
+def _totals(chains: dict[Chain, Culprit], functions_of: Any) -> list[Culprit]:
+    totals: dict[Frame, Culprit] = {}
+    for chain, own in chains.items():
+        for function in functions_of(chain):
+            totals.setdefault(function, Culprit(function)).add(own)
+    return list(totals.values())
+
+
+def _holding(chains: dict[Chain, Culprit], function: Frame, only_own: bool) -> dict[Chain, Culprit]:
+    return {c: own for c, own in chains.items() if function in (c[-1:] if only_own else c)}
+
+
+def _callee(chain: Chain, function: Frame) -> Chain:
+    """After its innermost call, so that a search through recursion ends."""
+    return chain[len(chain) - chain[::-1].index(function) :][:1]

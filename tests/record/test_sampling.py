@@ -1,0 +1,232 @@
+"""Sampling names the planted function, and never hangs or changes a program."""
+
+import json
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from support import PROGRAMS, compiled, execute, perfkit
+from sweeping import by_region, succeeded, sweep, sweep_mpi4py, sweep_python
+
+from perfkit.sweep.collect.sampling.symbols import Binary, plain_name
+
+
+def within(value):
+    return pytest.approx(value, rel=0.1)
+
+
+def named(study):
+    losses = succeeded(study).diagnose()[0].losses
+    return {loss.function: loss for loss in losses if loss.function and loss.share > 0.05}
+
+
+def totals(study):
+    return succeeded(study).functions.groupby("function")["total_seconds"].sum()
+
+
+@pytest.fixture(scope="module")
+def sampled(tmp_path_factory):
+    return compiled("sampled.c", tmp_path_factory.mktemp("sampled"), options=["-g"])
+
+
+def test_c_and_every_use_of_its_functions(here, sampled):
+    study = sweep(sampled, 0.4, "replicated,serial,io", ranks=[1, 2])
+    found = {name: (loss.kind, loss.seconds, loss.rank) for name, loss in named(study).items()}
+    assert found == {
+        "build_table": ("serial section", within(0.2), None),
+        "read_mesh": ("serial section", within(0.2), 0),
+        "write_results": ("I/O", within(0.2), None),
+    }
+    source = (PROGRAMS / "sampled.c").read_text().splitlines()
+    assert "void read_mesh" in source[named(study)["read_mesh"].line - 1]
+    assert study.runs["io"].tolist() == within([0.4, 0.4])
+    assert study.scaling(region="sweep_cells")["seconds"].tolist() == within([0.8, 0.4])
+
+    profile = pd.DataFrame(json.loads(perfkit("show", "study", "--json").stdout)["profile"])
+    two = profile.query("ranks == 2").set_index("function")
+    assert two.loc["reduce_norm", "total_seconds"] == within(0.2)  # the caller of MPI's wait
+    assert two["self_seconds"].sum() == pytest.approx(study.runs["seconds"][1], rel=0.02)
+    samples = pd.read_parquet("study/samples").query("run == 2 and function == 'MPI_Allreduce'")
+    assert samples.groupby("rank")["seconds"].sum()[1] == within(0.4)
+    tree = study.call_tree().groupby("name")["loss"].sum()
+    assert (tree["build_table"], abs(tree["sweep_cells"]) < 0.04) == (within(0.2), True)
+
+    exported = json.loads(perfkit("show", "study", "--speedscope").stdout)
+    frames, (one, _) = exported["shared"]["frames"], exported["profiles"]
+    paths = [[frames[at]["name"] for at in sample] for sample in one["samples"]]
+    pairs = zip(paths, one["weights"], strict=True)
+    assert sum(w for path, w in pairs if path[:3] == ["main", "simulate", "build_table"]) == within(
+        0.4
+    )
+
+    slower = sweep(sampled, 0.4, "replicated,serial,io,thread", ranks=1, out="slower")
+    changed = slower.compare(study).functions.query("verdict not in ('same', 'unclear')")
+    assert "worker" in set(changed["function"]) and "build_table" not in set(changed["function"])
+
+
+def test_a_program_that_scales_has_no_culprit_and_sampling_can_be_turned_off(here, sampled):
+    assert named(sweep(sampled, 0.2, "none", ranks=[1, 2])) == {}
+    study = succeeded(sweep(sampled, 0.01, "io", sample=False, out="off"))
+    assert study.functions.empty and study.runs["io"].isna().all()
+
+
+def test_fortran(here):
+    [(name, loss)] = named(
+        sweep(compiled("sampled.f90", here, options=["-fno-inline"]), ranks=[1, 2])
+    ).items()
+    assert (name, loss.kind, loss.seconds) == (
+        "physics::build_table",
+        "serial section",
+        within(0.2),
+    )
+
+
+def test_python_with_native_frames_regions_and_a_thread(here):
+    source = """
+        import threading, numpy as np
+        class Mesh:
+            def partition(self):
+                spin_elsewhere = threading.Thread(target=préparer)
+                spin_elsewhere.start(), spin_elsewhere.join()
+        def préparer():
+            end = time.thread_time() + 0.4
+            while time.thread_time() < end:
+                sum(range(200))
+        def solve(end):
+            while time.thread_time() < end:
+                np.linalg.inv(matrix)
+        matrix = np.eye(200)
+        perfkit.ready()
+        Mesh().partition()
+        with perfkit.region("step"):
+            solve(time.thread_time() + 0.6 / size)
+        """
+    study = sweep_mpi4py(source, ranks=[1, 2])
+    [(name, loss)] = named(study).items()
+    assert (name, loss.library, loss.seconds) == ("préparer", "program.py", within(0.2))
+    stacks = study.table("stacks").query("run == 1")
+    longest = stacks[stacks["region"] == "step"].nlargest(1, "seconds").iloc[0]
+    assert list(longest.functions[:3]) == ["<module>", "solve", "inv"]
+    assert longest.libraries[2].startswith("numpy/") and "blas" in longest.libraries[-1]
+    assert not any("import" in region for region in stacks["region"])
+    [one, _] = study.activities().sort_values("ranks").to_dict("records")
+    assert (one["native"], one["waiting"], one["other_threads"]) == within((0.6, 0.4, 0.4))
+
+
+def test_openmp_waiting_is_not_solving(here):
+    source = """#include <omp.h>
+        __attribute__((noinline)) void relax(double end) {
+          while (omp_get_wtime() < end) for (volatile int i = 0; i < 9999; i++);
+        }
+        int main() {
+        #pragma omp parallel
+          relax(omp_get_wtime() + 0.2 + 0.3 * omp_get_thread_num());
+        }"""
+    execute(
+        "cc",
+        "-O1",
+        "-fopenmp",
+        f"-Wl,-rpath,{sys.prefix}/lib",
+        "-xc",
+        "-",
+        "-o",
+        "omp",
+        input=source,
+    )
+    study = sweep("./omp", ranks=1, threads=2)
+    assert (study.runs["solve"][0], by_region(study)["OpenMP wait"]) == pytest.approx(
+        (0.2, 0.3), abs=0.05
+    )
+    assert study.table("ranks")["thread_seconds"][0] == within(0.7)
+
+
+def test_jax_and_numba(here):
+    source = """
+        import jax, jax.numpy as jnp, numba
+        total = numba.njit(lambda n: sum([(i * 1.1) ** 0.3 for i in range(n)]))
+        step, x = jax.jit(lambda x: jnp.tanh(x @ x)), jnp.eye(300)
+        def in_numba(): total(10**5)
+        def in_jax(): step(x).block_until_ready()
+        in_numba(), in_jax(), perfkit.ready()
+        for work in (in_numba, in_jax):
+            end = time.monotonic() + 0.4
+            while time.monotonic() < end: work()
+        """
+    found = totals(sweep_python(source, ranks=1))
+    assert (found["in_numba"], found["in_jax"]) == within((0.4, 0.4))
+
+
+@pytest.fixture(scope="module")
+def hazards(tmp_path_factory):
+    program = tmp_path_factory.mktemp("hazards") / "hazards"
+    linking = f"-Wl,-z,now,-rpath,{sys.prefix}/lib"
+    execute("c++", "-O1", "-pthread", linking, PROGRAMS / "hazards.cpp", "-o", program, "-ldl")
+    return program
+
+
+def test_programs_that_a_sampler_could_break(here, hazards):
+    names = [
+        "exceptions",
+        "loading",
+        "forking",
+        "sleeping",
+        "timers",
+        "signals",
+        "coroutine",
+        "wandering",
+    ]
+    study = succeeded(sweep(hazards, "{name}", ranks=1, threads=2, set={"name": names}))
+    assert [study.last_output(run) for run in study.runs["run"]] == ["fine"] * len(names)
+    stacks = study.table("stacks").query("run == 1")
+    unknown = stacks[stacks["functions"].map(lambda stack: stack[-1] == "(unknown code)")]
+    called = unknown[unknown["functions"].map(lambda stack: "jit::call" in stack)]
+    assert called["seconds"].sum() > 0.9 * unknown["seconds"].sum() > 0.1
+    assert "took its signal" in str(study.runs["warnings"][names.index("signals")])
+
+
+def test_stripped_code_is_named_by_its_library_and_never_by_a_neighbour(here):
+    source = """int shown(int n) { return n * 3; }
+        static int hidden(int n) { return n * n; }
+        void *used = hidden;"""
+    execute("cc", "-shared", "-fPIC", "-xc", "-", "-o", "lib.so", input=source)
+    listed = subprocess.check_output(["nm", "lib.so"], text=True).splitlines()
+    address = {
+        line.split()[-1]: int(line.split()[0], 16) for line in listed if " t " in line.lower()
+    }
+    [code] = (
+        line.split()
+        for line in execute("readelf", "-lW", "lib.so").stdout.splitlines()
+        if " R E " in line
+    )
+    end = int(code[2], 16) + int(code[5], 16)
+
+    def names(end):
+        return [
+            Binary("lib.so", end).functions(address[n] + 4)[0].name for n in ("shown", "hidden")
+        ]
+
+    assert names(end) == ["shown", "hidden"]
+    assert names(end + 16) == ["(lib.so)"] * 2  # another build
+    execute("strip", "lib.so")
+    assert names(end) == ["shown", "(lib.so)"]
+
+
+@pytest.mark.parametrize(
+    ("symbol", "name"),
+    [
+        ("hinit0_", "hinit0"),
+        ("__fft_scalar_MOD_cft_1z", "fft_scalar::cft_1z"),
+        ("solver_mp_relax_", "solver::relax"),
+        ("relax._omp_fn.0", "relax"),
+        ("scan.constprop.0.isra.0", "scan"),
+        ("_ZN9LAMMPS_NS9PairLJCut7computeEii", "LAMMPS_NS::PairLJCut::compute"),
+        ("_ZNSt6vectorIiSaIiEE9push_backERKi", "std::vector::push_back"),
+        ("_Z3maxIiET_S0_S0_", "max"),
+        ("_ZNK4MeshclEi", "Mesh::operator()"),
+        ("_ZlsRSoRK4Mesh", "operator<<"),
+        ("_Znwm", "operator new"),
+    ],
+)
+def test_names_are_as_in_the_source(symbol, name):
+    assert plain_name(symbol) == name
