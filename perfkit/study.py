@@ -291,7 +291,8 @@ class Study:
     def _compared_stacks(self, baseline: int | None) -> pd.DataFrame:
         points = self.points(baseline=baseline)
         ends = pd.concat([largest_points(points), by_point.baseline_points(points)])
-        return self._stacks(self.median_runs.merge(ends[POINT].drop_duplicates()))
+        runs = by_function.typical_runs(self.runs, self.median_runs)
+        return self._stacks(runs.merge(ends[POINT].drop_duplicates()))
 
     def _stacks(self, runs: pd.DataFrame) -> pd.DataFrame:
         return by_function.stack_points(runs, self.source.table("stacks", runs["run"]))

@@ -20,7 +20,7 @@ def test_sweep_then_show(here, planted):
     assert set(POINT_KEYS.split()) <= set(two)
     assert (two["parameters"], two["origin"], two["runs"]) == ({"t": 0.1}, "measured", 2)
     assert two["speedup"] == pytest.approx(one["seconds"] / two["seconds"])
-    assert two["breakdown"]["io"] is None
+    assert two["breakdown"]["io"] < 0.05
 
 
 def test_show_starts_with_the_verdict_and_fits_a_screen(here):

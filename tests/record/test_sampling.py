@@ -225,6 +225,7 @@ def test_stripped_code_is_named_by_its_library_and_never_by_a_neighbour(here):
         ("_Z3maxIiET_S0_S0_", "max"),
         ("_ZNK4MeshclEi", "Mesh::operator()"),
         ("_ZlsRSoRK4Mesh", "operator<<"),
+        ("_ZZ5solvevENKUlvE_clEv", "solve"),
         ("_Znwm", "operator new"),
     ],
 )

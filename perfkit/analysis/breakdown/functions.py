@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perfkit.analysis.scaling.points import POINT
+from perfkit.analysis.scaling.points import POINT, successful
 from perfkit.frames import by_series, rows
 from perfkit.store.schema import NOT_SAMPLED, TRANSPORTS, UNMARKED, Activity
 
@@ -33,6 +33,7 @@ _IS_BASIC_NAME = re.compile(
 ).fullmatch
 _SAMPLED_REGIONS = (*TRANSPORTS, "MPI-IO", "POSIX-IO", "OpenMP wait", UNMARKED)
 LONGEST_TICK, CALL_STEP = 0.01, 0.001  # seconds that one sample stands for
+TYPICAL, MOST_TYPICAL = 0.05, 5
 SMALLEST_NODE = 0.002  # of a call tree's time
 
 
@@ -78,6 +79,15 @@ def with_sources(losses: pd.DataFrame, functions: pd.DataFrame) -> pd.DataFrame:
     return losses.join(
         pd.DataFrame([known.get(f, (None, None)) for f in named], columns=["file", "line"])
     )
+
+
+def typical_runs(runs: pd.DataFrame, median_runs: pd.DataFrame) -> pd.DataFrame:
+    """The median runs, and a few that took nearly as long, whose samples lessen the noise."""
+    runs = successful(runs)
+    median = runs.groupby(POINT)["seconds"].transform("median")
+    distance = (runs["seconds"] / median - 1).abs().mask(runs["run"].isin(median_runs["run"]), 0)
+    near = runs.loc[distance[distance <= TYPICAL].sort_values(kind="stable").index]
+    return near.groupby(POINT).head(MOST_TYPICAL)
 
 
 def stack_points(runs: pd.DataFrame, stacks: pd.DataFrame) -> pd.DataFrame:

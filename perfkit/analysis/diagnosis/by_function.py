@@ -32,9 +32,8 @@ def by_function(losses: Rows, point: Any, now: Rows, before: Rows, shrink: float
         if loss.sign in ("unscaled", "threads"):
             continue
         found = list(culprits(_excesses(loss, now), trunk, least)) if loss.seconds > least else []
-        if loss.sign == "calls":  # only who makes the call is added
-            callers = [one for one in found if one.seconds > loss.spent / 2]
-            yield loss._replace(**_facts(callers[0])) if callers else loss
+        if loss.sign == "calls":
+            yield _with_caller(loss, found)
         else:
             yield from _divided([loss], found, point)
 
@@ -64,9 +63,21 @@ def _excesses(loss: Any, stacks: Rows) -> Iterator[Excess]:
         elif loss.sign == "overhead" and stack.category == "overhead":
             if not _AUTOMATIC.intersection(stack.region.split("/")):
                 yield Excess(stack, stack.seconds, 0, stack.variance)
+        elif loss.sign == "calls" and loss.spread:
+            yield Excess(stack, stack.seconds * (stack.activity == Activity.COMMUNICATION), 0, 0)
         elif loss.sign == "calls" and stack.functions[-1] == loss.function:
             in_region = stack.region.removesuffix("MPI").rstrip("/") == loss.call_region
             yield Excess(stack, stack.seconds * in_region, 0, 0)
+
+
+def _with_caller(loss: Any, found: list[Culprit]) -> Any:
+    """Where no one MPI call stands out, a function that makes many of them may."""
+    if found and loss.spread and found[0].seconds > loss.spent:
+        spread = found[0].seconds < NEARLY_ALL * loss.seconds
+        return loss._replace(sign="mpi", spent=found[0].seconds, spread=spread, **_facts(found[0]))
+    if found and not loss.spread and found[0].seconds > loss.spent / 2:
+        return loss._replace(**_facts(found[0]))
+    return loss
 
 
 def _divided(losses: Rows, found: list[Culprit], point: Any, shrink: float = 1) -> Iterator[Any]:

@@ -16,6 +16,7 @@ from perfkit.store.schema import Activity
 
 SIGMAS = 3  # of sampling noise, which an excess must pass
 DESCENT = 0.4  # of the best function's excess, which a callee must hold to be named in its place
+KEPT = 0.5  # of a function's excess, which its callers must have too
 TRUNK = (
     0.9  # of the run: a function that holds this much, like `main`, is named only for its own code
 )
@@ -97,14 +98,16 @@ def culprits(parts: Iterable[Excess], trunk: set[Frame], least: float) -> Iterat
         return found.excess > max(least, SIGMAS * noise)
 
     for _ in range(MOST_CULPRITS):
-        totals = _totals(chains, lambda c: {f for f in c if f not in trunk} | {*c[-1:]})
-        if not (clear := [found for found in totals if is_clear(found)]):
+        totals = _totals(chains, lambda c: {f for f in c if f not in trunk} | {*c[-1:]} & trunk)
+        ranked = sorted(filter(is_clear, totals), key=lambda one: -(one.excess**2) / one.seconds)
+        net = {one.function: one.excess for one in _totals(chains, set)}
+        if not (best := next((one for one in ranked if not _replaces(one, chains, net)), None)):
             return
-        named = best = max(clear, key=lambda found: found.excess**2 / found.seconds)
+        named = best
         inside = _holding(chains, best.function, best.function in trunk)
         while callees := _totals(inside, lambda chain, at=named.function: _callee(chain, at)):
             callee = max(callees, key=lambda found: found.excess)
-            if callee.excess < DESCENT * best.excess or not is_clear(callee):
+            if not (is_clear(callee) and DESCENT < callee.excess / best.excess < 1 / KEPT):
                 break
             inside = {
                 c: own for c, own in inside.items() if callee.function in _callee(c, named.function)
@@ -143,6 +146,17 @@ def with_threads_in_waits(stacks: Sequence[Any]) -> list[Any]:
         *(_scaled(stack, 1 - seconds / waiting) for stack in waits),
         *(_scaled(stack, seconds / working) for stack in standing_in),
     ]
+
+
+def _replaces(found: Culprit, chains: dict[Chain, Culprit], net: dict[Frame, float]) -> bool:
+    """Whether it takes the place of other code, as a parallel FFT does that of a serial one.
+
+    Its usual callers then lose much less than it seems to.
+    """
+    inside = _holding(chains, found.function, only_own=False)
+    callers = _totals(inside, lambda chain: set(chain[: chain.index(found.function)]))
+    usual = (caller for caller in callers if caller.seconds > found.seconds / 2)
+    return any(net[caller.function] < KEPT * found.excess for caller in usual)
 
 
 def _scaled(stack: Any, factor: float) -> Any:

@@ -61,7 +61,8 @@ def _waits(loss: Any) -> str:
 
 
 def _mpi(loss: Any) -> str:
-    return f"MPI takes {number(loss.spent)} s per rank{_inside(loss.region)}, waiting included."
+    where = f" under {_code(loss)}" if loss.culprit else _inside(loss.region)
+    return f"MPI takes {number(loss.spent)} s per rank{where}, waiting included."
 
 
 def _threads(loss: Any) -> str:

@@ -128,8 +128,8 @@ def _extended(stack: Stack, name: Binary | Function | None, offset: int) -> Stac
             else stack
         )
     is_start = isinstance(name, Binary) and _IS_C_RUNTIME(name.library) and not in_python
-    if not functions and (is_start or added[0].name == "_start"):
-        return stack
+    if is_start and (not functions or added[0].name == "__libc_start_main"):
+        return Stack()
     if functions[-1:] and functions[-1][:2] == added[0][:2]:  # recursion, or a part of it
         added = added[1:]
     return Stack((*functions, *added), in_python, native + len(added))

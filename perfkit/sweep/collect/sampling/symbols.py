@@ -124,7 +124,7 @@ def plain_name(symbol: str) -> str:
     """As the source has it, without parameters, template arguments or a compiler's additions."""
     name = _CLONE.sub("", symbol.partition("@")[0])
     if name.startswith("_Z"):
-        return _without_brackets(_demangled(name))
+        return _without_brackets(_demangled(name)).partition("::{lambda")[0]
     if module := re.fullmatch(r"__(\w+?)_MOD_(\w+)|([a-z]\w*?)_(?:mp|MP)_(\w+)_", name):
         return "::".join(filter(None, module.groups()))
     return name[:-1] if re.fullmatch(r"[a-z][a-z0-9_]*[a-z0-9]_", name) else name  # Fortran's

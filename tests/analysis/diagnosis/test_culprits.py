@@ -1,0 +1,69 @@
+"""Which function is named, from profiles that are written by hand or drawn at random."""
+
+from collections import namedtuple
+
+import numpy as np
+
+from perfkit.analysis.diagnosis.culprits import Excess, culprits, trunk_of
+
+Stack = namedtuple("Stack", "functions libraries seconds region activity")
+TICK = 0.004
+LIBRARIES = {"memcpy": "libc.so.6", "dgemm": "libopenblas.so.0", "fftw_execute": "libfftw3.so.3"}
+
+
+def stacks(profile):
+    paths = {tuple(path.split()): seconds for path, seconds in profile.items()}
+    return [
+        Stack(path, [LIBRARIES.get(name, "solver") for name in path], seconds, "", "native")
+        for path, seconds in paths.items()
+    ]
+
+
+def named(one, four):
+    """From the seconds on 1 rank, and per rank on 4."""
+    parts = [Excess(s, s.seconds, 0, s.seconds * TICK / 4) for s in stacks(four)]
+    parts += [Excess(s, 0, s.seconds / 4, s.seconds * TICK / 16) for s in stacks(one)]
+    found = culprits(parts, trunk_of(stacks(four)), least=0.01 * sum(four.values()))
+    return [(one.function[0], round(one.excess, 2), one.under) for one in found]
+
+
+def test_neither_main_nor_memcpy_is_named():
+    one = {"main run pack memcpy": 4, "main run relax dgemm": 16}
+    four = {"main run pack memcpy": 4, "main run relax dgemm": 4}
+    assert named(one, four) == [("pack", 3, "run")]
+
+
+def test_a_set_up_of_many_small_parts_is_named_as_a_whole():
+    set_up = {f"main run initialise table_{n}": 0.5 for n in range(8)}
+    assert named(set_up | {"main run step": 16}, set_up | {"main run step": 4}) == [
+        ("initialise", 3, "run")
+    ]
+
+
+def test_two_large_losses_under_one_caller_are_named_apart():
+    losses = {"main step partition": 5, "main step write": 4}
+    found = named(losses | {"main other": 20}, losses | {"main other": 5})
+    assert [name for name, *_ in found] == ["partition", "write"]
+
+
+def test_a_helper_with_many_callers_and_the_own_code_of_main():
+    one = {f"main phase_{n} {name}": s for n in range(5) for name, s in (("find", 1), ("add", 8))}
+    four = {path: seconds / 4 if "add" in path else seconds for path, seconds in one.items()}
+    found = named(one | {"main": 2}, four | {"main": 2})
+    assert [row[:2] for row in found] == [("find", 3.75), ("main", 1.5)]
+
+
+def test_code_that_only_takes_the_place_of_other_code_is_no_loss():
+    one = {"main step transform serial_fft fftw_execute": 16, "main mesh": 1}
+    four = {"main step transform parallel_fft fftw_execute": 4, "main mesh": 1}
+    assert named(one, four) == [("mesh", 0.75, "main")]
+
+
+def test_sampling_noise_is_seldom_a_finding():
+    random, alarms = np.random.default_rng(1), 0
+    paths = [f"main phase_{n % 5} kernel_{n}" for n in range(30)]
+    for _ in range(200):
+        shares, ticks = random.dirichlet(np.ones(len(paths))), random.integers(100, 3000)
+        one, four = (random.multinomial(ticks, shares) * TICK / ranks for ranks in (1, 4))
+        alarms += bool(named(*(dict(zip(paths, own, strict=True)) for own in (one, four))))
+    assert alarms <= 2
