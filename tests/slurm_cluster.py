@@ -22,12 +22,13 @@ AuthInfo=socket={folder}/munge.socket
 CommunicationParameters=NoCtldInAddrAny
 StateSaveLocation={folder}/state
 SlurmdSpoolDir={folder}/spool-%n
+TmpFS={folder}/tmp-%n
 SlurmctldPidFile={folder}/slurmctld.pid
 SlurmdPidFile={folder}/%n.pid
 SlurmctldLogFile={folder}/slurmctld.log
 SlurmdLogFile={folder}/%n.log
 ProctrackType=proctrack/linuxproc
-TaskPlugin=task/none
+TaskPlugin=task/affinity
 MpiDefault=none
 MailProg=/bin/true
 SelectType=select/cons_tres
@@ -36,9 +37,13 @@ SchedulerParameters=sched_interval=1,batch_sched_delay=0,sched_min_interval=0
 SlurmdParameters=config_overrides
 ReturnToService=2
 KillWait=3
+PreemptType=preempt/partition_prio
+PreemptMode=CANCEL
 NodeName=one NodeAddr=127.0.0.2 Port=7001 CPUs=2
 NodeName=two NodeAddr=127.0.0.3 Port=7002 CPUs=2
 PartitionName=work Nodes=ALL Default=YES MaxTime=120
+PartitionName=small Nodes=ALL MaxNodes=1
+PartitionName=urgent Nodes=ALL PriorityTier=2
 """
 
 # Name look-ups fail where 127.0.0.1 is the only address. The mount is private to the namespace.
@@ -53,13 +58,13 @@ head -c 128 /dev/urandom > key && chmod 600 key
 munged --force --foreground --socket="$PWD/munge.socket" --key-file=key \\
     --pid-file=munge.pid --seed-file=seed --log-file=munge.log &
 until [ -S munge.socket ]; do sleep 0.05; done
-mkdir state spool-one spool-two
+mkdir state spool-one spool-two tmp-one tmp-two
 slurmctld -D &
 for node in one two; do unshare --uts sh -c "hostname $node; exec slurmd -D" & done
 cat > /dev/null
 """
 
-
+IDLE_NODES = ("sinfo", "-hN", "--partition=work", "--states=idle")
 OVER_LOOPBACK = (
     "PRTE_MCA_prte_if_include=lo",
     "OMPI_MCA_btl_tcp_if_include=lo",
@@ -109,5 +114,5 @@ def running_cluster():
             cluster = Cluster(folder, process)
             wait_for(lambda: (folder / "two.pid").exists() and (folder / "slurmctld.pid").exists())
             time.sleep(0.2)
-            wait_for(lambda: cluster.execute("sinfo", "-hN", "-t", "idle").stdout.count("\n") == 2)
+            wait_for(lambda: cluster.execute(*IDLE_NODES).stdout.count("\n") == 2)
             yield cluster

@@ -71,6 +71,7 @@ launch_options = options(
     ("--trace", "", "Record every MPI call, to tell waiting from transfer."),
     ("--trace-events", "N", "The most events a trace keeps per rank.  [default: up to 1000000]"),
     ("--mpiexec", "LINE", "The launch line, as in 'srun --mpi=pmix -n {ranks}'."),
+    ("--bind", "spread|packed|launcher", "Where ranks run.  [default: as bound, or else spread]"),
     ("--launcher", "local|slurm", "Run here, or submit each run as a job.  [default: local]"),
     ("--account", "NAME", "Slurm account."),
     ("--partition", "NAME", "Slurm partition."),

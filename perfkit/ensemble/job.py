@@ -2,7 +2,6 @@
 
 import contextlib
 import signal
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -12,7 +11,7 @@ from perfkit.ensemble.stage import Stage
 from perfkit.ensemble.trial import Trial
 from perfkit.sweep.launch.files import Outcome
 from perfkit.sweep.launch.prepare import prepare
-from perfkit.sweep.machine import allocated_nodes
+from perfkit.sweep.machine import current_allocation
 
 
 def run_job(trial: Trial, job: int) -> None:
@@ -47,10 +46,7 @@ def run_job(trial: Trial, job: int) -> None:
 
 
 def _hosts() -> list[str]:
-    """The nodes of this Slurm allocation, if it is one."""
-    if not allocated_nodes():
-        return []
-    return subprocess.check_output(["scontrol", "show", "hostnames"], text=True).split()
+    return allocation.hosts() if (allocation := current_allocation()) else []
 
 
 def main(folder: Path) -> None:

@@ -4,7 +4,6 @@ import contextlib
 import os
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +12,7 @@ from pathlib import Path
 from perfkit.ensemble.start_barrier import StartBarrier
 from perfkit.record.rank import end_with_parent
 from perfkit.sweep.launch.files import Launch, Outcome
+from perfkit.sweep.launch.process import python_module
 
 PAUSE = 0.02  # seconds between two looks at the flags
 
@@ -42,7 +42,7 @@ def started(
         for index, folder in enumerate(folders):
             with open(logs[index], "ab") if logs else contextlib.nullcontext() as log:
                 process = subprocess.Popen(
-                    [sys.executable, "-E", "-P", "-m", module, str(folder)],
+                    [*python_module(module), str(folder)],
                     stdin=subprocess.DEVNULL,
                     stderr=log,
                     start_new_session=True,

@@ -51,7 +51,7 @@ class Stage:
             line = launch_line(self.launch, mpi_of(self.launch))
             subprocess.run(
                 [*line, "rm", "-rf", str(self.root)],
-                env=launcher_environment(self.launch),
+                env=launcher_environment(self.launch, mpi_of(self.launch)),
                 capture_output=True,
                 timeout=REMOVAL_SECONDS,
             )

@@ -12,6 +12,7 @@ from perfkit.sweep.launch import slurm
 from perfkit.sweep.launch.files import Launch, Outcome
 from perfkit.sweep.launch.job_script import job_script
 from perfkit.sweep.launch.prepare import describe
+from perfkit.sweep.launch.slurm_commands import BatchJob, cancel, submit
 from perfkit.sweep.plan.points import Point
 from perfkit.sweep.sweep import say_stall
 
@@ -60,13 +61,13 @@ def script(trial: Trial, job: int) -> str:
 
 def as_jobs(trial: Trial) -> None:
     """Submit all of the jobs, or none."""
-    jobs = [slurm.BatchJob(f"perfkit-{trial.name}-{number}") for number in trial.jobs]
+    jobs = [BatchJob(f"perfkit-{trial.name}-{number}") for number in trial.jobs]
     try:
         for number, job in enumerate(jobs):
             members = trial.members(number)
             for instance in members:
                 planned(trial, instance).save(trial.scratch(instance))
-            refusal = slurm.submit(script(trial, number), job, trial.scratch(members[0]))
+            refusal = submit(script(trial, number), job, trial.scratch(members[0]))
             if refusal is not None:
                 raise PerfkitError(
                     f"Slurm refused job {number}: {refusal}\nSee its script with --dry-run."
@@ -75,12 +76,12 @@ def as_jobs(trial: Trial) -> None:
                 job.save(trial.scratch(instance))
     except BaseException:
         for job in jobs:
-            slurm.cancel(job)
+            cancel(job)
         raise
 
 
 def is_submitted(trial: Trial) -> bool:
-    last = slurm.BatchJob.read(trial.scratch(len(trial.runs) - 1))
+    last = BatchJob.read(trial.scratch(len(trial.runs) - 1))
     return bool(last and last.id)
 
 
@@ -93,7 +94,8 @@ def wait_for_jobs(trial: Trial, study: StudyWriter) -> Iterator[Ended]:
         if absent := trial.absent():  # a job that has missed the start may still be in the queue
             for number in [number for number in kept if absent.issuperset(trial.members(number))]:
                 kept.remove(number)
-                slurm.cancel(slurm.BatchJob(f"perfkit-{trial.name}-{number}"))
+                if job := BatchJob.read(trial.scratch(trial.members(number)[0])):
+                    cancel(job)
         yield instance, outcome
 
 

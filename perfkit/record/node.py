@@ -77,6 +77,13 @@ class NodeFolder:
             return False
         return True
 
+    def ticket(self) -> int:
+        """A number from 0 that no other rank of the node has."""
+        number = 0
+        while not self.is_first(f"ticket-{number}"):
+            number += 1
+        return number
+
     def turn(self, what: str) -> int:
         """Wait until no other rank is doing `what`. Close the result to let the next one."""
         file = os.open(what, os.O_RDWR | os.O_CREAT, 0o600, dir_fd=self.member)

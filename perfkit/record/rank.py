@@ -16,45 +16,12 @@ import time
 TYPE_CHECKING = False  # every rank pays for importing `typing`
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from resource import struct_rusage
 
     from perfkit.record.node import NodeFolder
 
-RANK = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PALS_RANKID", "SLURM_PROCID")
-LOCAL_RANK = ("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "PALS_LOCAL_RANKID", "SLURM_LOCALID")
-LOCAL_SIZE = ("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "PALS_LOCAL_SIZE")
 SPREAD_SECONDS = 1  # after a timeout, for the other ranks to reach theirs and note where they are
 LINGER_SECONDS = 5  # for what a program leaves running, before the sweep goes on beside it
-
-
-def launcher_value(names: tuple[str, ...], otherwise: int) -> int:
-    return next((int(os.environ[name]) for name in names if name in os.environ), otherwise)
-
-
-def first_sibling(cpu: int) -> int:
-    """The first hardware thread of the core that `cpu` belongs to."""
-    try:
-        with open(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list") as file:
-            return int(file.read().replace("-", ",").split(",")[0])
-    except OSError:
-        return cpu
-
-
-def pin(threads: int, ranks_per_node: int, first: int | None = 0) -> list[int]:
-    """Take this rank's share of the processors from the `first` on, whole cores before others."""
-    if not hasattr(os, "sched_setaffinity"):
-        return []
-    allowed = sorted(os.sched_getaffinity(0), key=lambda cpu: (first_sibling(cpu) != cpu, cpu))
-    if first is None:
-        return sorted(allowed)
-    allowed = allowed[first % len(allowed) :] + allowed[: first % len(allowed)]
-    local_rank = launcher_value(LOCAL_RANK, 0 if ranks_per_node == 1 else -1)
-    if "PERFKIT_EMULATE" in os.environ:  # on one core, a rank's CPU time is its working time
-        whole = [cpu for cpu in allowed if first_sibling(cpu) == cpu] or allowed
-        os.sched_setaffinity(0, [whole[local_rank % len(whole)]])
-    # With fewer than all ranks need, the launcher has bound this rank or the node is overfull.
-    elif local_rank >= 0 and len(allowed) >= launcher_value(LOCAL_SIZE, ranks_per_node) * threads:
-        os.sched_setaffinity(0, allowed[local_rank * threads :][:threads] or allowed)
-    return sorted(os.sched_getaffinity(0))
 
 
 def end_with_parent(signal_number: int) -> None:
@@ -92,19 +59,28 @@ def guard(node: "NodeFolder", group: int | None = None) -> int:
                 os.waitpid(heir, 0)
             else:
                 os.setsid()
-                os.killpg(doomed, signal.SIGKILL)
+                send(-doomed, signal.SIGKILL)
                 node.leave()
         finally:
             os._exit(0)
     return process
 
 
-def await_end(child: int, group: int) -> None:
-    """Reap orphans meanwhile, but not the program or its guard, so that their ids stay ours."""
-    flags = os.WEXITED | os.WNOWAIT
-    while (ended := os.waitid(os.P_ALL, 0, flags)) and ended.si_pid not in (child, group):
+def await_end(child: int, group: int) -> tuple[int, "struct_rusage"]:
+    """The program's status and usage. Orphans are reaped meanwhile, but not the program's guard,
+    so that the id of its group stays ours."""
+    flags = os.WEXITED | os.WNOWAIT if sys.platform == "linux" else 0
+    while flags and (ended := os.waitid(os.P_ALL, 0, flags)) and ended.si_pid not in (child, group):
         os.waitpid(ended.si_pid, 0)
-    os.waitid(os.P_PID, child, flags)
+    return os.wait4(child, 0)[1:]
+
+
+def send(process: int, signal_number: int) -> None:
+    """A negative number stands for a group."""
+    try:
+        os.kill(process, signal_number)
+    except (ProcessLookupError, PermissionError):  # it has ended; macOS raises the second for that
+        return
 
 
 def dismiss(process: int) -> None:
@@ -174,19 +150,27 @@ def main(folder: str) -> None:
     os.environ.update(launch["environment"])
     os.chdir(launch["folder"])
     end_with_parent(signal.SIGTERM)
-    cores = pin(launch["threads"], launch["ranks_per_node"], launch["first_core"])
     host = os.uname().nodename
-    has_stdin = launch["stdin"] and launcher_value(RANK, 0) == 0
+    sys.path.append(os.path.dirname(__file__))
+    placing = __import__("placement")
+    rank, (local_rank, local_ranks) = placing.launcher_rank(), placing.local_rank()
+    has_stdin = launch["stdin"] and rank <= 0
     if has_stdin:
         try:
             os.dup2(os.open(launch["stdin"], os.O_RDONLY), 0)
         except OSError as error:
             sys.exit(f"error: --stdin {launch['stdin']}: {error.strerror}. Check its path.")
-    sys.path.append(os.path.dirname(__file__))
     watch, read_header = __import__("waiting").watch, __import__("header").read_header
     nodes, pack = __import__("node"), __import__("packing").pack
     node = nodes.NodeFolder(nodes.choose_folder(launch["token"], launch["room"]), folder, pack)
     stem, note = node.stem, node.note
+    placement = placing.Placement(*launch["binding"])
+    placement.bind(
+        node.ticket() if local_rank is None else local_rank,
+        local_ranks or launch["ranks_per_node"],
+        launch["threads"],
+        launch["first_core"],
+    )
     barrier = launch["start_barrier"] and __import__("start_barrier").BarrierMember(
         note, **launch["start_barrier"]
     )
@@ -208,35 +192,35 @@ def main(folder: str) -> None:
     def stop(signal_number: int, frame: object) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, stopping)
         timed_out = signal_number == signal.SIGALRM
-        os.killpg(group, signal.SIGWINCH)  # the interposer notes the region and halts the program
+        send(-group, signal.SIGWINCH)  # the interposer notes the region and halts the program
         note(stopped=time.monotonic(), timed_out=timed_out)
         time.sleep(SPREAD_SECONDS / 2 if timed_out else 0.05)
         node.send_so_far("failed")
         time.sleep(SPREAD_SECONDS / 2 * timed_out)
         guard(node)  # in place of the one that is killed with the program
-        os.killpg(group, signal.SIGKILL)
-        os.kill(child, signal.SIGKILL)  # even if it has left the group
+        send(-group, signal.SIGKILL)
+        send(child, signal.SIGKILL)  # even if it has left the group
 
     for number in stopping:
         signal.signal(number, stop)
     for number in (signal.SIGUSR1, signal.SIGUSR2):
-        signal.signal(number, lambda received, frame: os.kill(child, received))
-    rank = launcher_value(RANK, -1)
-    note(rank=rank, host=host, cores=cores, pid=child, start=start)
+        signal.signal(number, lambda received, frame: send(child, received))
+    note(rank=rank, host=host, pid=child, start=start)
     if rank <= 0:
         note(environment={k: v for k, v in os.environ.items() if k.startswith(launch["noted"])})
     signal.setitimer(signal.ITIMER_REAL, launch["timeout"] or 0)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, stopping)
 
-    await_end(child, group)
+    status, usage = await_end(child, group)
     end = time.monotonic()
     signal.pthread_sigmask(signal.SIG_BLOCK, stopping)
     signal.setitimer(signal.ITIMER_REAL, 0)
-    _, status, usage = os.wait4(child, 0)
     code = os.waitstatus_to_exitcode(status)
     busy_after, kills_after = system_counts()
     accesses.save(f"{stem}.accesses")
     note(
+        **placement.facts(stem),
+        supervisor_seconds=time.process_time(),
         end=end,
         ended_at=time.time(),
         host_busy_seconds=busy_after - busy,
@@ -251,7 +235,7 @@ def main(folder: str) -> None:
     if code:
         node.send_so_far("failed")  # before the launcher learns of it, and kills the other ranks
         node.leave()
-        os.killpg(group, signal.SIGKILL)  # the guard, and whatever the program left running
+        send(-group, signal.SIGKILL)  # the guard, and whatever the program left running
     else:
         open(f"{stem}.succeeded", "w").close()
         for number in (*stopping, signal.SIGUSR1, signal.SIGUSR2):

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 
 from perfkit.errors import PerfkitError
 from perfkit.store.layout import Layout
+from perfkit.store.locks import lock_file
 from perfkit.store.regions import summarise_regions
 from perfkit.store.schema import FORMAT, POINT_COLUMNS, TABLES, Run
 
@@ -31,13 +32,14 @@ def writing(root: Path) -> Iterator["StudyWriter"]:
     root.mkdir(parents=True, exist_ok=True)
     with (root / ".lock").open("a") as lock:
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            lock_file(lock, wait=False)
         except BlockingIOError:
             raise PerfkitError(
                 f"Another sweep is writing to {root}. Wait for it, or give another --out folder."
             ) from None
         with layout.alive.open("a") as alive:
-            fcntl.flock(alive, fcntl.LOCK_EX)
+            with suppress(OSError):  # without this kind of lock, readers see a stopped sweep
+                fcntl.flock(alive, fcntl.LOCK_EX)
             yield StudyWriter(layout)
 
 

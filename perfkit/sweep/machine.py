@@ -1,11 +1,12 @@
 """The cores and memory that this process may use."""
 
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from perfkit.record.rank import first_sibling
+from perfkit.errors import PerfkitError
+from perfkit.record.placement import cores_of, topology
+from perfkit.sweep.allocation import Allocation, allocation
 
 
 def usable_cores(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
@@ -19,11 +20,13 @@ def whole_cores() -> int:
     """The cores in the affinity mask, where a core's hardware threads count as one."""
     if not hasattr(os, "sched_getaffinity"):
         return usable_cores()
-    return len({first_sibling(cpu) for cpu in os.sched_getaffinity(0)})
+    return len(cores_of(os.sched_getaffinity(0), topology()))
 
 
 def available_memory(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
     """Bytes that can be had without swapping, within any limit of the control group."""
+    if not Path("/proc/meminfo").exists():
+        raise PerfkitError("Emulation needs Linux. Leave out --emulate and --machine.")
     free = [1024 * _figure(Path("/proc/meminfo"), "MemAvailable:")]
     for folder, is_version_1 in _groups(cgroups, "memory"):
         names = ("limit_in_bytes", "usage_in_bytes") if is_version_1 else ("max", "current")
@@ -35,15 +38,22 @@ def available_memory(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
     return min(free)
 
 
+def current_allocation() -> Allocation | None:
+    return allocation(whole_cores)
+
+
+def allocated_cpus() -> list[int]:
+    """The processors of each node of the batch job that this process is in."""
+    return job.cpus if (job := current_allocation()) else []
+
+
 def allocated_nodes() -> int:
-    """The size of the Slurm allocation that this process is in, or 0."""
-    return int(os.environ.get("SLURM_JOB_NUM_NODES", 1)) if "SLURM_JOB_ID" in os.environ else 0
+    return len(allocated_cpus())
 
 
 def allocated_cores() -> list[int]:
-    """The cores of each node of that allocation. Slurm writes them as in "128(x2),64"."""
-    groups = re.findall(r"(\d+)(?:\(x(\d+)\))?", os.environ.get("SLURM_JOB_CPUS_PER_NODE", ""))
-    return [int(cores) for cores, nodes in groups for _ in range(int(nodes or 1))]
+    """The same, with a core's hardware threads counted as one."""
+    return job.cores() if (job := current_allocation()) else []
 
 
 def doubling_up_to(most: int) -> list[int]:

@@ -19,7 +19,8 @@ RANKS = 3600
 
 def copy_rank(facts, record, raw, rank):
     host, ahead = f"node{rank // 64}", rank // 64 * 1000
-    facts = facts | {"rank": rank, "host": host, "cores": [rank % 64], "host_busy_seconds": 0}
+    facts = facts | {"rank": rank, "host": host, "host_busy_seconds": 0}
+    facts |= dict.fromkeys(("cores", "physical_cores"), (rank % 64,))
     facts |= {"start": facts["start"] + ahead, "end": facts["end"] + ahead}
     (raw / f"{host}-{rank}.rank").write_text(f"{facts}\n")
     head = dict(zip(FIELDS, struct.unpack_from(f"{len(FIELDS)}q", record), strict=True))
@@ -49,7 +50,7 @@ def test_3600_ranks_leave_as_few_files_as_one(here, planted, monkeypatch):
             for rank in range(first, min(RANKS, first + 64)):
                 copy_rank(files.facts, record, node, rank)
             pack(node, raw / f"{first}.node")
-        known = {"run": number, "series": "strong", "ranks": RANKS, "nodes": None}
+        known = {"run": number, "series": "strong", "ranks": RANKS, "nodes": None, "threads": 1}
         launch = Launch(known, [], ".", "", {})
         run, tables = collect(study, launch, Outcome(0, wall_seconds=1, exit_code=0))
         study.finish_run(run, tables)

@@ -1,6 +1,7 @@
 """Sweeps on a real Slurm with two nodes and no accounting."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -11,6 +12,13 @@ from support import compiled, perfkit, wait_for
 from perfkit import load
 
 SLURM = ("sweep", "--launcher", "slurm", "--repeat", "1", "--out", "my study")
+SITE = {
+    "sbatch": """
+        [ -z "$(/usr/bin/squeue -h)" ] || { echo Too many simultaneous jobs; exit 1; }
+        sed -i /--clusters=/d job.sh; echo Welcome; echo "$(/usr/bin/sbatch "$@");far" """,
+    "squeue": '[[ $* != *--clusters=far ]] || /usr/bin/squeue "${@:1:$#-1}"',
+    "sinfo": "exit 1",
+}
 
 
 @pytest.fixture(scope="module")
@@ -115,6 +123,58 @@ def test_a_failed_setup_line_and_a_refused_job(here, cluster):
     assert "Invalid partition" in done.stderr
 
 
+def test_a_job_that_can_never_start_fails_and_the_rest_run(here, cluster):
+    options = ("--nodes", "1,2", "--ranks-per-node", "1", "--partition", "small")
+    done = cluster.perfkit(*SLURM, *options, "--", "true", status=1)
+    assert "could never start (PartitionNodeLimit)" in done.stderr
+    assert load("my study").runs["status"].tolist() == ["ok", "failed"]
+    assert not cluster.jobs("PENDING")
+
+
+def test_a_held_job_stops_the_sweep_and_is_picked_up_after_preemption(here, cluster):
+    options = (*SLURM, "--ranks", "1", "--sbatch=--hold", "--", "sh", "-c", "touch up; sleep 99")
+    assert "Slurm holds job" in cluster.perfkit(*options, status=2).stderr
+    cluster.execute("scontrol", "release", *cluster.jobs("PENDING"))
+    wait_for((here / "up").exists)
+    cluster.execute("srun", "--partition=urgent", "-N2", "true")
+    assert "was preempted" in cluster.perfkit(*options, status=1).stderr
+
+
+def test_another_cluster_whose_filter_caps_jobs_and_exports_nothing(here, cluster):
+    """A second cluster needs Slurm's database, so these scripts stand in front of the first."""
+    (here / "site").mkdir()
+    for name, script in SITE.items():
+        (here / "site" / name).write_text(f"#!/bin/bash\n{script}\n")
+        (here / "site" / name).chmod(0o755)
+    options = ("--ranks", "2", "--repeat", "2", "--sbatch=--clusters=far", "--sbatch=--export=NONE")
+    options += ("--setup", f"export MESH=fine SLURM_CONF={cluster.folder}/slurm.conf")
+    command = ("--mpiexec", "srun", "--", "sh", "-c", "test $MESH = fine")
+    done = cluster.perfkit(
+        *SLURM, *options, *command, env={"PATH": f"{here}/site:{os.defpath}:/sbin"}
+    )
+    assert "tried again when another has ended: Too many simultaneous jobs" in done.stderr
+    assert load("my study").runs["status"].tolist() == ["ok", "ok"]
+
+
+@pytest.mark.parametrize("launcher", [(), ("--mpiexec", "srun --mpi=pmi2")])
+def test_a_point_takes_only_its_nodes_of_an_allocation(here, cluster, pypi_mpich, launcher):
+    compiled("planted.c", here, pypi_mpich)
+    options = ("--ranks", "2", "--ranks-per-node", "2", "--repeat", "1", "--out", "study")
+    inner = [sys.executable, "-m", "perfkit", "sweep", *options, *launcher]
+    cluster.execute("salloc", "-N2", "--exclusive", *inner, "--", "./planted", "none", "0")
+    ranks = load("study").table("ranks")
+    assert (ranks["host"].nunique(), ranks["cores"].nunique()) == (1, 2)
+
+
+def test_open_mpi_across_nodes(here, cluster, planted):
+    """Its own daemons refuse a network that has only loopback, so srun starts it."""
+    options = ("--nodes", "2", "--ranks-per-node", "1", "--threads", "2")
+    cluster.perfkit(*SLURM, *options, "--mpiexec", "srun --mpi=pmix", "--", planted, "none", "0")
+    ranks = load("my study").table("ranks")
+    assert ranks["host"].tolist() == ["one", "two"]
+    assert ranks["communication"].notna().all()
+
+
 def test_inside_an_allocation_the_sweep_runs_there(here, cluster, planted):
     known = set(cluster.jobs())
     inner = [sys.executable, "-m", "perfkit", *SLURM, "--ranks", "2", "--", planted, "none"]
@@ -141,6 +201,7 @@ def test_a_dry_run_shows_the_script_and_writes_nothing(here):
     assert directives == [
         *("--nodes=4", "--ntasks=128", "--ntasks-per-node=32", "--cpus-per-task=4"),
         *("--gpus-per-node=4", "--account='m 1'", "--time=12", "--exclusive"),
+        "--hint=nomultithread",
     ]
     assert "0.80 node-hours" in done.stderr
     assert not list(here.iterdir())

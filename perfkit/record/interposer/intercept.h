@@ -6,6 +6,7 @@
 #include "operations.h"
 #include "waiting.h"
 #include "polling.h"
+#include "placement.h"
 
 static inline int call_real(const struct call *call) {
   static int (*real[sizeof functions / sizeof *functions][2])(
@@ -42,7 +43,9 @@ static int initialize(struct call *call) {
   inside_mpi = true, stop_clock();
   settle_samples(-1), enter_call(__builtin_frame_address(0));
   pass_moment(AT_INIT_START, now());
+  struct cpus before = own_cpus();
   int result = call_real(call);
+  if (record) note_cpus(&before);
   if (result == MPI_SUCCESS) pass_start_barrier();
   if (result == MPI_SUCCESS && record && built_for_it) {
     int rank, size, level;

@@ -12,6 +12,7 @@ from perfkit.store.records import Rank
 from perfkit.store.schema import CATEGORIES, UNMARKED, Run
 from perfkit.store.writer import StudyWriter
 from perfkit.sweep.collect.failure import cause_of_failure
+from perfkit.sweep.collect.placement import by_host, cores_used, misplacement
 from perfkit.sweep.collect.printed import Printed
 from perfkit.sweep.collect.raw import read_ranks
 from perfkit.sweep.collect.tables import RunTables, as_columns, rank_rows
@@ -37,7 +38,7 @@ def collect(study: StudyWriter, launch: Launch, outcome: Outcome) -> tuple[Run, 
     run = Run(**launch.record, started=outcome.started, wall_seconds=outcome.wall_seconds)
     raw = study.layout.scratch(run.run) / "raw"
     ranks = read_ranks(raw)
-    run.nodes = outcome.nodes or run.nodes or len({rank.facts["host"] for rank in ranks}) or None
+    run.nodes = outcome.nodes or len(by_host(ranks)) or run.nodes
     run.cores = outcome.cores or run.ranks * run.threads
     outcome.environment = (
         dict(sorted(ranks[0].facts.get("environment", {}).items())) if ranks else {}
@@ -47,6 +48,9 @@ def collect(study: StudyWriter, launch: Launch, outcome: Outcome) -> tuple[Run, 
         if cause := cause_of_failure(launch, outcome, ranks):
             raise PerfkitError(cause)
         printed = Printed(launch, outcome, study.layout.scratch(run.run))
+        if cause := misplacement(launch, ranks, outcome.launch_line):
+            raise PerfkitError(cause)
+        run.cores = outcome.cores or cores_used(ranks, run.threads)
         if launch.expect:
             printed.require(launch.expect)
         tables = _measure(run, launch, outcome, ranks, study.layout) if run.status == "ok" else {}

@@ -1,19 +1,21 @@
 """Warnings about the numbers of a run that succeeded."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from perfkit.record.interposer.functions import FUNCTIONS
-from perfkit.record.rank import LINGER_SECONDS, first_sibling
+from perfkit.record.rank import LINGER_SECONDS
 from perfkit.record.recorder import MOST_NAMES, OTHERS
 from perfkit.store.records import Rank
+from perfkit.sweep.collect.placement import by_host, too_few
 from perfkit.sweep.collect.tables import RunTables
 from perfkit.sweep.launch.files import Outcome
 
 # Other work on a host is reported past both: cores kept busy on average, and CPU seconds.
 OTHER_CORES, OTHER_SECONDS = 0.25, 0.5
+SYSTEM_SHARE = 0.02  # more for each core of the run: the kernel's own threads work for it too
+BEYOND_THREADS = 1.25  # CPU time over threads times wall time
 OVERLAP = 0.05  # of the run time
 SHARED_CORES = "Ranks shared a core, so these times do not show how the program scales."
 SPAWNS = [number for number, function in enumerate(FUNCTIONS) if function.kind == "SPAWN"]
@@ -62,21 +64,22 @@ def overlapping_threads(recorded: RunTables) -> Iterator[str]:
 
 
 def contention(ranks: Sequence[Rank], threads: int, *, other_work: bool = True) -> Iterator[str]:
-    hosts = defaultdict(list)
-    for rank in ranks:
-        hosts[rank.facts["host"]].append(rank.facts)
     found = set()
-    for host, on_host in hosts.items():
-        sharing = Counter(tuple(facts["cores"]) for facts in on_host if facts["cores"])
-        cores = {core for allowed in sharing for core in allowed}
-        crowded = any(count * threads > len(allowed) for allowed, count in sharing.items())
-        if crowded or 0 < len(cores) < len(on_host) * threads:
+    for host, on_host in by_host(ranks).items():
+        if too_few(on_host, threads, "cores"):
             found.add(SHARED_CORES)
-        elif len(hosts) == 1 and len({first_sibling(c) for c in cores}) < len(on_host) * threads:
+        elif too_few(on_host, threads, "physical_cores"):
             found.add("Ranks ran on hardware threads of one core, which scale worse than cores.")
         span = max(facts["end"] - facts["start"] for facts in on_host)
         own = sum(facts["cpu_seconds"] for facts in on_host)
+        if own > BEYOND_THREADS * len(on_host) * threads * span + OTHER_SECONDS:
+            found.add(
+                "Ranks kept more cores busy than --threads gives them, which flatters small runs. "
+                "Raise --threads, or hold them to it with --bind packed."
+            )
+        own += sum(facts["supervisor_seconds"] for facts in on_host)
         other = max(facts["host_busy_seconds"] for facts in on_host) - own
-        if other_work and other > max(OTHER_SECONDS, OTHER_CORES * span):
+        usual = OTHER_CORES + SYSTEM_SHARE * len(on_host) * threads
+        if other_work and other > max(OTHER_SECONDS, usual * span):
             found.add(f"Other work was running on {host}. Measure on a quiet machine.")
     yield from sorted(found)[:5]

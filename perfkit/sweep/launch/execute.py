@@ -1,6 +1,5 @@
 """Carries out one run, here or as a batch job: `python -m perfkit.sweep.launch.execute SCRATCH`."""
 
-import fcntl
 import marshal
 import os
 import shlex
@@ -16,8 +15,15 @@ from perfkit.errors import PerfkitError
 from perfkit.record import header, rank
 from perfkit.record.accesses import AccessLog
 from perfkit.record.interposer.build import interposer_for
+from perfkit.store.locks import lock_file
 from perfkit.sweep.launch.files import Launch, Outcome
-from perfkit.sweep.launch.line import THREAD_COUNTS, launch_line, launcher_environment
+from perfkit.sweep.launch.line import (
+    AS_ROOT,
+    THREAD_COUNTS,
+    binding,
+    launch_line,
+    launcher_environment,
+)
 from perfkit.sweep.launch.log import keeping_log
 from perfkit.sweep.launch.mpi import Mpi, correct_mpi, mpi_of
 from perfkit.sweep.launch.node_folder import send_what_is_left
@@ -57,7 +63,7 @@ def execute(launch: Launch, scratch: Path, on_stall: OnStall | None = None) -> O
 def _before(launch: Launch, scratch: Path, outcome: Outcome) -> None:
     if not launch.before:
         return
-    accesses, environment = AccessLog(), launcher_environment(launch) | launch.environment
+    accesses, environment = AccessLog(), dict(os.environ) | AS_ROOT | launch.environment
     with suppress(PerfkitError):
         environment |= rank.preloading(_library(launch, None)) | accesses.environment
     code = run_to_end(["/bin/sh", "-c", launch.before], launch, environment)
@@ -79,7 +85,8 @@ def _start_ranks(
 ) -> None:
     threads, watch = launch.record["threads"], StallWatch(launch, raw)
     environment = {**dict.fromkeys(THREAD_COUNTS, str(threads)), **launch.environment}
-    per_node = launch.ranks_per_node or launch.record["ranks"]
+    ranks = launch.record["ranks"]
+    per_node = min(ranks, launch.ranks_per_node or ranks)
     settings = {
         "command": launch.command,
         "folder": launch.folder,
@@ -88,7 +95,8 @@ def _start_ranks(
         "ranks": launch.record["ranks"],
         "threads": threads,
         "ranks_per_node": per_node,
-        "first_core": launch.first_core,
+        "binding": binding(launch, mpi),
+        "first_core": launch.first_core or 0,
         "start_barrier": launch.start_barrier,
         "stdin": launch.stdin,
         "timeout": launch.timeout,
@@ -114,7 +122,7 @@ def _start_ranks(
 
     supervisor = [sys.executable, "-I", "-S", "-Wignore", rank.__file__, str(raw)]
     outcome.started, start = time.time(), time.monotonic()
-    command, variables = [*line, *supervisor], launcher_environment(launch)
+    command, variables = [*line, *supervisor], launcher_environment(launch, mpi)
     try:
         outcome.exit_code = run_to_end(
             command, launch, variables, SPARE_SECONDS, should_stop, watch.pause
@@ -167,9 +175,8 @@ def _other_mpi(raw: Path, outcome: Outcome) -> Mpi | None:
 def _turn_in_folder(launch: Launch, scratch: Path) -> Iterator[None]:
     """Slurm starts such jobs in turn. This holds even if their dependency is lifted."""
     with (scratch.parent.parent / ".folder-lock").open("a") as lock:
-        with suppress(OSError):  # not every file system has locks
-            if launch.shares_folder and not launch.start_barrier:
-                fcntl.flock(lock, fcntl.LOCK_EX)
+        if launch.shares_folder and not launch.start_barrier:
+            lock_file(lock, wait=True)
         yield
 
 

@@ -36,6 +36,10 @@ class Launch(Stored):
     environment: dict[str, str]
     ranks_per_node: int | None = None
     mpiexec: str | None = None
+    bind: str | None = None
+    default_bind: str = "spread"
+    """The rule for ranks that neither the user nor the launcher binds."""
+    may_share_cores: bool = False
     before: str | None = None
     stdin: str | None = None
     stdin_withheld: bool = False

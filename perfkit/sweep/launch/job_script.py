@@ -5,17 +5,20 @@ import os
 import re
 import shlex
 import subprocess
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from perfkit.errors import PerfkitError
 from perfkit.redaction import redact_all
+from perfkit.sweep.allocation import NODE_SIZE, slurm_node_size
 from perfkit.sweep.launch.files import Launch
+from perfkit.sweep.launch.process import python_module
+from perfkit.sweep.launch.slurm_commands import clusters_in
 from perfkit.sweep.plan.options import Plan
 from perfkit.sweep.plan.points import Point
 
 DEFAULT_MINUTES = 60
+CHOOSES_THREADS = re.compile("--hint|--threads-per-core|--ntasks-per-core|--extra-node-info|-B")
 SPARE_MINUTES = 2  # beyond --timeout, for set-up and for ending the ranks
 
 
@@ -50,6 +53,7 @@ def job_script(
     directives = [
         *(f"--{name}={shlex.quote(str(value))}" for name, value in options.items() if value),
         *(["--exclusive"] if plan.exclusive else []),
+        *([] if any(map(CHOOSES_THREADS.match, plan.sbatch)) else ["--hint=nomultithread"]),
         *plan.sbatch,
     ]
     if after:  # the last such line counts, so it repeats any of the user's
@@ -64,7 +68,7 @@ def job_script(
         *(["set -e", *plan.setup] if plan.setup else []),
         "# Builds the interposer for the MPI that is now loaded, and launches on each rank:",
         f"#   {shown}",
-        f"exec {shlex.join([sys.executable, '-E', '-P', '-m', body, str(scratch)])}",
+        f"exec {shlex.join([*python_module(body), str(scratch)])}",
     ]
     return "\n".join(lines) + "\n"
 
@@ -97,14 +101,16 @@ def greatest_cost(points: Sequence[Point]) -> str:
 def node_sizes(plan: Plan) -> list[int]:
     """The cores of each node in the partition, where Slurm is there to ask."""
     try:
-        asked = ["sinfo", "--noheader", "--Node", "--format=%P %c"]
+        asked = ["sinfo", "--noheader", "--Node", f"--format=%P {NODE_SIZE}"]
+        if clusters := clusters_in("\n".join(f"#SBATCH {extra}" for extra in plan.sbatch)):
+            asked.append(f"--clusters={clusters}")
         answer = subprocess.check_output(asked, text=True, stderr=subprocess.DEVNULL, timeout=30)
     except (OSError, subprocess.SubprocessError):
         return []
-    rows = [line.split() for line in answer.splitlines()]
+    rows = [line.split(maxsplit=1) for line in answer.splitlines() if "CLUSTER: " not in line]
     wanted = plan.partition.split(",") if plan.partition else None
     return [
-        int(cores.rstrip("+"))
-        for name, cores in rows
+        slurm_node_size(size)[1]
+        for name, size in rows
         if (name.rstrip("*") in wanted if wanted else name.endswith("*"))
     ]

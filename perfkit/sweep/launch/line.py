@@ -1,14 +1,19 @@
-"""The launcher's command and environment for one run."""
+"""The launcher's command and environment for one run, and who binds its ranks."""
 
 import os
+import re
 import shlex
 import shutil
+from glob import glob
+from typing import Any
 
 from perfkit.errors import PerfkitError
 from perfkit.sweep.launch.files import Launch
+from perfkit.sweep.launch.launchers import is_told_to_bind, kind_of, open_mpi_parameters
 from perfkit.sweep.launch.mpi import Mpi, launcher_at_hand
-from perfkit.sweep.machine import allocated_nodes, usable_cores
+from perfkit.sweep.machine import current_allocation, usable_cores
 
+AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 THREAD_COUNTS = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -19,52 +24,183 @@ THREAD_COUNTS = (
     "NUMBA_NUM_THREADS",
     "PJRT_NPROC",  # XLA's pool
 )
+_PLACES_RANKS = re.compile(
+    r"--?(N\d*|nodes|map-?by|p?pn|n?per(node|host|socket)|n?tasks-per-\w+|hosts?|H|f|w|nodelist"
+    r"|(host|machine|rank)file|rf)"
+)
+_CHOOSES_CPUS = re.compile(r"(^| )(-c|--cpus-per-task)|(mask|map)_(cpu|ldom)")
+_SLURM_TASK_SIZE = ("SRUN_CPUS_PER_TASK", "SLURM_CPUS_PER_TASK", "SLURM_TRES_PER_TASK")
+_SLURM_BINDING = ("SLURM_HINT", "SLURM_CPU_BIND", "SLURM_THREADS_PER_CORE")
+_DEVICES = ("/sys/class/infiniband/*", "/sys/class/cxi/*", "/dev/nvidiactl", "/dev/kfd")
 
 
 def launch_line(launch: Launch, mpi: Mpi | None) -> list[str]:
-    """The launcher binds nothing: each rank pins itself, the same way under every launcher."""
-    ranks = str(launch.record["ranks"])
+    """A user's own line gains only the ranks on each node, unless it places them itself."""
+    if not (launcher := _launcher(launch, mpi)):
+        return []
+    kind = kind_of(launcher[0])
+    if launch.mpiexec:
+        start = 2 if kind == "flux" else 1
+        if any(_PLACES_RANKS.fullmatch(word.partition("=")[0]) for word in launcher):
+            return launcher
+        return [*launcher[:start], *_on_nodes(kind, launch), *launcher[start:]]
+    ranks = ["-n", str(launch.record["ranks"])]
+    binds = _launcher_binds(launch, launcher)
+    where = [*_on_hosts(kind, launch), *_on_nodes(kind, launch)]
+    if kind == "Open MPI" and not binds:  # where it may oversubscribe, it binds nothing
+        spilling = [*where[:-1], f"{where[-1]}:oversubscribe"] if launch.ranks_per_node else None
+        where = spilling or [*where, "--oversubscribe"]
+    return [*launcher, *ranks, *where, *_on_cores(kind, launch, binds)]
+
+
+def binding(launch: Launch, mpi: Mpi | None) -> tuple[Any, ...]:
+    """The arguments of each rank's `Placement`."""
+    rule, forced = launch.bind or launch.default_bind, bool(launch.bind)
+    if launch.emulation:
+        rule, forced = "folded", True
+    elif launch.first_core is None:
+        rule = "launcher"
+    elif launch.start_barrier and rule != "launcher":  # each instance has its own run of cores
+        rule, forced = "packed", False
+    if not (hasattr(os, "sched_getaffinity") and _launcher_binds(launch, _launcher(launch, mpi))):
+        return rule, forced, None
+    return rule, forced, (os.uname().nodename, sorted(os.sched_getaffinity(0)))
+
+
+def launcher_environment(launch: Launch, mpi: Mpi | None) -> dict[str, str]:
+    """The user's environment, over defaults that make launchers behave."""
+    launcher, threads = _launcher(launch, mpi), launch.record["threads"]
+    binds = _launcher_binds(launch, launcher)
+    defaults = AS_ROOT | {"SLURM_KILL_BAD_EXIT": "1"}
+    if launch.ranks_per_node:  # or else Intel MPI prefers the job's own shape
+        defaults["I_MPI_JOB_RESPECT_PROCESS_PLACEMENT"] = "0"
+    if launch.record["nodes"] == 1 and not launch.mpiexec and not current_allocation():
+        defaults |= _on_one_machine(launch, launcher)
+    environment = {**defaults, **os.environ}
+    if not binds or launch.bind in ("spread", "packed"):  # these also bind inside MPI_Init
+        environment |= dict.fromkeys(
+            ("I_MPI_PIN", "MV2_ENABLE_AFFINITY", "MVP_ENABLE_AFFINITY"), "0"
+        )
+    if "SLURM_JOB_ID" in environment:
+        environment = _for_slurm(environment, launch, launcher)
+        if launcher and kind_of(launcher[0]) == "srun" and binds and not _chooses_cpus(launcher):
+            environment["SRUN_CPUS_PER_TASK"] = str(threads)
+    return environment
+
+
+def _launcher(launch: Launch, mpi: Mpi | None) -> list[str]:
+    """The user's whole line, or else the launcher that goes with the program's MPI."""
     if launch.mpiexec:
         return shlex.split(launch.mpiexec)
-    launcher, hosts = mpi and mpi.launcher, launch.hosts
-    if not launcher and allocated_nodes() and shutil.which("srun"):
-        part = ["-N", str(len(hosts)), "-w", ",".join(hosts), "--exact", "--mem=0"] if hosts else []
-        return ["srun", "-n", ranks, "-c", str(launch.record["threads"]), *part]
-    launcher = launcher or launcher_at_hand()
-    if not launcher:
-        if ranks == "1":
-            return []
-        raise PerfkitError(
-            "No mpiexec was found. Load or install the MPI that the program uses "
-            "(`pip install mpich` brings one), or give its launch line with --mpiexec."
-        )
-    per_node = launch.ranks_per_node
-    start = [launcher, "-n", ranks]
-    if hosts:  # the launcher's daemons are a job step, which must not wait for those of other runs
-        slots = ",".join(f"{host}:{per_node}" for host in hosts)
-        start = ["env", "SLURM_OVERLAP=1", *start, "-host", slots]
-    if mpi and not mpi.is_open_mpi:
-        return [*start, *(["-ppn", str(per_node)] if per_node else [])]
-    placement = (
-        ["--map-by", f"ppr:{per_node}:node:oversubscribe"] if per_node else ["--oversubscribe"]
+    scheduler = (job := current_allocation()) and job.scheduler
+    if scheduler == "Flux":
+        return ["flux", "run"]
+    launcher = mpi and mpi.launcher
+    if not launcher and scheduler == "Slurm" and shutil.which("srun"):
+        return ["srun"]
+    if launcher := launcher or launcher_at_hand():
+        return [launcher]
+    if launch.record["ranks"] == 1:
+        return []
+    raise PerfkitError(
+        "No mpiexec was found. Load or install the MPI that the program uses "
+        "(`pip install mpich` brings one), or give its launch line with --mpiexec."
     )
-    return [*start, "--bind-to", "none", *placement]
 
 
-def launcher_environment(launch: Launch) -> dict[str, str]:
-    """The user's environment, over defaults that make launchers behave."""
-    threads = launch.record["threads"]
-    defaults = {
-        "OMPI_ALLOW_RUN_AS_ROOT": "1",
-        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-        "I_MPI_PIN": "0",
-        "SLURM_KILL_BAD_EXIT": "1",
-    }
-    if launch.record["nodes"] == 1 and not launch.mpiexec and not allocated_nodes():
+def _launcher_binds(launch: Launch, launcher: list[str]) -> bool:
+    """Whether it is left free to.
+
+    Left alone, mpiexec binds few ranks otherwise than many, or not at all. So it keeps that task
+    only where it has been told how.
+    """
+    if not launcher:
+        return False
+    kind = kind_of(launcher[0])
+    if launch.mpiexec or not kind or (launch.bind == "launcher" and not launch.emulation):
+        return True
+    if kind in ("srun", "flux"):
+        return bool(launch.hosts) or not (launch.bind or launch.emulation)
+    arranged = launch.bind or launch.emulation or launch.start_barrier or launch.first_core is None
+    return not arranged and is_told_to_bind(launcher[0])
+
+
+def _on_nodes(kind: str | None, launch: Launch) -> list[str]:
+    if not launch.ranks_per_node:
+        return []
+    per_node, nodes = min(launch.ranks_per_node, launch.record["ranks"]), launch.record["nodes"]
+    if kind == "Open MPI":
+        return ["--map-by", f"ppr:{per_node}:node"]
+    if kind == "srun":
+        return ["-N", str(nodes), f"--ntasks-per-node={per_node}"]
+    if kind == "flux":
+        return ["-N", str(nodes)]
+    return ["-ppn", str(per_node)] if kind else []
+
+
+def _on_hosts(kind: str | None, launch: Launch) -> list[str]:
+    """For a run that has only some of the allocation's nodes."""
+    if not launch.hosts:
+        return []
+    hosts, slots = ",".join(launch.hosts), (f"{h}:{launch.ranks_per_node}" for h in launch.hosts)
+    if kind == "srun":
+        return ["-w", hosts, "--exact", "--mem=0"]
+    if kind == "flux":
+        return [f"--requires=host:{hosts}"]
+    if kind in ("Intel", "PALS"):
+        return ["-hosts" if kind == "Intel" else "--hosts", hosts]
+    return ["-host", ",".join(slots)]
+
+
+def _on_cores(kind: str | None, launch: Launch, binds: bool) -> list[str]:
+    threads = str(launch.record["threads"])
+    if not binds:
+        return {
+            "Open MPI": ["--bind-to", "none"],
+            "Hydra": ["-bind-to", "none"],
+            "PALS": ["--cpu-bind", "none"],
+            "srun": ["--cpu-bind=none"],
+            "flux": ["-c", threads, "-o", "cpu-affinity=off"],
+        }.get(kind or "", [])
+    if kind == "srun":
+        told = any(name in os.environ for name in _SLURM_BINDING)
+        hint = [] if told or _needs_hardware_threads(launch) else ["--hint=nomultithread"]
+        return [] if _chooses_cpus([]) else ["-c", threads, *hint]
+    return {"flux": ["-c", threads], "PALS": ["--depth", threads]}.get(kind or "", [])
+
+
+def _needs_hardware_threads(launch: Launch) -> bool:
+    cores = job.cores() if (job := current_allocation()) else []
+    ranks, room = launch.record["ranks"], sum(cores[: launch.record["nodes"]])
+    return bool(ranks * launch.record["threads"] > room)
+
+
+def _chooses_cpus(srun: list[str]) -> bool:
+    """Slurm takes a list of processors only from a step that has all of a node's, so has no -c."""
+    return bool(_CHOOSES_CPUS.search(" ".join([*srun, os.environ.get("SLURM_CPU_BIND", "")])))
+
+
+def _for_slurm(environment: dict[str, str], launch: Launch, launcher: list[str]) -> dict[str, str]:
+    """mpiexec starts its daemons as a job step, which must have all the cores of its ranks."""
+    is_srun = bool(launcher) and kind_of(launcher[0]) == "srun"
+    dropped = _SLURM_TASK_SIZE if is_srun else _SLURM_TASK_SIZE[:1]
+    environment = {name: value for name, value in environment.items() if name not in dropped}
+    environment["SLURM_EXPORT_ENV"] = "ALL"  # steps would inherit the job's --export=NONE
+    if launcher and not is_srun and kind_of(launcher[0]):
+        environment["SLURM_CPU_BIND"] = "none"
+        if launch.hosts:  # and must not wait for the daemons of other runs
+            environment["SLURM_OVERLAP"] = "1"
+    return environment
+
+
+def _on_one_machine(launch: Launch, launcher: list[str]) -> dict[str, str]:
+    defaults: dict[str, str] = {}
+    has_devices = any(map(glob, _DEVICES))  # which may need the site's choice of transport
+    if not has_devices and not (launcher and "pml" in open_mpi_parameters(launcher[0])):
         # No network, but for the loopback by which spawned processes reach their parents.
         defaults |= {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "^openib,ofi,uct"}
         if "OMPI_MCA_btl_tcp_if_exclude" not in os.environ:
             defaults["OMPI_MCA_btl_tcp_if_include"] = "lo"
-        if launch.record["ranks"] * threads > usable_cores():
-            defaults["OMPI_MCA_mpi_yield_when_idle"] = "1"
-    return {**defaults, **os.environ, "SRUN_CPUS_PER_TASK": str(threads)}
+    if launch.record["ranks"] * launch.record["threads"] > usable_cores():
+        defaults["OMPI_MCA_mpi_yield_when_idle"] = "1"
+    return defaults

@@ -1,4 +1,4 @@
-"""Runs one task after another from this process: on this machine, or in its Slurm allocation."""
+"""Runs one task after another from this process: on this machine, or in its batch job."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -15,7 +15,7 @@ from perfkit.sweep.plan.schedule import Task
 
 def require_room(points: Sequence[Point]) -> None:
     allocated = machine.allocated_nodes()
-    cores = sum(machine.allocated_cores()) or machine.usable_cores()
+    cores = sum(machine.allocated_cpus()) or machine.usable_cores()
     for point in points:
         if point.emulation:
             require_memory(point)

@@ -85,7 +85,7 @@ def launcher_at_hand() -> str | None:
 
 
 def linked_libraries(program: str) -> list[Path]:
-    return [Path(path) for path in re.findall(r"=> (/.*) \(0x", _output("ldd", program))]
+    return [Path(path) for path in re.findall(r"=> (/.*) \(0x", output_of("ldd", program))]
 
 
 def _candidates(command: Sequence[str]) -> Iterator[Path]:
@@ -93,7 +93,7 @@ def _candidates(command: Sequence[str]) -> Iterator[Path]:
         if re.fullmatch(r"(python|pypy)[\d.]*t?", os.path.basename(program)):
             if os.path.exists(beside := os.path.join(os.path.dirname(program), "mpiexec")):
                 yield from _libraries_of(beside)  # likely, and much quicker than asking
-            yield from map(Path, _LIBRARY.findall(_output(program, "-c", _ASK_PYTHON)))
+            yield from map(Path, _LIBRARY.findall(output_of(program, "-c", _ASK_PYTHON)))
         else:
             yield from (path for path in linked_libraries(program) if _LIBRARY.match(str(path)))
     if launcher := launcher_at_hand():
@@ -108,11 +108,11 @@ def _libraries_of(launcher: str) -> Iterator[Path]:
 
 
 def _wrapper_folders(mpicc: str | None, flag: str) -> list[Path]:
-    words = shlex.split(_output(mpicc, "-show")) if mpicc else []
+    words = shlex.split(output_of(mpicc, "-show")) if mpicc else []
     return [Path(word[2:]) for word in words if word.startswith(flag)]
 
 
-def _output(*command: str) -> str:
+def output_of(*command: str) -> str:
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=120)
     except (OSError, subprocess.TimeoutExpired):

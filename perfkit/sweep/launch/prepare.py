@@ -11,6 +11,7 @@ from perfkit.store.layout import Layout
 from perfkit.sweep.launch.files import Launch
 from perfkit.sweep.launch.folder import WorkingFolder, copies_folder
 from perfkit.sweep.plan import inputs
+from perfkit.sweep.plan.options import Plan
 from perfkit.sweep.plan.parameters import as_text, fill, placeholders
 from perfkit.sweep.plan.schedule import Task
 from perfkit.sweep.plan.workloads import find_workload
@@ -58,6 +59,9 @@ def describe(task: Task, layout: Layout, run: int) -> Launch:
         output=str(layout.output(run)),
         environment=environment,
         ranks_per_node=None if emulation else plan.ranks_per_node,
+        bind=plan.bind,
+        default_bind=_default_bind(plan),
+        may_share_cores=plan.for_result,
         emulation=emulation,
         mpiexec=mpiexec and fill(mpiexec, quoted),
         before=plan.before and fill(plan.before, quoted),
@@ -76,6 +80,12 @@ def describe(task: Task, layout: Layout, run: int) -> Launch:
         shares_folder=plan.shares_folder,
         secrets=list(point.secrets),
     )
+
+
+def _default_bind(plan: Plan) -> str:
+    """A point gets no spare cores in a study of threads, or beside emulated ranks with one each."""
+    over_threads = len(plan.threads) > 1 and plan.ranks in ((), (1,)) and not plan.nodes
+    return "packed" if plan.emulate or over_threads else "spread"
 
 
 def prepare(task: Task, layout: Layout, run: int, variables: Mapping[str, str]) -> Launch:

@@ -18,6 +18,18 @@ from perfkit.sweep.launch.files import Launch
 PATIENCE_SECONDS = 5  # for a launcher to end its ranks, before it is killed
 
 
+def python_module(name: str) -> list[str]:
+    """A command that runs it with this process's packages, whatever modules are loaded by then."""
+    python = [sys.executable, "-E", "-P"]
+    paths = [os.path.abspath(p) for p in os.environ.get("PYTHONPATH", "").split(os.pathsep) if p]
+    if sys.flags.ignore_environment:  # this process was itself started that way
+        paths = sys.path[: sys.path.index(os.path.dirname(os.__file__)) - 1]
+    if not paths:
+        return [*python, "-m", name]
+    start = f"runpy.run_module({name!r}, run_name='__main__')"
+    return [*python, "-c", f"import runpy, sys; sys.path[:0] = {paths!r}; {start}"]
+
+
 def run_to_end(
     command: list[str],
     launch: Launch,

@@ -1,27 +1,38 @@
 """Runs each task as a Slurm job. A sweep may stop at any time and pick its jobs up later."""
 
-import os
-import re
-import subprocess
 import time
 import uuid
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from perfkit.errors import PerfkitError
 from perfkit.store.schema import Run
 from perfkit.store.writer import StudyWriter
 from perfkit.sweep.launch.execute import OnStall
-from perfkit.sweep.launch.files import Launch, Outcome, Stored
+from perfkit.sweep.launch.files import Launch, Outcome
 from perfkit.sweep.launch.job_script import job_script
 from perfkit.sweep.launch.prepare import prepare
+from perfkit.sweep.launch.slurm_commands import (
+    LOG,
+    BatchJob,
+    Status,
+    cancel,
+    state_in_log,
+    statuses,
+    submit,
+)
 from perfkit.sweep.launch.stall import StallWatch
 from perfkit.sweep.plan.schedule import Task, key_of
+from perfkit.sweep.progress import say
+from perfkit.units import plural
 
-LOG = "slurm.log"
 SHORTEST_POLL, LONGEST_POLL = 2.0, 60.0  # seconds between two calls of squeue
 FILE_DELAY = 90.0  # how long a shared file system may take to show what a job wrote
+NEVER_STARTS = (
+    "Slurm job {0} could never start ({2}), so it was cancelled. Change --time-limit, --partition, "
+    "--account or its size to what the site allows."
+)
 ENDINGS = {
     "COMPLETED": "ended, but left no result. Check that the nodes can write to the study folder",
     "CANCELLED": "was cancelled. Run the same command to submit it again",
@@ -34,15 +45,6 @@ ENDINGS = {
     "FAILED": "failed before the run had ended. Check the --setup lines and the output",
     "GONE": "left the queue with no result, as when it is cancelled. Run the same command again",
 }
-
-
-@dataclass
-class BatchJob(Stored):
-    FILE = "job.json"
-
-    name: str
-    """Unique, and saved before submitting, so that the job can be found whatever happens next."""
-    id: str | None = None
 
 
 def run_as_jobs(
@@ -77,11 +79,14 @@ class _Queue:
         self.jobs = _pick_up(study)
         self.pause, self.last_poll = SHORTEST_POLL, time.monotonic()
         self.missing_since: dict[int, float] = {}
+        self.reasons: dict[str, str] = {}
+        self.was_refused = False
         self.watches: dict[int, StallWatch] = {}
 
     def accepts(self, task: Task, variables: Mapping[str, str]) -> bool:
         """Submit the task, unless the queue is full or its point is still warming up."""
-        if len(self.jobs) >= self.limit or (task.status != "warmup" and self._is_warming(task)):
+        is_full = self.was_refused or len(self.jobs) >= self.limit
+        if is_full or (task.status != "warmup" and self._is_warming(task)):
             return False
         run = self.study.begin_run()
         scratch = self.study.layout.scratch(run)
@@ -95,8 +100,10 @@ class _Queue:
             self.jobs[run] = launch, job
             return True
         self.study.abandon_run(run)
-        if self.jobs and "MaxSubmit" in refusal:  # the site's own cap is lower than ours
-            self.limit = len(self.jobs)
+        if self.jobs:  # sites word their cap on a user's jobs in many ways
+            self.was_refused = True
+            if self._is_news("refusal", refusal):
+                say(f"Slurm refused a job, which is tried again when another has ended: {refusal}")
             return False
         raise PerfkitError(
             f"Slurm refused a job of {task.point.ranks} ranks: {refusal}\n"
@@ -108,11 +115,20 @@ class _Queue:
         time.sleep(0.25 if self.pause < 10 else 2)
         states = None
         if time.monotonic() > self.last_poll + self.pause:
-            states = _states()
+            states = statuses(job for _, job in self.jobs.values())
+            self._require_progress(states)
             self.pause, self.last_poll = min(LONGEST_POLL, self.pause * 1.5), time.monotonic()
         for run, (launch, job) in list(self.jobs.items()):
             scratch = self.study.layout.scratch(run)
-            state = None if states is None else states.get(job.name, ("", "GONE"))[1]
+            status = None if states is None else states.get(job.name, Status())
+            state = status.state if status else None
+            if status and status.never_starts:
+                cancel(job)
+                self._remove(run)
+                yield launch, Outcome(time.time(), problem=NEVER_STARTS.format(*status))
+                continue
+            if status and state == "PENDING" and status.reason != "None":
+                self._tell_reason(launch, status)
             watch = self.watches.setdefault(run, StallWatch(launch, scratch / "raw"))
             if state == "RUNNING" and (seconds := watch.seconds()) and watch.is_news():
                 on_stall(watch.raw, seconds)
@@ -120,81 +136,56 @@ class _Queue:
             if outcome and outcome.exit_code != 0 and state not in ENDINGS:
                 self.pause = min(self.pause, 2 * SHORTEST_POLL)  # Slurm may know why it failed
             elif outcome or (state in ENDINGS and not self._may_yet_appear(run, state, scratch)):
-                del self.jobs[run]
+                self._remove(run)
                 yield launch, _explained(launch, outcome, job, state, scratch)
+
+    def _remove(self, run: int) -> None:
+        del self.jobs[run]
+        self.was_refused = False
+
+    def _is_news(self, subject: str, reason: str) -> bool:
+        before, self.reasons[subject] = self.reasons.get(subject), reason
+        return before != reason
+
+    def _tell_reason(self, launch: Launch, status: Status) -> None:
+        if self._is_news(status.id, status.reason):
+            ranks = plural(launch.record["ranks"], "ranks")
+            say(f"Job {status.id} ({ranks}) is waiting: {status.reason}.")
+
+    def _require_progress(self, states: Mapping[str, Status] | None) -> None:
+        """A held job waits for a person, and so do the jobs that wait for it."""
+        own = [(states or {}).get(job.name, Status()) for _, job in self.jobs.values()]
+        held = [status for status in own if status.is_held]
+        if held and all(status.is_held or status.reason == "Dependency" for status in own):
+            raise PerfkitError(
+                f"Slurm holds job {held[0].id} ({held[0].reason}). Release it with `scontrol "
+                f"release {held[0].id}` or ask the site, and run the same command again."
+            )
 
     def _is_warming(self, task: Task) -> bool:
         warm_up = {"series": task.point.series, "ranks": task.point.ranks, "status": "warmup"}
         return any(warm_up.items() <= launch.record.items() for launch, _ in self.jobs.values())
 
     def _may_yet_appear(self, run: int, state: str | None, scratch: Path) -> bool:
-        if state not in ("COMPLETED", "GONE") or _said_why(scratch):
+        if state not in ("COMPLETED", "GONE") or state_in_log(scratch):
             return False
         return time.monotonic() < self.missing_since.setdefault(run, time.monotonic()) + FILE_DELAY
 
 
 def _pick_up(study: StudyWriter) -> dict[int, tuple[Launch, BatchJob]]:
     """The jobs of an earlier sweep. A run that it never got to submit is dropped."""
-    unfinished = study.unfinished_runs()
-    states = _states(required=True) or {}
+    saved = {run: BatchJob.read(study.layout.scratch(run)) for run in study.unfinished_runs()}
+    states = statuses(filter(None, saved.values()), required=True) or {}
     jobs = {}
-    for run in unfinished:
+    for run, job in saved.items():
         scratch = study.layout.scratch(run)
-        launch, job = Launch.read(scratch), BatchJob.read(scratch)
+        launch = Launch.read(scratch)
         if launch and job and (job.id or job.name in states or (scratch / LOG).exists()):
-            job.id = job.id or states.get(job.name, ("unknown",))[0]
+            job.id = job.id or states.get(job.name, Status()).id
             jobs[run] = launch, job
         else:
             study.abandon_run(run)
     return jobs
-
-
-def submit(script: str, job: BatchJob, scratch: Path) -> str | None:
-    """Give the job its id, or return why Slurm refused it."""
-    job.save(scratch)
-    (scratch / "job.sh").write_text(script)
-    # On the command line, these win over the script's lines and the user's SBATCH_ variables.
-    fixed = [f"--job-name={job.name}", f"--output={LOG}", f"--error={LOG}", "--no-requeue"]
-    done = _slurm("sbatch", "--parsable", *fixed, "job.sh", cwd=scratch)
-    if done.returncode == 0:
-        job.id = done.stdout.split()[-1].partition(";")[0]
-    elif job.name in (states := _states() or {}):  # the answer was lost, but not the job
-        job.id = states[job.name][0]
-    else:
-        return done.stderr.strip()
-    job.save(scratch)
-    return None
-
-
-def cancel(job: BatchJob) -> None:
-    _slurm("scancel", f"--name={job.name}")
-
-
-def _states(required: bool = False) -> dict[str, tuple[str, str]] | None:
-    """Id and state by job name, recently ended jobs included. It needs no accounting."""
-    done = _slurm(
-        "squeue",
-        "--noheader",
-        "--all",
-        "--states=all",
-        f"--user={os.getuid()}",
-        "--format=%i %T %j",
-    )
-    if done.returncode and required:
-        raise PerfkitError(f"squeue failed: {done.stderr.strip()}\nTry again when Slurm answers.")
-    rows = (line.split(maxsplit=2) for line in done.stdout.splitlines())
-    return None if done.returncode else {row[2]: (row[0], row[1]) for row in rows if len(row) == 3}
-
-
-def _said_why(scratch: Path) -> str | None:
-    """The state, as the job's log gives it once the queue has forgotten the job."""
-    log = (scratch / LOG).read_text(errors="replace") if (scratch / LOG).exists() else ""
-    signs = {
-        "oom.kill": "OUT_OF_MEMORY",
-        "DUE TO TIME LIMIT": "TIMEOUT",
-        "CANCELLED AT": "CANCELLED",
-    }
-    return next((state for sign, state in signs.items() if re.search(sign, log)), None)
 
 
 def _explained(
@@ -203,19 +194,9 @@ def _explained(
     if (scratch / LOG).exists() and not (outcome and outcome.exit_code == 0):
         with open(launch.output, "ab") as output:
             output.write((scratch / LOG).read_bytes())
-    state = _said_why(scratch) or state
+    state = state_in_log(scratch) or state
     if outcome and (outcome.exit_code == 0 or state in ("COMPLETED", "GONE", "FAILED", None)):
         return outcome
     outcome = outcome or Outcome(started=time.time())
     outcome.problem = f"Slurm job {job.id} {ENDINGS[state or 'GONE']}."
     return outcome
-
-
-def _slurm(*command: str, cwd: Path | None = None) -> subprocess.CompletedProcess[str]:
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("SQUEUE_")}
-    try:
-        return subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=environment)
-    except FileNotFoundError:
-        raise PerfkitError(
-            f"{command[0]} was not found. Run this on a login node, or leave out --launcher."
-        ) from None

@@ -55,6 +55,7 @@ class Plan:
     expect: values.Pattern = None
     mpiexec: values.Text = None
     sample: values.Flag = True
+    bind: values.Binding = None
     trace: values.Flag = False
     trace_events: values.OptionalCount = None
     emulate: values.Flag = False

@@ -109,7 +109,8 @@ def _scales(plan: Plan) -> list[dict[str, Any]]:
     if not counts and not here:
         raise PerfkitError("Give --ranks, or --nodes with --ranks-per-node.")
     beyond = 4 if plan.emulate or plan.machine else 1
-    counts = counts or machine.doubling_up_to(beyond * machine.usable_cores() // max(plan.threads))
+    cores = min(machine.usable_cores(), machine.whole_cores())
+    counts = counts or machine.doubling_up_to(beyond * cores // max(plan.threads))
     return [
         {
             "ranks": ranks,

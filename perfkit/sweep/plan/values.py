@@ -127,6 +127,9 @@ Words = Annotated[
     BeforeValidator(_words),
     _give("a list of arguments, or a line with its quotes closed"),
 ]
+Binding = Annotated[
+    Literal["spread", "packed", "launcher"] | None, _give("spread, packed or launcher")
+]
 Launcher = Annotated[Literal["local", "slurm"], _give("local or slurm")]
 Which = Annotated[Literal["first", "last", "sum"] | None, _give("first, last or sum")]
 Metrics = Annotated[
