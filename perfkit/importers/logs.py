@@ -68,6 +68,31 @@ def _run(log: bytes, program: LogFormat, options: ImportOptions) -> LoggedRun | 
     return row | {"time": seconds, "status": status}, profile
 
 
+def described_runs(path: str, log: bytes, options: ImportOptions) -> list[LoggedRun]:
+    """By the user's patterns. A log that gives several rank counts holds a run for each."""
+    counts = []
+    if options.ranks_regex and not printed_ranks(path, b"", options):
+        counts = list(select(options.ranks_regex, log))
+    time = next(select(str(options.time_regex), log, "first"), None)
+    if time is None:
+        return []
+    if len({_product(found) for found in counts} - {None}) < 2:
+        return [({"time": printed_time(log, options), "status": "ok"}, {})]
+    if log.find(b"\n", counts[0].start(), time.start()) >= 0:  # each count heads its run
+        cuts = [*(log.rfind(b"\n", 0, found.start()) + 1 for found in counts), len(log)]
+    else:
+        cuts = [0, *(log.find(b"\n", found.end()) + 1 or len(log) for found in counts)]
+    rows = []
+    for found, (start, end) in zip(counts, pairwise(cuts), strict=True):
+        rows.append((_product(found), printed_time(log[start:end], options)))
+    timed = {ranks for ranks, seconds in rows if seconds is not None}
+    return [
+        ({"ranks": ranks, "time": seconds, "status": UNFINISHED if seconds is None else "ok"}, {})
+        for ranks, seconds in rows
+        if seconds is not None or ranks not in timed
+    ]
+
+
 def printed_time(log: bytes, options: ImportOptions) -> float | None:
     try:
         return figure(str(options.time_regex), log, options.match, option="--time-regex")

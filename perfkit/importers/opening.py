@@ -7,10 +7,11 @@ from pathlib import Path
 
 from perfkit.errors import PerfkitError
 from perfkit.importers.files import files_below
-from perfkit.importers.folders import read_run_files, read_tables
 from perfkit.importers.formats import file_bytes, read_table
 from perfkit.importers.mlperf import LogFolder, read_logs
 from perfkit.importers.options import ImportOptions
+from perfkit.importers.run_files import read_run_files
+from perfkit.importers.table_files import read_tables
 from perfkit.importers.tables.runs import to_source
 from perfkit.importers.tables.table import RawTable, listed, select
 from perfkit.importers.unsupported import profiler_format

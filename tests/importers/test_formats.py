@@ -1,4 +1,7 @@
+import io
 import json
+import struct
+import tarfile
 
 import pytest
 from studies import write_study
@@ -194,3 +197,135 @@ def test_real_series():
     points = perfkit.load(SHARED_DATA / "scaling" / "series.csv").scaling()
     assert points.groupby("kind")["series"].nunique().to_dict() == {"strong": 53, "weak": 30}
     assert points["runs"].sum() == 2652
+
+
+def test_petsc_programs_are_never_pooled_and_a_cut_summary_fails(tmp_path):
+    (tmp_path / "a.out").write_text(PETSC.format(1, 8, 1) + PETSC.format(2, 4, 1))
+    (tmp_path / "b.out").write_text(PETSC.format(4, 90, 1).replace("./app", "./other"))
+    (tmp_path / "c.out").write_text(PETSC.format(8, 1, 1).partition("Time")[0])
+    runs = perfkit.load(tmp_path).runs
+    assert runs["series"].tolist() == ["program=app", "program=app", "program=other", "program=app"]
+    assert runs["status"].tolist() == ["ok", "ok", "ok", "failed"]
+
+
+def write_cube(path, inclusive):
+    """`inclusive` holds the seconds of main and of its MPI_Wait, by rank. Each has two threads."""
+    groups = "".join(
+        f'<locationgroup Id="{rank}"><name>r</name><rank>{rank}</rank><type>process</type>'
+        + "".join(
+            f'<location Id="{2 * rank + thread}"><name>t</name><rank>{thread}</rank>'
+            "<type>thread</type></location>"
+            for thread in (0, 1)
+        )
+        + "</locationgroup>"
+        for rank in range(len(inclusive[0]))
+    )
+    regions = "".join(
+        f'<region id="{number}" mod="" begin="1" end="1"><name>{name}</name><mangled_name/>'
+        "<paradigm/><role/><url/><descr/></region>"
+        for number, name in enumerate(["main", "MPI_Wait"])
+    )
+    anchor = (
+        '<?xml version="1.0"?><cube version="4.4"><metrics><metric id="0" type="INCLUSIVE">'
+        "<disp_name>Time</disp_name><uniq_name>time</uniq_name><dtype>DOUBLE</dtype><uom>sec</uom>"
+        f'<url/><descr/></metric></metrics><program>{regions}<cnode id="0" calleeId="0">'
+        '<cnode id="1" calleeId="1"/></cnode></program><system><systemtreenode Id="0">'
+        f"<name>n</name><class>node</class>{groups}</systemtreenode></system></cube>"
+    )
+    values = [value for ranks in inclusive for seconds in ranks for value in (seconds, 0.25)]
+    members = {
+        "anchor.xml": anchor.encode(),
+        "0.index": b"CUBEX.INDEX" + struct.pack("<ihbiii", 1, 0, 1, 2, 0, 1),
+        "0.data": b"CUBEX.DATA" + struct.pack(f"<{len(values)}d", *values),
+    }
+    path.parent.mkdir()
+    with tarfile.open(path, "w") as archive:
+        for name, content in members.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+
+
+def test_score_p_profiles_in_extraps_layout(tmp_path):
+    for size in (1, 10):
+        write_cube(tmp_path / f"heat.p1.n{size}.r1" / "profile.cubex", [[8 * size], [0]])
+        write_cube(
+            tmp_path / f"heat.p2.n{size}.r1" / "profile.cubex", [[4 * size, 5 * size], [1, 3]]
+        )
+    study = perfkit.load(tmp_path)
+    assert [seconds(study, ranks, "n=10") for ranks in (1, 2)] == [[80], [50]]
+    one = perfkit.load(tmp_path / "heat.p2.n1.r1" / "profile.cubex")
+    assert one.runs[["threads", "solve", "communication"]].values.tolist() == [[2, 2.5, 2]]
+    assert one.timings.query("region == 'main/MPI_Wait'")["seconds"].tolist() == [1, 3]
+    with pytest.raises(PerfkitError, match="cannot be read as a Score-P profile"):
+        load(tmp_path / "cut.cubex", "text")
+
+
+def test_talp(tmp_path):
+    regions = {"Global": {"elapsedTime": 10e9, "mpiTime": 8e9}, "halo": {"elapsedTime": 3e9}}
+    report = {"resources": {"numMpiRanks": 4, "numCpus": 8}, "Application": regions}
+    study = load(tmp_path / "a.json", report)
+    assert study.runs[["ranks", "threads", "seconds", "communication"]].values.tolist() == [
+        [4, 2, 10, 2]
+    ]
+    assert study.scaling(region="halo")["seconds"].tolist() == [3]
+
+
+def test_google_benchmark_leaves_out_aggregates_and_errors(tmp_path):
+    entries = [
+        {
+            "name": f"copy/{size}/threads:{threads}{ending}",
+            "real_time": size / threads,
+            "time_unit": "ms",
+        }
+        for size in (8, 64)
+        for threads in (1, 2)
+        for ending in ("", "_stddev")
+    ]
+    entries.append({"name": "copy/8/threads:4", "real_time": 1, "error_occurred": True})
+    points = load(tmp_path / "a.json", {"context": {}, "benchmarks": entries}).scaling()
+    assert points[["seconds", "runs"]].values.tolist() == [
+        [t, 1] for t in (0.008, 0.004, 0.064, 0.032)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("header", "line"),
+    [
+        (
+            "",
+            "now|reframe 3.9|Heat_{0} on a:b using c|num_tasks={0}|wall={1}|ref=0 (l=0)|ms",
+        ),
+        (
+            "",
+            "now|reframe 3.2|Heat on a:b using gnu|jobid=1|wall={1}|ms|ref=0 (l=0)|x,num_procs={0}",
+        ),
+        (
+            "result|job_completion_time|name|num_tasks|wall_value|wall_unit|wall_ref\n"
+            "fail|now|Heat %p=4|4|1|ms|0\n",
+            "pass|now|Heat %p={0}|{0}|{1}|ms|0",
+        ),
+    ],
+)
+def test_reframe(tmp_path, header, line):
+    text = header + "\n".join(line.format(ranks, 8000 / ranks) for ranks in (1, 2))
+    points = load(tmp_path / "a.log", text).scaling()
+    assert points[["ranks", "seconds", "speedup"]].values.tolist() == [[1, 8, 1], [2, 4, 2]]
+
+
+def test_talpas(tmp_path):
+    line = '{"parameters":{"p":4};"metric":"time";"callpath":"f";"value":2.5}'
+    assert seconds(load(tmp_path / "a.txt", line), 4) == [2.5]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "what"),
+    [
+        ("traces.otf2", "x", "OTF2"),
+        ("a.txt", "@ mpiP\n", "mpiP"),
+        ("a.json", '{"a": [[1]]}', "JSON"),
+    ],
+)
+def test_a_format_that_is_not_read_is_named(tmp_path, name, text, what):
+    with pytest.raises(PerfkitError, match=f"{what}.* perfkit does not read"):
+        load(tmp_path / name, text)

@@ -252,3 +252,129 @@ def test_tables_below_each_other_never_share_a_unit_by_mistake(load):
 def test_a_misspelt_keyword_is_named():
     with pytest.raises(PerfkitError, match="Did you mean 'time_column'"):
         ImportOptions.of({"time_colum": "wall"})
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Date,Time,np,deltaT,RunTime1(s)\n4 May,10:41:07,1,0.5,8\n4 May,10:50:00,2,0.5,4", [8, 4]),
+        ("np,time,perf_ns_day,S(p),GB_s\n1,8,2,1,3\n2,4,4,2,6\n", [8, 4]),
+        ("MPI ranks in use,Threads (t),Time taken\n1,2,8\n2,2,4\n", [8, 4]),
+        ("--- Threads = 1 ---\n8\n9\n--- Threads = 2 ---\n4\n", [8, 9, 4]),
+        ("Threads,1,2\ntime,8,4\n,9,5\n\n,Speedup\nThreads,1,2\nA,1,2\n", [8, 4, 9, 5]),
+        (",1 core,2 cores\ntime,8,4\n", [8, 4]),
+        ("np,time\nserial,8\n2,4\n", [8, 4]),
+        ("code,np,time\nSerial,-,8\nMPI,2,4\n", [8, 4]),
+        ("setup,time\nSequential,8\nMPI (2 ranks),4\nMPI (4 ranks),2\n", [8, 4, 2]),
+        ("np time\n1 8\n2 4\n\nIt gains 50% on 2 ranks, as hoped.\n", [8, 4]),
+        ("Ranks & Time (s) \\\\\n\\hline\n1 & 8 \\\\\n2 & \\textbf{4} \\\\\n", [8, 4]),
+        ("np,partition,time\n1,short,8\n2,short,4\n4,long,2\n8,long,1\n", [8, 4, 2, 1]),
+        ("np,steps,time per step\n1,10,8\n2,30,4\n", [8, 4]),
+        (
+            "JobID    Partition AllocCPUS  Elapsed\n-------- --------- --------- --------\n"
+            "7             work         1 00:00:08\n7.batch                    1 00:00:09\n"
+            "8             work         2 00:00:04\n",
+            [8, 4],
+        ),
+    ],
+)
+def test_one_series_and_no_regions(load, text, expected):
+    study = load(text)
+    assert list(series(study).values()) == [expected]
+    assert study.table("regions").empty
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("v,site,np,t\n1,a,1,8\n,,2,4\n1,b,1,9\n,,2,5\n2,a,1,7\n,,2,3\n", [[8, 4], [9, 5], [7, 3]]),
+        ("ranks,threads,t\n1,4,8\n2,2,7\n4,1,6\n", [[8], [7], [6]]),
+        ("machine,np,t\nnorth,1,8\nsouth,2,4\n", [[8], [4]]),
+        ("name,np,t\ncg_1,1,8\ncg_2,2,4\nlu_1,1,9\nlu_2,2,5\n", [[8, 4], [9, 5]]),
+        ("ntmpi,gpus,t,command\n1,1,8,a\n2,1,4,b\n1,2,7,c\n2,2,3,d\n", [[8, 4], [7, 3]]),
+        ("np,t\nserial,8\n1,9\n2,4\n", [[8, 4], [9]]),
+        ("mode,n,np,t\nseq,5,1,8\nmpi,5,2,4\nseq,9,1,20\nmpi,9,2,11\n", [[8, 4], [20, 11]]),
+    ],
+)
+def test_what_is_never_pooled(load, text, expected):
+    assert list(series(load(text)).values()) == expected
+
+
+def test_each_run_keeps_its_threads(load):
+    assert load("ranks,threads,t\n1,4,8\n2,2,7\n4,1,6\n").runs["threads"].tolist() == [4, 2, 1]
+
+
+@pytest.mark.parametrize(
+    ("text", "option", "expected"),
+    [
+        ("np,steps,t\n1,10,8\n2,40,16\n", {"work_column": "steps"}, [0.8, 0.4]),
+        ("np,iterations,t\n1,100,8\n2,200,8\n", {"work_column": "iterations"}, [0.08, 0.04]),
+        ("np,tint,t\n1,a,8\n1,b,9\n2,c,4\n", {"ignore_column": "tint"}, [8, 9, 4]),
+        ("np,t,ns/day\n1,900,2\n2,900,4\n", {"rate_column": "ns/day"}, [0.5, 0.25]),
+        ("np,Date,Time\n1,4 May,0:01:00\n", {"time_column": "Time"}, [60]),
+        ("np,t,status\n1,8,fine\n", {"ignore_column": "status"}, [8]),
+        ("np,t\n1,1.200\n2,640\n", {"decimal": ","}, [1200, 640]),
+        ("np,t\n1,4000000000\n", {"time_unit": "ns"}, [4]),
+        ("10 1\n20 8\n", {"ranks_column": "1", "time_column": "2"}, [1, 8]),
+    ],
+)
+def test_a_refusal_names_an_option_that_works(load, text, option, expected):
+    with pytest.raises(PerfkitError, match="--" + next(iter(option)).replace("_", "-")):
+        load(text)
+    assert load(text, **option).runs["seconds"].tolist() == pytest.approx(expected)
+
+
+def test_columns_that_are_not_used_are_named(load):
+    notes = " ".join(load("np,t,speedup,tiles\n1,8,1,3\n2,4,2,7\n").source.notes)
+    assert "'speedup'" in notes and "'tiles'" in notes
+    with pytest.raises(PerfkitError, match="'time_us' is empty"):
+        load("threads,time_us\n1,\n2,\n")
+
+
+def test_only_known_good_statuses_count(load):
+    said = ["COMPLETED", "Passed", "incomplete", "not converged", "DEADLINE", "BOOT_FAIL", ""]
+    study = load("np,t,job status\n" + "".join(f"1,8,{status}\n" for status in said))
+    assert study.runs["status"].tolist() == ["ok"] * 2 + ["failed"] * 5
+
+
+def test_a_rate_per_cpu_second_is_not_per_rank(load):
+    study = load("np,zones/cpu_second\n1,2\n2,4\n", rate_column="zones/cpu_second")
+    assert study.runs["seconds"].tolist() == [0.5, 0.25]
+
+
+DOCUMENT = """# Heat
+
+We have not tried weak scaling here.
+
+| Cores | **Time (s)** |
+|---|---|
+| 1 | 8 |
+| 2 | **4** |
+
+| Option | Meaning |
+|---|---|
+| `-n` | Size, in cells |
+
+## Weak scaling
+
+```
+nodes  seconds
+1      9
+4      10
+```
+"""
+
+
+def test_a_document_lists_its_tables(load):
+    with pytest.raises(PerfkitError, match=r"(?s)3 tables.*--table.*3\. line 17, 'Weak scaling'"):
+        load(DOCUMENT)
+    first, last = (load(DOCUMENT, table=number) for number in (1, 3))
+    assert (series(first), series(last)) == ({"strong": [8, 4]}, {"weak": [9, 10]})
+    assert series(load(DOCUMENT.partition("## ")[0])) == {"strong": [8, 4]}
+    with pytest.raises(PerfkitError, match="no table 4"):
+        load(DOCUMENT, table=4)
+
+
+def test_labels_atop_blocks_can_be_chosen(load):
+    text = "site,np,t\na,1,8\n,2,4\nb,1,9\n,2,5\n"
+    assert times(load(text, where={"site": "b"})) == [(1, 9), (2, 5)]

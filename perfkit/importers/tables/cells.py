@@ -37,6 +37,12 @@ def value_of(cell: str) -> int | float | str:
     return cell
 
 
+def all_positive(values: pd.Series) -> bool:
+    """Whether the values that `value_of` gave are numbers above zero, or empty."""
+    given = [value for value in values.unique() if value != ""]
+    return bool(given) and all(not isinstance(value, str) and value > 0 for value in given)
+
+
 def count_of(cell: str) -> int | None:
     """A whole number above zero. In a count, 1,024 and 1.024 can only be 1024."""
     cell = re.sub(

@@ -43,6 +43,11 @@ def scale_column(table: RawTable, options: ImportOptions) -> tuple[str, str]:
         return "ranks", "ranks"
     if len(table.settings) == 1 and headings.role(table.settings[0]) == "unknown":
         return table.settings[0], "ranks"
+    if all(name.isdigit() or name in ("section", "path") for name in cells.columns):
+        raise PerfkitError(
+            "its columns have no headings. Say what they are by their numbers, as in "
+            "--ranks-column 1 --time-column 2."
+        )
     regex = "--ranks-regex, which is tried on each path" if "path" in cells else "--assume-ranks"
     raise PerfkitError(
         f"none of {listed(table.settings or cells.columns)} is known to count ranks, nodes or "

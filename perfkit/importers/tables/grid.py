@@ -64,14 +64,25 @@ def _without_header(rows: Sequence[Row], aligned: bool) -> RawTable:
     width = len(rows[start].cells)
     if width > MAX_COLUMNS:
         raise NoTableError
-    titled = bool(counts_in(_last_text(rows[:start])))
-    known = {1: ["time"], 2: [] if titled else ["ranks", "time"]}.get(width)
+    pairs = [row.cells for row, count in zip(rows, numbers, strict=True) if count == 2]
+    known = ["time"] if width == 1 else []
+    if width == 2 and not counts_in(_last_text(rows[:start])) and _falls(pairs):
+        known = ["ranks", "time"]
     names = known or header.column_names([""] * width)
     table = _data(rows[start:], [], names, _last_text(rows[:start]), aligned)
     table.preamble += "".join(f"\n{' '.join(row.cells)}" for row in rows[:start])
     if known:
         table.notes.append(f"The table has no header, and is read as {' and '.join(known)}.")
     return table
+
+
+def _falls(pairs: list[list[str]]) -> bool:
+    """Whether the second of two numbers falls as the first rises, as a time by size does not."""
+    try:
+        points = sorted((float(x), float(y.replace(",", "."))) for x, y in pairs)
+    except ValueError:
+        return False
+    return bool(points) and points[-1][1] < points[0][1]
 
 
 def _data(

@@ -85,8 +85,8 @@ IDENTITIES = vocabulary("program machine cluster computer platform architecture 
 QUEUES = vocabulary("partition queue qos account")
 """These may change with the size of a job."""
 _REPEATS = _DATES | vocabulary(
-    "rep reps repeat repetition replicate run runid trial attempt sample seed id index jobid day "
-    "nodelist note notes comment comments"
+    "rep reps iteration repeat repetition replicate run runid trial attempt sample seed id index "
+    "jobid day nodelist note notes comment comments"
 )
 
 Role = Literal["count", "result", "work", "size", "setting", "name", "repeat", "unknown"]

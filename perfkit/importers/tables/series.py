@@ -2,7 +2,6 @@
 
 import json
 import re
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,58 +9,16 @@ import pandas as pd
 from perfkit.errors import PerfkitError
 from perfkit.importers.options import ImportOptions
 from perfkit.importers.tables import headings
-from perfkit.importers.tables.cells import BLANK, count_of, value_of
-from perfkit.importers.tables.kinds import default_note, grows_with_scale, stated_kinds
+from perfkit.importers.tables.cells import BLANK, all_positive, count_of, value_of
+from perfkit.importers.tables.grouping import SeriesLabels, named_runs
+from perfkit.importers.tables.kinds import settle_kinds, stated_kinds
 from perfkit.importers.tables.labels import counts_in, one_spelling, without_counts
 from perfkit.importers.tables.table import RawTable, find, listed, named
 
 _NO_VALUE = BLANK - {"none"}  # as a preconditioner, "none" is a choice
 _DATE = re.compile(r"\d[-/:]\d+[-/:]\d\d|\d\.\d\d?\.\d{4}")
-_ORDER = ["setting", "size", "count", "work", "unknown", "name"]
-
-
-class ValuePattern(NamedTuple):
-    """How a column's values lie within the series that have several."""
-
-    varies: bool = False
-    clashes: bool = False
-    """Runs at one scale differ in it."""
-    some_recur: bool = False
-    """A value is found at several scales."""
-    all_recur: bool = False
-
-
-class SeriesLabels:
-    """The runs, with a column of labels for each heading that parts them into series."""
-
-    def __init__(self, runs: pd.DataFrame) -> None:
-        self.runs = runs
-        self.labels = pd.DataFrame({"series": runs["series"]})
-        self.deciding = runs["seconds"].notna() & ~runs["serial"]
-        if not self.deciding.any():
-            self.deciding = runs["seconds"].notna()
-        self.group = pd.Series(pd.factorize(runs["series"])[0])
-
-    def split(self, name: str, labels: "pd.Series[str]") -> None:
-        self.labels[name] = labels
-        self.group = pd.Series(pd.factorize(self.group * len(labels) + pd.factorize(labels)[0])[0])
-
-    def varies(self, values: pd.Series) -> "pd.Series[bool]":
-        """For each deciding run, whether its series has several of the values."""
-        codes = pd.Series(pd.factorize(values)[0])[self.deciding]
-        several = codes.groupby(self.group).transform("nunique") > 1
-        return several.reindex(self.runs.index, fill_value=False)
-
-    def pattern(self, values: pd.Series) -> ValuePattern:
-        rows = self.runs[["ranks", "origin"]].assign(
-            group=self.group, value=pd.factorize(values)[0]
-        )
-        rows = rows[self.varies(values)].drop_duplicates()
-        if rows.empty:
-            return ValuePattern()
-        recur = rows.groupby(["group", "value"])["ranks"].nunique() > 1
-        clashes = rows.duplicated(["group", "ranks", "origin"]).any()
-        return ValuePattern(True, bool(clashes), bool(recur.any()), bool(recur.all()))
+_ORDER = ["setting", "size", "threads", "work", "unknown", "count", "name"]
+"""Columns part the runs in this order, so that a machine goes before its cores per node."""
 
 
 def separate(
@@ -84,9 +41,8 @@ def separate(
         series.split("kind", kinds)
 
     parting = []
-    for name in sorted(
-        values.keys() - asked, key=lambda n: (_ORDER.index(roles[n]), [*rest].index(n))
-    ):
+    turns = {n: "threads" if headings.scale_unit(n) == "threads" else roles[n] for n in values}
+    for name in sorted((n for n in values if n not in asked), key=lambda n: _ORDER.index(turns[n])):
         column = _parting_values(values[name], roles[name], series, table)
         if column is not None:
             series.split(name, _label(str(column.name), column))
@@ -95,8 +51,8 @@ def separate(
     if not runs["per_work"].all():
         _require_same_work({n: v for n, v in left.items() if roles[n] == "work"})
     declared = [n for n in left if n in table.settings and roles[n] == "setting"]
-    sizes = [n for n in left if roles[n] == "size" or (n in declared and _numeric(left[n]))]
-    _settle_kinds({n: left[n] for n in sizes}, rest, series, table, options)
+    sizes = [n for n in left if roles[n] == "size" or (n in declared and all_positive(left[n]))]
+    settle_kinds({n: left[n] for n in sizes}, rest, series, table, options)
     for name in (name for name in declared if name not in sizes):
         inputs = left[name].where(runs["kind"] == "strong", "")
         if series.varies(inputs).any():
@@ -111,7 +67,7 @@ def separate(
 
     kept = [n for n in values if n in series.labels or roles[n] in ("setting", "size", "work")]
     _add_parameters(runs, {n: values[n] for n in kept if roles[n] != "count"})
-    return _named(series, table)
+    return named_runs(series, table)
 
 
 def _role(name: str, cells: "pd.Series[str]", table: RawTable) -> headings.Role:
@@ -182,13 +138,11 @@ def _parting_values(
                 f"it has a row for each {name!r}, and a run lasts as long as its slowest rank. "
                 f"Give one row per run, or take one rank's times with --where {name}=0."
             )
-        given = series.pattern(
-            values.mask(values == "").groupby(ranks).ffill().groupby(ranks).bfill()
-        )
-        return _per_rank(values, ranks, [1]) if given.clashes else None
+        clashing = series.clashes(values)
+        return _per_rank(values.where(clashing, ""), ranks, [1]) if clashing.any() else None
     if role in ("setting", "size") or name in table.settings:
         grows = (series.runs["kind"] == "weak")[series.varies(values)].all()
-        if grows and role != "work" and _numeric(values):
+        if grows and role != "work" and all_positive(values):
             return _per_rank(values, ranks, [1, 2, 3]) if pattern.clashes else None
         return values if pattern.clashes or pattern.some_recur else None
     if role == "work" or not _has_text(values):
@@ -196,7 +150,11 @@ def _parting_values(
     if pattern.clashes:
         # Where logs state the same input, their names alone do not part them.
         own_name = name == "section" or (name == "path" and not table.settings)
-        return values if pattern.some_recur or own_name else None
+        return (
+            values
+            if pattern.some_recur or own_name or (name != "path" and not series.varies(ranks).any())
+            else None
+        )
     return values if pattern.all_recur and (name != "section" or table.titled) else None
 
 
@@ -207,40 +165,6 @@ def _require_same_work(columns: dict[str, pd.Series]) -> None:
             f"compared. Give --work-column {name!r} to divide each time by it, --series-column "
             f"{name!r} for a series each, or --ignore-column {name!r} if the work is the same."
         )
-
-
-def _settle_kinds(
-    sizes: dict[str, pd.Series],
-    rest: pd.DataFrame,
-    series: SeriesLabels,
-    table: RawTable,
-    options: ImportOptions,
-) -> None:
-    """Where nothing says, a series is weak if its work per rank is constant, and else strong."""
-    runs, frame = series.runs, pd.DataFrame(sizes, series.runs.index)
-    growing = pd.DataFrame({n: series.varies(v) for n, v in sizes.items()}, runs.index)
-    doubtful = growing.any(axis=1) & (runs["kind"] != "weak") & (options.weak is None)
-    notes = []
-    for _, rows in runs[doubtful].groupby(series.group):
-        names = [name for name in sizes if growing.loc[rows.index, name].any()]
-        numeric = [name for name in names if _numeric(frame.loc[rows.index, name])]
-        own = frame.loc[rows.index, numeric].astype(float)
-        if rows["kind"].iloc[0] or not numeric or not grows_with_scale(own, rows["ranks"]):
-            raise PerfkitError(
-                f"{listed(names)} changes with the scale. Say which kind of scaling that is with "
-                f"--weak or --strong, or give --series-column {names[0]!r} for a series each."
-            )
-        runs.loc[rows.index, "kind"] = "weak"
-        notes.append(f"Read as weak scaling, since {listed(numeric)} grows with the scale.")
-    for name in filter(headings.is_size_per_rank, rest.columns):
-        scaled = series.varies(runs["ranks"]) & ~series.varies(rest[name]) & (rest[name] != "")
-        if (constant := scaled & (runs["kind"] == "")).any():
-            runs.loc[constant, "kind"] = "weak"
-            notes.append(f"Read as weak scaling, since {name!r} is constant.")
-    if (runs["kind"][series.deciding] == "").any():
-        notes.append(default_note(table))
-    runs["kind"] = runs["kind"].replace("", "strong")
-    table.notes[1:1] = dict.fromkeys(notes)
 
 
 def _require_meaning(columns: dict[str, pd.Series], series: SeriesLabels) -> None:
@@ -285,34 +209,6 @@ def _note_unused(
         )
 
 
-def _named(series: SeriesLabels, table: RawTable) -> pd.DataFrame:
-    """Name the series. A failed run joins one that it fits, and a serial run all that it fits."""
-    runs, labels = series.runs, series.labels
-    first = labels[~series.group.duplicated()]
-    names = [" ".join(filter(None, row)) for row in first.itertuples(index=False)]
-    runs["series"] = series.group.map(dict(zip(series.group[first.index], names, strict=True)))
-    known = labels[series.deciding & ~series.group.where(series.deciding).duplicated()]
-    parts = [runs[series.deciding]]
-    for _, rows in runs[~series.deciding].groupby([series.group, "serial"]):
-        own = labels.loc[rows.index[0]]
-        own = own[[bool(label) and not re.search("(?i)serial|seq", label) for label in own]]
-        fits = runs.loc[known.index[(known[own.index] == own).all(axis=1)], ["series", "kind"]]
-        fits = fits if rows["serial"].iloc[0] else fits[:1]
-        parts += [rows.assign(**fit) for _, fit in fits.iterrows()] or [rows]
-    runs = pd.concat(parts).sort_index(kind="stable").reset_index(drop=True)
-    others = [name for name in labels if name == "series" or headings.scale_unit(name) != "threads"]
-    problems = (" ".join(filter(None, row)) for row in first[others].itertuples(index=False))
-    runs["problem"] = runs["series"].map(dict(zip(names, problems, strict=True)))
-    for name in ("series", "problem"):
-        runs[name] = runs[name].mask(runs[name] == "", runs["kind"])
-    if runs["serial"].any():
-        table.notes.append("Read the serial run as the baseline, at a scale of 1.")
-        based = runs["series"].isin(runs["series"][runs["serial"]])
-        alone = based & ~runs["serial"] & (runs["ranks"] == 1)
-        runs.loc[alone, ["series", "problem"]] += " (parallel, on 1)"
-    return runs
-
-
 def _label(name: str, values: pd.Series) -> "pd.Series[str]":
     return values.map({v: f"{name}={v}" if v != "" else "" for v in values.unique()})
 
@@ -321,14 +217,9 @@ def _has_text(values: pd.Series) -> bool:
     return any(isinstance(v, str) and re.search(r"[^\d\s.,%+eE-]", v) for v in values.unique())
 
 
-def _numeric(values: pd.Series) -> bool:
-    given = [value for value in values.unique() if value != ""]
-    return bool(given) and all(not isinstance(value, str) and value > 0 for value in given)
-
-
 def _per_rank(values: pd.Series, ranks: "pd.Series[int]", powers: list[int]) -> pd.Series:
     """The values, or their ratio to the scale if that is what the runs have in common."""
-    if not _numeric(values):
+    if not all_positive(values):
         return values
     numbers = pd.to_numeric(values, errors="coerce")
     choices = {str(values.name): numbers, f"scale/{values.name}": ranks / numbers}
