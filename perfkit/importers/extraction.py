@@ -1,4 +1,4 @@
-"""Finds figures in a program's output by regular expression. Needs only the standard library."""
+"""Finds figures in a program's output by regular expression. Quick to import."""
 
 import math
 import mmap
@@ -8,6 +8,8 @@ from functools import lru_cache
 from pathlib import Path
 from re import _parser  # type: ignore[attr-defined]
 from typing import Literal, get_args
+
+from stringzilla import find, rfind
 
 from perfkit.errors import PerfkitError
 
@@ -67,6 +69,8 @@ def figure(
 
 def number(text: str) -> float | None:
     """Zero or more, from 12.5, Fortran's 1.25D+01, [d-]h:mm:ss or 1h 2m3.5s."""
+    if text.replace(".", "", 1).isdecimal() and len(text) < 100:
+        return float(text)
     text = text.lower()
     try:
         if _AMOUNT.match(text) and not _AMOUNT.sub("", text):
@@ -91,7 +95,7 @@ def select(
     """The first match, the last, or all of them. `^` and `$` match at each line."""
     regex, fixed = _compiled(pattern)
     if match == "last":
-        near = _before(output, output.rfind(fixed, start), start) if fixed else start
+        near = _before(output, rfind(memoryview(output), fixed, start), start) if fixed else start
         found = list(_matches(regex, fixed, output, near))
         yield from (found or list(_matches(regex, fixed, output, start)))[-1:]
         return
@@ -104,8 +108,10 @@ def select(
 def _matches(
     regex: re.Pattern[bytes], fixed: bytes, output: Output, position: int
 ) -> Iterator[re.Match[bytes]]:
-    """Skips to the pattern's fixed text with `find`, which is many times faster than `re`."""
-    while position <= len(output) and (at := output.find(fixed, position)) >= 0:
+    """Skips to the pattern's fixed text with StringZilla, which is many times faster than `re`."""
+    while position <= len(output):
+        if (at := find(memoryview(output), fixed, position) if fixed else position) < 0:
+            return
         if not (found := regex.search(output, _before(output, at, position))):
             return
         yield found

@@ -21,6 +21,7 @@ from perfkit.importers import (
     talp,
     text_tables,
 )
+from perfkit.importers.extraction import select
 from perfkit.importers.options import ImportOptions
 from perfkit.importers.programs import LogFormat
 from perfkit.importers.tables.table import RawTable
@@ -70,8 +71,8 @@ def read_runs(
         return None
     if program := logs.recognise(content, programs):
         return RunFile("logs", list(logs.runs(content, program, options)))
-    if (start := content.find(petsc.BANNER.encode())) >= 0 and not options.time_regex:
-        text = content[start:].decode(errors="replace")
+    if not options.time_regex and (banner := next(select(petsc.BANNER, content, "first"), None)):
+        text = content[banner.start() :].decode(errors="replace")
         return RunFile("logs", list(petsc.runs(text)), petsc.notes(text))
     return None
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from support import execute
 
 from perfkit.errors import PerfkitError
-from perfkit.importers.extraction import figure, number, select
+from perfkit.importers.extraction import figure, mapped, number, select
 
 OUTPUT = b"step time 1.5\nother\nstep time 2.5D+00\nstep time 0:01:00\n"
 
@@ -57,6 +57,13 @@ def test_skipping_ahead_finds_what_a_plain_search_does(pieces, pattern):
     plain = [found.span() for found in re.finditer(pattern.encode(), text, re.MULTILINE)]
     for match, expected in [(None, plain), ("first", plain[:1]), ("last", plain[-1:])]:
         assert [found.span() for found in select(pattern, text, match)] == expected
+
+
+def test_a_file_is_searched_from_an_offset(tmp_path):
+    (tmp_path / "out").write_bytes(OUTPUT)
+    assert figure(r"time (\S+)", mapped(tmp_path / "out"), "first", start=14) == 2.5
+    (tmp_path / "empty").touch()
+    assert figure(r"time (\S+)", mapped(tmp_path / "empty"), "last", start=14) is None
 
 
 def test_it_is_quick_to_import():
