@@ -129,7 +129,7 @@ def _compiled(pattern: str) -> tuple[re.Pattern[bytes], bytes]:
     try:
         regex = re.compile(pattern.encode(), re.MULTILINE)
     except re.error as error:
-        raise PerfkitError(f"{pattern!r} is not a regular expression: {error}.") from None
+        raise PerfkitError(f"'{pattern}' is not a regular expression: {error}.") from None
     if regex.flags & (re.IGNORECASE | re.DOTALL) or re.search(r"\\s\\S|\\S\\s\]", pattern):
         return regex, b""
     fixed = bytearray()

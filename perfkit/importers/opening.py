@@ -39,7 +39,7 @@ def _require_group(option: str, pattern: str | None) -> None:
     try:
         groups = re.compile(pattern).groups if pattern else 1
     except re.error as error:
-        raise PerfkitError(f"{option} {pattern!r} is not a regular expression: {error}.") from None
+        raise PerfkitError(f"{option} '{pattern}' is not a regular expression: {error}.") from None
     if not groups:
         raise PerfkitError(f"{option} needs a group around the number, as in 'time: (\\S+)'.")
 

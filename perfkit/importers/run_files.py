@@ -46,7 +46,7 @@ def read_run_files(files: Files, options: ImportOptions) -> RawTable | None:
         found = {name: file for name, file in found.items() if file.format == "logs"}
         if not any(row["time"] is not None for f in found.values() for row, _ in f.runs):
             raise PerfkitError(
-                f"--time-regex {options.time_regex!r} matches nothing. Compare it with a log."
+                f"--time-regex '{options.time_regex}' matches nothing. Compare it with a log."
             )
         found |= _unfinished(untimed, found)
     if not found:
@@ -82,7 +82,7 @@ def _add_ranks(file: RunFile, name: str, log: bytes, options: ImportOptions) -> 
         row["ranks"] = (given or own if overrides else own or given) or options.assume_ranks
         if not row["ranks"] and row["status"] == "ok":
             raise PerfkitError(
-                f"--ranks-regex {options.ranks_regex!r} matches neither its path nor its text. "
+                f"--ranks-regex '{options.ranks_regex}' matches neither its path nor its text. "
                 "Correct it, or give the count of such logs with --assume-ranks."
                 if options.ranks_regex
                 else "it gives no rank count that perfkit knows. Say where that is with "

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from perfkit.importers.tables import headings
 from perfkit.importers.tables.table import RawTable
 
 
