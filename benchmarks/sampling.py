@@ -64,6 +64,33 @@ for _ in range(round(float(sys.argv[1]) * 22)):
     solve(assemble(100))
 print("took", time.perf_counter() - start)
 """
+# It reads the clock without pause, so it sees exactly how long it is kept from running.
+WATCHER = r"""
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+static double now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.tv_sec + time.tv_nsec / 1e9;
+}
+__attribute__((noinline)) double watch(int depth, double seconds) {
+  if (depth) return 1e-9 * watch(depth - 1, seconds) + 1;
+  double start = now(), ran = 0, last = start;
+  for (double time; ran < seconds; last = time)
+    if ((time = now()) - last < 1e-6) ran += time - last;
+  return printf("took %f\n", last - start);
+}
+int main(int count, char **words) { watch(25, atof(words[1])); }
+"""
+WATCHED = """
+import ctypes, sys
+def descend(depth):
+    if depth:
+        return descend(depth - 1)
+    ctypes.CDLL("./watcher.so").watch(10, ctypes.c_double(float(sys.argv[1])))
+descend(15)
+"""
 ENVIRONMENT = {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,sm", "OPENBLAS_NUM_THREADS": "1"}
 
 
@@ -92,7 +119,7 @@ def tools(python):
     found = {"plain": under([]), "perfkit --no-sample": under_perfkit(False)}
     found["perfkit"] = under_perfkit(True)
     if shutil.which("perf"):
-        found["perf"] = under(["perf", "record", "-F", "250", "--call-graph", "dwarf"])
+        found["perf"] = under(["perf", "record", "-F250", "--call-graph=dwarf", "-o", "perf.data"])
     if python and shutil.which("py-spy"):
         found["py-spy"] = under(["py-spy", "record", "--native", "-r", "250", "-o", "spy", "--"])
     if library := ctypes.util.find_library("profiler"):
@@ -110,31 +137,37 @@ def compare(command, runners, rounds):
             if turn:  # the first round fills caches
                 whole[name].append(time.perf_counter() - start)
                 inner[name].append(float(re.search(r"took (\S+)", printed)[1]))
-    print(f"{'':22}{'work, s':>9}{'slowdown':>10}{'quartiles':>18}{'command, s':>12}")
+    print(f"{'':22}{'work, s':>9}{'slowdown':>10}{'quartiles':>20}{'command, s':>12}")
     for name in runners:
         ratios = [own / plain - 1 for own, plain in zip(inner[name], inner["plain"], strict=True)]
         low, middle, high = statistics.quantiles(ratios, method="inclusive")
-        spread = f"{low:+.1%} to {high:+.1%}"
+        spread = f"{low:+.2%} to {high:+.2%}"
         times = (statistics.median(own[name]) for own in (inner, whole))
-        print("{0:22}{3:9.3f}{1:+10.1%}{2:>18}{4:12.2f}".format(name, middle, spread, *times))
+        print("{0:22}{3:9.3f}{1:+10.2%}{2:>20}{4:12.2f}".format(name, middle, spread, *times))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--seconds", default="2", help="about how long each program works")
-    parser.add_argument("--only", choices=["c", "python"])
+    parser.add_argument("--only", choices=["interruptions", "c", "python"])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         subprocess.run(["mpicc", "-O2", "-xc", "-", "-o", "stencil"], input=STENCIL, text=True)
         Path("sparse.py").write_text(SPARSE)
-        if options.only != "python":
-            print("A stencil 27 frames deep, with an allreduce every step and a write every tenth")
-            compare(["./stencil", options.seconds], tools(python=False), options.rounds)
-        if options.only != "c":
-            print("Python's assembly of a matrix, and SuperLU")
-            command = [sys.executable, "sparse.py", options.seconds]
-            compare(command, tools(python=True), options.rounds)
+        Path("watched.py").write_text(WATCHED)
+        for made in (["watcher"], ["watcher.so", "-shared", "-fPIC"]):
+            subprocess.run(["cc", "-O2", "-xc", "-", "-o", *made], input=WATCHER, text=True)
+        python = sys.executable
+        for kind, title, command in (
+            ("interruptions", "Interruptions of C, 27 frames deep", ["./watcher"]),
+            ("interruptions", "The same under 17 frames of Python", [python, "watched.py"]),
+            ("c", "A stencil with 50,000 allreduces and 5,000 writes a second", ["./stencil"]),
+            ("python", "Python's assembly of a matrix, and SuperLU", [python, "sparse.py"]),
+        ):
+            if options.only in (None, kind):
+                print(f"\n{title}")
+                compare([*command, options.seconds], tools(python in command), options.rounds)
 
 
 if __name__ == "__main__":
