@@ -33,7 +33,7 @@ static int code_name(uintptr_t code) {
   uintptr_t name = word_at(code + python.name), file = word_at(code + python.file);
   int line = word_at(code + (python.line & -8)) >> python.line % 8 * 8;
   struct name *fresh;
-  uint64_t key = combine(combine(combine(combine(code, name), file), line), word_at(file + 16));
+  uint64_t key = combine(combine(combine(code, name), file), line);
   int index = name_for(PYTHON_CODE, key, line, &fresh);
   if (fresh) {
     add_string(fresh, name), add_string(fresh, file);
