@@ -214,3 +214,17 @@ def test_a_table_per_job_is_one_source(tmp_path):
     with pytest.raises(PerfkitError, match="2 tables"):
         folder(tmp_path / "c", {"west.csv": "np,time (ms)\n1,8\n"})
     assert series(perfkit.load(tmp_path / "c", table=2)) == [[(1, 0.008)]]
+
+
+def test_a_programs_communication_timers_are_not_blamed_as_work(tmp_path):
+    for ranks, force, wait in ((1, 8.0, 0.1), (4, 2.1, 6.0)):
+        (tmp_path / f"{ranks}.log").write_text(
+            f"GROMACS:      gmx mdrun, version 2023.3\nUsing {ranks} MPI processes\n"
+            " Activity:    Num   Num      Call    Wall time   Giga-Cycles\n Ranks Threads\n-----\n"
+            f" Force           2    1    101    {force}    9.000  50.0\n"
+            f" Wait + Comm. F  2    1    101    {wait}    9.000  10.0\n-----\n"
+            f"      Core t (s)   Wall t (s)   (%)\n  Time:   999.0   {force + wait}   400.0\n"
+        )
+    first, second = perfkit.load(tmp_path).diagnose()[0].losses
+    assert (first.kind, first.region, first.seconds) == ("communication", "Wait + Comm. F", 6.0)
+    assert (second.region, second.seconds) == ("Force", pytest.approx(0.1))

@@ -112,6 +112,8 @@ def _of_point(point: Any, regions: Rows, before: Rows, calls: Rows, waits: Rows)
     idle = sum(region.self_mean for region in regions if region.region == IDLE)
     regions = [r for r in regions if r.category != "startup" and r.region != IDLE]
     work = [region for region in regions if region.region.rpartition("/")[2] not in TRANSPORTS]
+    if point.timer == "imported":  # its communication regions hold their MPI calls themselves
+        work = [region for region in work if region.category != "communication"]
     uneven = list(_uneven_work(point, work, calls, waits, idle))
     explained = sum(loss.seconds for loss in uneven)
     return [
