@@ -16,11 +16,13 @@ from perfkit.report.document import (
     Facts,
     Group,
     KeyFigures,
+    Section,
     Table,
     Text,
     blocks,
 )
-from perfkit.report.export import to_csv, to_latex, to_markdown
+from perfkit.report.export import to_csv, to_markdown
+from perfkit.report.latex import to_latex
 from perfkit.units import MISSING
 
 GRADES = {0.9: "good", 0.8: "fair", 0.6: "weak"}
@@ -31,20 +33,24 @@ def rendered(content: Content) -> Markup:
     return map(_render, blocks(content))
 
 
-def framed(name: str, title: str, content: Markup, controls: Markup = None) -> Element | None:
-    """A section under its heading, or nothing if it has no content."""
+def framed(section: Section, content: Markup, controls: Markup = None) -> Element | None:
+    """A section's rendered content under its heading, or nothing if it has none."""
     if not (nodes := flatten(content)):
         return None
-    return element("section", element("header", element("h2", title), controls), nodes, id=name)
+    heading = element("h2", section.title)
+    if section.folded:
+        folded = element("details.fold", element("summary", heading), element("div.parts", nodes))
+        return element("section.folded", folded, id=section.name)
+    return element("section.parts", element("header", heading, controls), nodes, id=section.name)
 
 
-def masthead(eyebrow: Markup, title: str, byline: str) -> Element:
+def masthead(eyebrow: Markup, title: str, byline: Markup) -> Element:
     lines = element("p.eyebrow", eyebrow), element("h1", title), element("p", byline)
     return element("header.masthead", lines)
 
 
-def file_name(text: str) -> str:
-    return re.sub(r"\W+", "-", text).strip("-")[:80]
+def file_name(*words: str) -> str:
+    return "-".join(re.sub(r"\W+", "-", word).strip("-")[:80] for word in words)
 
 
 @singledispatch
@@ -88,10 +94,8 @@ def _group(group: Group) -> Markup:
 
 @_render.register
 def _chart(chart: Chart) -> Markup:
-    saves = [
-        element("button", kind.upper(), data_format=kind, data_name=file_name(chart.name))
-        for kind in ("svg", "png")
-    ]
+    name = file_name(*chart.about[:1], chart.name)
+    saves = [element("button", k.upper(), data_format=k, data_name=name) for k in ("svg", "png")]
     long_names = chart.figure["layout"]["margin"]["l"] > 150
     content = element("div.roomy", chart) if long_names else chart
     return _figure(chart.title, content, chart.caption, saves, wide=chart.wide)
@@ -99,13 +103,18 @@ def _chart(chart: Chart) -> Markup:
 
 @_render.register
 def _table(table: Table) -> Markup:
+    """A series heads its rows, so that the column that stays in view is the scale."""
     table = table.with_series()
-    kinds = [".text" if column.text else "" for column in table.columns]
-    head = [element(f"th{k}", c.heading) for k, c in zip(kinds, table.columns, strict=True)]
-    rows = [
-        element("tr", (element(f"td{k}", cell) for k, cell in zip(kinds, row, strict=True)))
-        for row in zip(*map(_cells, table.columns), strict=True)
-    ]
+    columns = [column for column in table.columns if column.look != "series"]
+    kinds = [".text" if column.text else "" for column in columns]
+    head = [element(f"th{k}", c.heading) for k, c in zip(kinds, columns, strict=True)]
+    rows = []
+    for at, row in enumerate(zip(*map(_cells, columns), strict=True)):
+        if len(columns) < len(table.columns) and table.starts_series(at):
+            title = element("td.text", element("b", table.series[at]), colSpan=str(len(columns)))
+            rows.append(element("tr.series", title))
+        cells = (element(f"td{k}", cell) for k, cell in zip(kinds, row, strict=True))
+        rows.append(element("tr", cells))
     grid = element("table", element("thead", element("tr", head)), element("tbody", rows))
     return _figure(table.title, element("div.scrolls", grid), table.caption, _downloads(table))
 
@@ -120,17 +129,16 @@ def _downloads(table: Table) -> Iterator[Element]:
     """CSV has every digit, for a spreadsheet; the others are rounded, for a document."""
     if table.exact is None:
         return
+    name = file_name(*table.about[:1], table.name)
     forms = {("CSV", "csv"): to_csv(table.exact), ("Markdown", "md"): to_markdown(table)}
     for (title, suffix), text in (forms | {("LaTeX", "tex"): to_latex(table)}).items():
         address = f"data:text/plain;charset=utf-8,{quote(text)}"
-        yield element("a", title, href=address, download=f"{table.name}.{suffix}")
+        yield element("a", title, href=address, download=f"{name}.{suffix}")
 
 
 def _cells(column: Column) -> Iterator[Markup]:
     for at, cell in enumerate(column.cells):
-        if column.look == "series":
-            yield None if at and column.cells[at - 1] == cell else element("b", cell)
-        elif cell == MISSING or column.look in ("", "text"):
+        if cell == MISSING or column.look in ("", "text"):
             yield cell
         else:
             yield _styled(column.look, cell, column.values[at])

@@ -8,10 +8,12 @@ from plotly.io import renderers
 
 from perfkit.dashboards.markup import CONFIG
 from perfkit.report.document import Chart
-from perfkit.report.figures.style import INK, label
+from perfkit.report.figures.style import standalone
 
 _CONFIG = CONFIG | {
-    "modeBarButtons": [["toImage"], *CONFIG["modeBarButtons"]],
+    "displayModeBar": "hover",
+    "modeBarButtons": [["toImage", "zoom2d", "pan2d", "resetScale2d"]],
+    "responsive": True,
     "typesetMath": False,
     "toImageButtonOptions": {"format": "svg"},
 }
@@ -54,11 +56,5 @@ def _needs_script() -> bool:
 
 
 def titled_figure(chart: Chart) -> InlineFigure:
-    layout = chart.figure["layout"]
-    changes = {
-        "template": "none",
-        "title": {"text": label(chart.title), "x": 0.01, "y": 0.97, "font": {"color": INK}},
-        "margin": layout["margin"] | {"t": layout["margin"]["t"] + 30},
-        "height": layout["height"] + 30,
-    }
-    return InlineFigure(chart.figure["data"], layout | changes)
+    layout = chart.figure["layout"] | standalone(chart) | {"template": "none"}
+    return InlineFigure(chart.figure["data"], layout)

@@ -11,13 +11,13 @@ from typing import Any, TypeAlias
 from plotly.io.json import to_json_plotly
 
 from perfkit.report.document import Chart
+from perfkit.report.figures.style import DARK, standalone
 
 CONFIG: dict[str, Any] = {
     "displaylogo": False,
     "showSendToCloud": False,
     "showTips": False,
-    "responsive": True,
-    "modeBarButtons": [["zoom2d", "pan2d", "resetScale2d"]],
+    "displayModeBar": False,
 }
 
 
@@ -50,9 +50,16 @@ def flatten(content: Markup) -> list[Node]:
 def plot_element(chart: Chart, **layout: Any) -> Element:
     """What assets/plots.js draws, with any changes to the layout."""
     layout = chart.figure["layout"] | layout
-    drawing = {**chart.figure, "layout": layout, "linear": chart.linear, "config": CONFIG}
+    forms = {"linear": chart.linear, "standalone": standalone(chart), "dark": DARK}
+    drawing = {**chart.figure, "layout": layout, "config": CONFIG, **forms}
     style = f"height:{layout['height']}px"
-    return element("div.plot", style=style, data_figure=to_json_plotly(drawing))
+    return element(
+        "div.plot",
+        style=style,
+        role="img",
+        aria_label=chart.title,
+        data_figure=to_json_plotly(drawing),
+    )
 
 
 def to_html(node: Node) -> str:

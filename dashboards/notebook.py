@@ -12,7 +12,10 @@ from perfkit.report.view import View
 from perfkit.report.wording.points import time_note
 from perfkit.study import Study
 
-ILLUSTRATED = ["throughput", "scaling", "layouts", "metrics", "breakdown", "point", "results"]
+ILLUSTRATED = [
+    *("throughput", "scaling", "layouts", "metrics"),
+    *("breakdown", "parts", "point", "results"),
+]
 
 
 class Figures(Mapping[str, Any]):

@@ -1,6 +1,7 @@
 """The report: one HTML file that holds its data, its styles and Plotly."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from html import escape
 from importlib.resources import files
 from string import Template
@@ -10,8 +11,9 @@ from plotly.offline import get_plotlyjs
 from perfkit.dashboards.blocks import framed, masthead, rendered
 from perfkit.dashboards.markup import Element, Markup, element, to_html
 from perfkit.errors import PerfkitError
-from perfkit.report.comparison import comparison_section
-from perfkit.report.document import Section, Text
+from perfkit.report.document import Document, Section, Text
+from perfkit.report.history import changes_section
+from perfkit.report.names import told_apart
 from perfkit.report.outline import study_document
 from perfkit.report.sections.record import byline
 from perfkit.report.view import View
@@ -19,11 +21,24 @@ from perfkit.study import Study
 
 
 def render_report(studies: Sequence[Study], view: View) -> bytes:
-    """Each later study is compared with the first."""
-    parts = [_article(studies, index, view) for index in range(len(studies))]
+    """Several studies, oldest first, lead with how they changed. The last is the one on show."""
+    *earlier, last = studies = told_apart(studies)
+    sections = _framed([*([_changes(studies)] if earlier else []), *study_document(last, view)])
+    for number, study in enumerate(earlier, 1):
+        own = [replace(s, name=f"{s.name}-{number}") for s in study_document(study, view)]
+        whole = Section(f"study-{number}", f"Earlier study: {study.name}", list, folded=True)
+        sections += [(whole, framed(whole, [element("p.note", byline(study)), _bodies(own)]))]
+    listed = [section for section, _ in sections if not section.name.startswith("study-")]
+    links = (element("a", _short(section), href=f"#{section.name}") for section in listed)
+    title = last.name if not earlier else f"{earlier[0].name} to {last.name}"
+    body = [
+        masthead("perfkit scaling report", title, f"{last.name}: " * bool(earlier) + byline(last)),
+        element("nav", element("div", links)),
+        element("main", (content for _, content in sections)),
+    ]
     page = Template(_asset("report.html")).substitute(
-        title=escape(", ".join(study.name for study in studies)),
-        body=to_html(element("div", parts)),
+        title=escape(title),
+        body=to_html(element("div", body)),
         style=_asset("page.css"),
         plotly=get_plotlyjs(),
         script=_asset("plots.js"),
@@ -35,35 +50,31 @@ def _asset(name: str) -> str:
     return (files("perfkit.dashboards") / "assets" / name).read_text(encoding="utf-8")
 
 
-def _article(studies: Sequence[Study], index: int, view: View) -> Element:
-    study, links, sections = studies[index], [], []
-    for part in [*([_compared(studies[0], study)] if index else []), *study_document(study, view)]:
-        anchor = f"{part.name}-{index + 1}" if index else part.name
-        controls = _axes_choice(anchor) if part.name == "scaling" else None
-        if section := framed(anchor, part.title, rendered(part.content()), controls):
-            sections.append(section)
-            links.append(element("a", part.title, href=f"#{anchor}"))
-    others: list[list[Markup]] = [
-        [" · ", element("a", other.name, href=f"#study-{n + 1}")]
-        for n, other in enumerate(studies)
-        if len(studies) > 1
-    ]
-    return element(
-        "article",
-        masthead(["perfkit scaling report", others], study.name, byline(study)),
-        element("nav", element("div", links)),
-        element("main", sections),
-        id=f"study-{index + 1}",
-    )
+def _framed(document: Document) -> list[tuple[Section, Markup]]:
+    """The sections that have something to show."""
+    found: list[tuple[Section, Markup]] = []
+    for section in document:
+        controls = _axes_choice(section.name) if section.name.startswith("scaling") else None
+        if content := framed(section, rendered(section.content()), controls):
+            found.append((section, content))
+    return found
 
 
-def _compared(before: Study, after: Study) -> Section:
+def _bodies(document: Document) -> Markup:
+    return [content for _, content in _framed(document)]
+
+
+def _short(section: Section) -> str:
+    return section.name.title() if section.name in ("comparison", "history") else section.title
+
+
+def _changes(studies: Sequence[Study]) -> Section:
     """Studies that cannot be compared still get their own accounts."""
     try:
-        return comparison_section(before, after, after.compare(before), charts=True)
+        return changes_section(studies, charts=True)
     except PerfkitError as error:
         refusal = Text(str(error), "warning")
-        return Section("comparison", f"Against {before.name}", lambda: refusal)
+        return Section("comparison", "Comparison", lambda: refusal)
 
 
 def _axes_choice(name: str) -> Element:

@@ -17,9 +17,11 @@ from perfkit.analysis.breakdown.ranks import RankProfile, rank_profile
 from perfkit.analysis.diagnosis import calls, frequency
 from perfkit.analysis.diagnosis.losses import ideal_factor, losses
 from perfkit.analysis.models.sizes import Sizes
+from perfkit.analysis.scaling import history
 from perfkit.analysis.scaling import layouts as by_layout
 from perfkit.analysis.scaling import points as by_point
 from perfkit.analysis.scaling.compare import Comparison, compare, with_functions
+from perfkit.analysis.scaling.history import History
 from perfkit.analysis.scaling.layouts import as_run as as_run
 from perfkit.analysis.scaling.metrics import metric_changes, point_metrics
 from perfkit.analysis.scaling.outliers import outliers
@@ -77,6 +79,9 @@ class Study:
             source.results,
             source.last_output,
         )
+        self.state = source.state
+        self.path = Path(source.name)
+        self.score: mlperf.Score | None = None
         self._cache: dict[tuple[Any, ...], Any] = {}
 
     def __repr__(self) -> str:
@@ -140,7 +145,8 @@ class Study:
     @cached_property
     def warnings(self) -> list[str]:
         """What a reader should know before trusting the figures."""
-        return wording.warnings(self.runs, outliers(self.runs), self.unit)
+        of_runs = wording.warnings(self.runs, outliers(self.runs), self.unit)
+        return [*wording.provisional(self.state), *of_runs]
 
     @_cached
     def points(self, *, baseline: int | None = None) -> pd.DataFrame:
@@ -414,9 +420,11 @@ class Study:
         metrics = self.efficiencies()[[*POINT, "serialisation", "transfer"]]
         return table.merge(metrics, on=POINT, how="left")
 
-    def compare(self, before: "Study", threshold: float = 0.05) -> Comparison:
+    def compare(self, before: "Study", threshold: float = 0.05, tests: int = 1) -> Comparison:
         """How this study differs from an earlier one. See docs/comparing.md."""
-        found = compare(before.runs, self.runs, before.run_regions, self.run_regions, threshold)
+        found = compare(
+            before.runs, self.runs, before.run_regions, self.run_regions, threshold, tests
+        )
         wording.require_comparable(found, before.unit, self.unit)
         names = {name for side in (before, self) for name in side.costliest_functions()["function"]}
         sides = (
@@ -430,6 +438,25 @@ class Study:
     def metric_changes(self, before: "Study", threshold: float = 0.05) -> pd.DataFrame:
         """How the figures that `--metric` kept differ from those of an earlier study."""
         return metric_changes(before.runs, self.runs, threshold)
+
+    def history(self, earlier: Sequence["Study"], threshold: float = 0.05) -> History:
+        """How this study came to differ from earlier ones, oldest first. See docs/comparing.md."""
+        studies = [*earlier, self]
+        for other in {study._scales: study for study in earlier if study.series}.values():
+            if other._scales != self._scales:
+                self.compare(other)  # which refuses what cannot be compared
+        names = [study.runs["series"].unique() for study in studies]
+        runs = history.stacked([study.runs for study in studies], names)
+        reference = history.reference(runs, len(earlier), threshold)
+        overall = self.compare(earlier[reference], threshold, len(earlier))
+        points = history.stacked([study.points() for study in studies], names)
+        return History(points, history.steps(runs, threshold), reference, overall)
+
+    @property
+    def _scales(self) -> tuple[Any, ...]:
+        """What must agree for two studies to be compared."""
+        runs = by_point.successful(self.runs)
+        return self.unit, frozenset(runs["kind"]), frozenset(runs["timer"])
 
     # Instances that ran side by side
 
@@ -453,7 +480,7 @@ def load(path: str | PathLike[str], **options: Any) -> Study:
     `where={"solver": "cg"}`. See docs/importing.md.
     """
     reading = ImportOptions.of(options)
-    source = open_source(Path(path), reading)
+    source, score = open_source(Path(path), reading), None
     if isinstance(source, LogFolder):
         score = mlperf.score(source.logs, reading.weak)
         source = source.with_score(score.instances, score.weak, wording.score_lines(score))
@@ -462,7 +489,9 @@ def load(path: str | PathLike[str], **options: Any) -> Study:
         asked == "threads" or (not asked and by_layout.varies_only_threads(source.runs))
     ):
         source = source.with_runs(by_layout.over_threads(source.runs), "threads")
-    return Study(source)
+    study = Study(source)
+    study.path, study.score = Path(path).expanduser(), score
+    return study
 
 
 def fit(study: Study, *, size: Mapping[str, Sizes] | None = None) -> Fit:

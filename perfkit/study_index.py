@@ -2,7 +2,9 @@
 
 import os
 import re
+import time
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from threading import Lock
@@ -14,6 +16,7 @@ from perfkit.importers.formats import WORKBOOKS
 from perfkit.record.job import RESULTS_FILE
 from perfkit.store.layout import Layout
 from perfkit.store.schema import TABLES
+from perfkit.store.state import activity
 from perfkit.study import Study, load
 
 TIMING_FILES = {".csv", ".tsv", ".txt", ".dat", ".json", ".jsonl", ".cali", *WORKBOOKS}
@@ -46,20 +49,32 @@ class StudyIndex:
                 )
         stamp = self.stamp(name)
         if path not in self._opened or self._opened[path][0] != stamp:
-            self._opened[path] = stamp, load(path, **self.reading)
+            study = load(path, **self.reading)
+            study.name = study.name if path == self.root else path.relative_to(self.root).as_posix()
+            self._opened[path] = stamp, study
         return self._opened[path][1]
 
+    def like(self, name: str) -> list[str]:
+        """The sources that ran the same command or workload, or are files with the same series."""
+        own, found = _program(self.open(name)), []
+        for other in self.names():
+            with suppress(PerfkitError, OSError):
+                found += [other] * (_program(self.open(other)) == own)
+        return found
+
     def stamp(self, name: str) -> str:
-        """Text that changes when a run finishes or a file is saved."""
+        """Text that changes when a run or a sweep ends, a job starts, or a file is saved."""
         try:
             path = self._path(name)
         except PerfkitError:
             return ""
+        if not _is_study(path):
+            return repr(_state(path))
         layout = Layout(path)
         watched = [layout.manifest, layout.record(0).parent, layout.table("timings", 0).parent]
-        if not _is_study(path):
-            watched = [path]
-        return repr(list(map(_state, watched)))
+        now = activity(layout)
+        minute = now.alive and time.time() // 60  # for the time left
+        return repr([*map(_state, watched), now, minute])
 
     def _path(self, name: str) -> Path:
         path = self.root / name
@@ -91,6 +106,11 @@ class StudyIndex:
                 yield from self._sources(path, depth - 1)
             elif entry.is_file() and path.suffix.lower() in TIMING_FILES:
                 yield path
+
+
+def _program(study: Study) -> list[Any]:
+    plan = study.sweeps[-1].get("plan", {}) if study.sweeps else {}
+    return [study.unit, plan.get("workload"), plan.get("command"), sorted(study.series)]
 
 
 def _is_study(path: Path) -> bool:

@@ -1,8 +1,10 @@
 """Numbers as every view writes them."""
 
 import math
+from collections.abc import Callable, Iterable
 
 MISSING = "–"
+HOUR = 3600
 
 
 def number(value: float) -> str:
@@ -21,13 +23,32 @@ def significant(value: float) -> str:
     return f"{value:,.0f}" if 1e5 <= abs(value) < 1e12 else f"{value:,.6g}"
 
 
+def clock(seconds: float) -> str:
+    """As in "1:05:20", and "0:00:07.25" where whole seconds would be too coarse."""
+    if not math.isfinite(seconds) or 0 < seconds < 0.1:
+        return number(seconds)
+    places = int(0 < seconds < 100) + int(0 < seconds < 10)
+    minutes, rest = divmod(round(seconds, places), 60)
+    return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{rest:0{2 + places + bool(places)}.{places}f}"
+
+
+def duration(seconds: float) -> str:
+    """As in "12.5 s", and from an hour on "1:05:20"."""
+    return clock(seconds) if seconds >= HOUR else f"{number(seconds)} s"
+
+
+def time_writer(times: Iterable[float]) -> Callable[[float], str]:
+    """One way to write all the times of a table."""
+    return clock if any(seconds >= HOUR for seconds in times) else number
+
+
 def amount(value: float) -> str:
     """A count, or a mean of counts, with no zeros after the point."""
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def interval(low: float, high: float) -> str:
-    return MISSING if math.isnan(low) else f"{number(low)} – {number(high)}"
+def interval(low: float, high: float, written: Callable[[float], str] = number) -> str:
+    return MISSING if math.isnan(low) else f"{written(low)} – {written(high)}"
 
 
 def percent(fraction: float) -> str:

@@ -1,22 +1,38 @@
 // Draws each `.plot` from its `data-figure`, one at a time so that the page goes on answering.
-const drawn = new Map(); // each plot, and the text that it was last drawn from
+const drawn = new Map(); // each plot, and what it was last drawn from
+const darkScreen = matchMedia("screen and (prefers-color-scheme: dark)");
+const onPaper = () => document.documentElement.classList.contains("paper");
 let drawing = false;
 
+// All that a plot's drawing depends on.
+function inputs(plot) {
+  const isLinear = Boolean(plot.closest("section").querySelector("[value=linear]:checked"));
+  const isDark = darkScreen.matches && !onPaper();
+  return { text: plot.dataset.figure, width: plot.offsetWidth, isLinear, isDark };
+}
+
 function undrawn() {
-  return [...document.querySelectorAll(".plot")].filter((p) => drawn.get(p) !== p.dataset.figure);
+  return [...document.querySelectorAll(".plot:not(details:not([open]) *)")].filter((plot) =>
+    Object.entries(inputs(plot)).some(([name, value]) => drawn.get(plot)?.[name] !== value),
+  );
+}
+
+function figure({ text, width, isLinear, isDark }) {
+  const { dark } = JSON.parse(text);
+  const darken = (key, value) => (isDark && /color$|^1$/.test(key) && dark[value]) || value;
+  const { layout, linear, ...rest } = JSON.parse(text, isDark ? darken : undefined);
+  return { ...rest, layout: { ...layout, ...(isLinear && linear), width } };
 }
 
 function draw(plot) {
-  const { data, layout, linear, config } = JSON.parse(plot.dataset.figure);
-  const axes = plot.closest("section").querySelector("[value=linear]:checked") ? linear : {};
-  const isNew = !drawn.has(plot);
-  drawn.set(plot, plot.dataset.figure);
-  Plotly.react(plot, data, { ...layout, ...axes }, config);
-  if (isNew) {
-    plot.on("plotly_click", ({ points }) =>
-      document.dispatchEvent(new CustomEvent("point", { detail: points[0].customdata })),
-    );
-  }
+  const [before, now] = [drawn.get(plot), inputs(plot)];
+  const { data, layout, config } = figure(now);
+  drawn.set(plot, now);
+  if (before?.width === now.width) return Plotly.react(plot, data, layout, config);
+  Plotly.newPlot(plot, data, layout, config); // only this makes room for a legend that wraps anew
+  plot.on("plotly_click", ({ points }) =>
+    document.dispatchEvent(new CustomEvent("point", { detail: points[0].customdata })),
+  );
 }
 
 function drawNext() {
@@ -33,30 +49,48 @@ function refresh() {
   if (!drawing && window.Plotly) drawNext();
 }
 
-const changes = { subtree: true, childList: true, attributeFilter: ["data-figure"] };
+const changes = { subtree: true, childList: true, attributeFilter: ["data-figure", "open"] };
 new MutationObserver(refresh).observe(document.body, changes);
+new ResizeObserver(() => setTimeout(refresh)).observe(document.body);
+darkScreen.addEventListener("change", refresh);
+document.addEventListener("change", refresh); // the report's choice of axes
 addEventListener("load", refresh); // the dashboard's Plotly may arrive after its text
-refresh();
 
-// The report's choice of axes.
-document.addEventListener("change", ({ target }) =>
-  target.closest("section")?.querySelectorAll(".plot").forEach(draw),
-);
+// Plotly never hears of a finger, so a swipe scrolls the page. A tap still arrives, as a click.
+for (const type of ["touchstart", "touchmove", "touchend"]) {
+  const hide = (event) => event.target.closest(".plot") && event.stopPropagation();
+  document.addEventListener(type, hide, { capture: true, passive: true });
+}
 
-// The SVG and PNG buttons.
 document.addEventListener("click", ({ target }) => {
+  // A link to a folded section opens it.
+  const anchor = target.closest("a[href^='#']")?.hash.slice(1);
+  document.getElementById(anchor)?.querySelector(":scope > .fold")?.setAttribute("open", "");
+
+  // The SVG and PNG buttons give a figure that stands alone, on white and at one size.
   const { format, name } = target.dataset;
-  const plot = format && target.closest("figure").querySelector(".js-plotly-plot");
-  if (!plot) return;
-  const size = { width: Math.max(plot.offsetWidth, 560), height: plot.offsetHeight };
-  Plotly.downloadImage(plot, { format, filename: name, scale: format === "png" ? 3 : 1, ...size });
+  if (!format) return;
+  const plot = target.closest("figure").querySelector(".plot");
+  const { data, layout, standalone } = figure({ ...inputs(plot), isDark: false, width: 720 });
+  const size = { width: 720, height: standalone.height, scale: format === "png" ? 3 : 1 };
+  const whole = { data, layout: { ...layout, ...standalone } };
+  Plotly.downloadImage(whole, { format, filename: name, ...size });
 });
 
-// The browser prints without waiting for a resize, so the page takes the paper's width first.
-function fit(paper) {
-  document.documentElement.classList.toggle("paper", paper);
+// The browser prints without waiting, so the page unfolds and takes the paper's width first.
+let unfolded = [];
+addEventListener("beforeprint", () => {
+  document.documentElement.classList.add("paper");
+  unfolded = [...document.querySelectorAll("details:not([open])")];
+  for (const fold of unfolded) fold.open = true;
+  for (const table of document.querySelectorAll("table")) {
+    table.style.zoom = Math.min(1, table.parentNode.clientWidth / table.offsetWidth);
+  }
   undrawn().forEach(draw);
-  for (const plot of drawn.keys()) Plotly.relayout(plot, { width: paper ? plot.offsetWidth : null });
-}
-addEventListener("beforeprint", () => fit(true));
-addEventListener("afterprint", () => fit(false));
+});
+addEventListener("afterprint", () => {
+  document.documentElement.classList.remove("paper");
+  for (const fold of unfolded) fold.open = false;
+  for (const table of document.querySelectorAll("table")) table.style.zoom = "";
+  refresh();
+});

@@ -1,9 +1,15 @@
 """What the dashboard is showing, as the query of its URL."""
 
+import re
 from dataclasses import dataclass, fields, replace
-from urllib.parse import parse_qsl, urlencode
+from typing import Any
+from urllib.parse import parse_qs, urlencode
 
 from perfkit.report.view import View, read_counts
+
+EVERY = "*"
+"""In `against`: every study of the same program, as they come."""
+AS_PRINTED = re.compile(r"(?<![\d,])\d{1,3}(,\d{3})+(?!,?\d)")
 
 
 @dataclass(frozen=True)
@@ -13,22 +19,27 @@ class Address:
     series: str = ""
     point: str = ""
     predict: str = ""
-    """Rank counts, as typed."""
+    """Rank counts, as `--predict` takes them."""
     axes: str = ""
     """`linear`, or logarithmic by default."""
-    against: str = ""
-    """The study that this one is compared with."""
+    against: tuple[str, ...] = ()
+    """The studies that this one is compared with."""
 
     @classmethod
-    def parse(cls, query: str | None) -> "Address":
-        given = dict(parse_qsl((query or "").removeprefix("?")))
-        return cls(**{f.name: given[f.name] for f in fields(cls) if f.name in given})
+    def parse(cls, query: str) -> "Address":
+        """`typed` has counts as the page prints them, so that 16,384 is one."""
+        given = parse_qs(query.removeprefix("?"))
+        if "typed" in given:
+            given["predict"] = [AS_PRINTED.sub(lambda m: m[0].replace(",", ""), given["typed"][0])]
+        values: dict[str, Any] = {f.name: given[f.name][0] for f in fields(cls) if f.name in given}
+        values["against"] = tuple(given.get("against", ()))
+        return cls(**values)
 
     def view(self, *, include_output: bool = True) -> View:
         return View(
             self.series, self.point, read_counts(self.predict), include_output=include_output
         )
 
-    def link(self, **changes: str) -> str:
+    def link(self, **changes: Any) -> str:
         chosen = {name: value for name, value in vars(replace(self, **changes)).items() if value}
-        return f"?{urlencode(chosen, safe='/,:')}"
+        return f"?{urlencode(chosen, doseq=True, safe='/,:*')}"

@@ -2,24 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from hashlib import sha256
 from importlib.resources import files
 from io import BytesIO
 from threading import Thread
 from typing import Any
 
 import flask
-from dash import Dash, Input, Output, State, ctx, dcc, html, no_update
+from dash import ClientsideFunction, Dash, Input, Output, dcc, html, no_update
 
 from perfkit.dashboards.blocks import file_name
-from perfkit.dashboards.live.address import Address
-from perfkit.dashboards.live.pages import LIST, page
+from perfkit.dashboards.live.address import EVERY, Address
+from perfkit.dashboards.live.pages import LIST, compared, page
 from perfkit.dashboards.markup import Node, plot_element
 from perfkit.dashboards.report import render_report
 from perfkit.errors import PerfkitError
 from perfkit.report.document import Chart
 from perfkit.study_index import StudyIndex
 
-POLL_MILLISECONDS = 400
+LOST = "The dashboard does not answer, so this page may be out of date. Trying again…"
 PLOTLY = "_dash-component-suites/plotly/package_data/plotly.min.js"
 
 
@@ -34,16 +35,23 @@ def build_app(index: StudyIndex, prefix: str, include_output: bool) -> Dash:
         external_scripts=[{"src": f"{prefix}{PLOTLY}", "async": "async"}],  # text comes first
     )
     server: flask.Flask = app.server
-    predict = dcc.Input(id="predict", className="count", debounce=True, placeholder="a count")
+    predict = dcc.Input(id="predict", className="count", placeholder="512 1024")
+    form = [html.Label("Predict on", htmlFor="predict"), predict, html.Button("Go")]
     app.layout = [
-        dcc.Location(id="location", refresh=False),
-        dcc.Interval(id="clock", interval=POLL_MILLISECONDS),
-        dcc.Store(id="shown"),  # the study on the page, and its stamp at the time
-        dcc.Store(id="changed"),
+        dcc.Store(id="request"),  # assets/live.js asks for each page, and is told when it is shown
+        dcc.Store(id="shown"),
+        html.Div(LOST, id="lost", role="alert"),
         html.Div(id="masthead"),
-        html.Nav([html.Div(id="tabs"), html.Label(["Predict on", predict])]),
+        html.Nav([html.Div(id="tabs"), html.Form(form)]),
         html.Main(id="content"),
     ]
+    in_browser: Any = app.clientside_callback
+    in_browser(
+        ClientsideFunction("perfkit", "first"), Output("request", "data"), Input("lost", "id")
+    )
+    in_browser(
+        ClientsideFunction("perfkit", "arrived"), Input("shown", "data"), prevent_initial_call=True
+    )
 
     def opened(address: Address) -> Address:
         only = not address.study and address.tab != LIST and len(names := index.names()) == 1
@@ -58,54 +66,39 @@ def build_app(index: StudyIndex, prefix: str, include_output: bool) -> Dash:
         if flask.request.path == "/":
             prepare(_requested())
 
-    def stamp(address: Address) -> list[str]:
-        names = (
-            [address.study, address.against or address.study] if address.study else index.names()
-        )
-        return [name + index.stamp(name) for name in dict.fromkeys(names)]
+    def stamp(address: Address) -> str:
+        """Changes with what the page shows."""
+        listed = index.names() if address.tab == "compare" or not address.study else []
+        watched = [address.study, *address.against] if address.study else listed
+        watched = listed if EVERY in watched else watched
+        return sha256(repr([listed, *map(index.stamp, watched)]).encode()).hexdigest()
+
+    @server.get("/stamp")
+    def current_stamp() -> flask.Response:
+        return flask.Response(stamp(_requested()), 200, {"Cache-Control": "no-store"}, "text/plain")
 
     @app.callback(
         [Output(part, "children") for part in ("masthead", "tabs", "content")],
         [Output("shown", "data"), Output("predict", "value")],
-        [Input("location", "search"), Input("changed", "data"), State("shown", "data")],
+        Input("request", "data"),
     )
-    def show(query: str, _: Any, shown: Any) -> list[Any]:
-        address = opened(_address(query, shown))
-        shown = {"study": address.study, "stamp": stamp(address)}  # first, so that no run is missed
+    def show(request: dict[str, Any]) -> list[Any]:
+        address = opened(Address.parse(request["query"]))
+        shown = {"query": address.link(), "stamp": stamp(address)}  # first, so no run is missed
         built = page(index, address)
         parts: list[Sequence[Node]] = [[built.masthead], built.tabs, built.content]
-        typed = no_update if ctx.triggered_id == "changed" else address.predict
-        return [*([_component(node, address) for node in part] for part in parts), shown, typed]
-
-    @app.callback(
-        Output("changed", "data"),
-        Input("clock", "n_intervals"),
-        [State("location", "search"), State("shown", "data"), State("changed", "data")],
-        prevent_initial_call=True,
-    )
-    def watch(_: int, query: str, shown: Any, changed: Any) -> Any:
-        if not shown or (now := stamp(_address(query, shown))) in (shown["stamp"], changed):
-            return no_update
-        return now
-
-    @app.callback(
-        Output("location", "search"),
-        Input("predict", "n_submit"),
-        [State("predict", "value"), State("location", "search"), State("shown", "data")],
-        prevent_initial_call=True,
-    )
-    def ask(_: int, typed: str | None, query: str, shown: Any) -> str:
-        return _address(query, shown).link(tab="", predict=typed or "")
+        typed = no_update if request["isUpdate"] else " ".join(address.predict.split(","))
+        components = ([_component(node, address) for node in part] for part in parts)
+        return [*components, request | shown | {"title": f"{built.title} · perfkit"}, typed]
 
     @server.get("/report")
     def report() -> flask.Response:
         address = _requested()
         try:
-            studies = [index.open(name) for name in (address.against, address.study) if name]
-            whole = render_report(
-                studies, replace(address, point="").view(include_output=include_output)
-            )
-            name = file_name(f"{index.open(address.study).name} report")
+            view = replace(address, point="").view(include_output=include_output)
+            with index.lock:
+                whole = render_report(compared(index, address), view)
+                name = file_name(index.open(address.study).name, "report")
         except (PerfkitError, OSError) as error:
             return flask.Response(str(error), 400, mimetype="text/plain")
         return flask.send_file(BytesIO(whole), as_attachment=True, download_name=f"{name}.html")
@@ -116,12 +109,6 @@ def build_app(index: StudyIndex, prefix: str, include_output: bool) -> Dash:
 
 def _requested() -> Address:
     return Address.parse(flask.request.query_string.decode(errors="replace"))
-
-
-def _address(query: str, shown: Any) -> Address:
-    """A folder's only study opens without being named, and stays open when a second appears."""
-    address = Address.parse(query)
-    return replace(address, study=shown["study"]) if shown and address == Address() else address
 
 
 def _component(node: Node, address: Address) -> Any:

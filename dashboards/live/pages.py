@@ -1,16 +1,18 @@
 """The dashboard's pages: the list of studies, and a study's sections in tabs."""
 
 import logging
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
 from perfkit.dashboards.blocks import framed, masthead, rendered
-from perfkit.dashboards.live.address import Address
+from perfkit.dashboards.live.address import EVERY, Address
 from perfkit.dashboards.markup import Element, Markup, Node, element, flatten
 from perfkit.errors import PerfkitError
-from perfkit.report.comparison import comparison_section
-from perfkit.report.outline import SECTIONS
+from perfkit.report.history import changes_section
+from perfkit.report.names import date
+from perfkit.report.outline import study_document
 from perfkit.report.sections.record import byline, extent
 from perfkit.report.view import View, named, read_counts
 from perfkit.study import Study
@@ -19,9 +21,9 @@ from perfkit.study_index import MOST_SOURCES, StudyIndex
 TABS = {
     "": (
         "Overview",
-        ["layouts", "verdict", "warnings", "throughput", "table", "scaling", "metrics"],
+        ["layouts", "verdict", "warnings", "throughput", "scaling", "table", "metrics"],
     ),
-    "breakdown": ("Breakdown", ["breakdown", "efficiencies"]),
+    "breakdown": ("Breakdown", ["breakdown", "parts", "efficiencies"]),
     "point": ("Ranks and regions", ["point", "regions", "lines"]),
     "results": ("Results", ["results"]),
     "compare": ("Compare", []),
@@ -30,11 +32,16 @@ TABS = {
 LIST = "studies"
 """The tab that lists the folder."""
 MOST_CHOICES = 200
+NOTHING = {
+    True: "This study holds nothing of this kind.",
+    False: "This file holds nothing of this kind. A study from `perfkit sweep` has more.",
+}
 START = "perfkit sweep --ranks 1,2,4 --out {} -- python solver.py"
 
 
 @dataclass(frozen=True)
 class Page:
+    title: str
     masthead: Element
     tabs: list[Element]
     content: list[Node]
@@ -48,65 +55,107 @@ def page(index: StudyIndex, address: Address) -> Page:
 def _page(index: StudyIndex, address: Address) -> Page:
     if not address.study:
         heading = masthead("perfkit dashboard", "Studies", str(index.root))
-        return Page(heading, [], flatten(_listing(index)))
+        return Page("Studies", heading, [], flatten(_listing(index)))
     address = address if address.tab in TABS else replace(address, tab="")
     back = element("a", "← All studies", href=Address(tab=LIST).link())
     title = index.root.name if address.study == "." else address.study
-    about = _guarded(lambda: byline(index.open(address.study)))
+    about = _guarded(lambda: _about(index.open(address.study)))
     if not isinstance(about[0], str):
-        return Page(masthead(back, title, ""), [], [element("section", about)])
-    tabs = [
-        element("a.current" if tab == address.tab else "a", name, href=address.link(tab=tab))
-        for tab, (name, _) in TABS.items()
-    ]
-    tabs.append(element("a.report-link", "Download report", href=f"report{address.link()}"))
-    content = _guarded(partial(_tab, index, address))
-    return Page(masthead(back, title, about[0]), tabs, content)
-
-
-def _tab(index: StudyIndex, address: Address) -> Iterator[Markup]:
-    study = index.open(address.study)
+        return Page(title, masthead(back, title, ""), [], [element("section", about)])
     if refusal := _guarded(lambda: [None for _ in read_counts(address.predict)]):
         address = replace(address, predict="")
+    address = address if address.tab == "compare" else replace(address, against=())
+    tabs = [
+        element(
+            "a.current" if tab == address.tab else "a", name, href=address.link(tab=tab, against=())
+        )
+        for tab, (name, _) in TABS.items()
+    ]
+    report = f"report{address.link()}"
+    tabs.append(element("a.report-link", "Download report", href=report, download=""))
+    content = _guarded(partial(_tab, index, address, refusal))
+    return Page(title, masthead(back, title, about), tabs, content)
+
+
+def _about(study: Study) -> Iterator[Markup]:
+    yield byline(study)
+    if (state := study.state) and state.status == "running":
+        yield element("progress", value=str(state.done + state.failed), max=str(state.planned))
+
+
+def _tab(index: StudyIndex, address: Address, refusal: Markup) -> Iterator[Markup]:
+    study = index.open(address.study)
     if address.tab == "compare":
-        yield _compared(index, address)
+        yield _comparison(index, address)
         return
     yield element("div.choices", _choices(study, address), refusal, id="choices")
-    if address.tab == "point" and len(examined := address.view().examined(study)) > 1:
-        address = replace(address, point=examined[0].name)
-    view = replace(address, point=address.point if address.tab == "point" else "").view()
+    view = replace(address, point="").view()
+    if address.tab == "point" and (examined := address.view().examined(study)):
+        view = replace(view, series=examined[0].series, point=examined[0].name)
     scales = {"Log axes": address.link(axes=""), "Linear": address.link(axes="linear")}
     sections = [
         framed(
-            name,
-            SECTIONS[name].title,
-            _guarded(partial(_section, study, name, view)),
-            _segments(scales, address.link()) if name == "scaling" else None,
+            replace(section, folded=False),
+            _guarded(partial(_section, study, section.name, view)),
+            _segments(scales, address.link()) if section.name == "scaling" else None,
         )
-        for name in TABS[address.tab][1]
+        for section in study_document(study, view, TABS[address.tab][1])
     ]
-    yield flatten(sections) or element("p.empty", "This study holds nothing of this kind yet.")
+    running = study.state and study.state.status == "running"
+    nothing = "Nothing of this kind has come in yet." if running else NOTHING[bool(study.sweeps)]
+    yield flatten(sections) or element("p.empty", nothing)
 
 
-def _compared(index: StudyIndex, address: Address) -> Iterator[Markup]:
-    others = {name: address.link(against=name) for name in index.names() if name != address.study}
-    yield element("div.choices", _segments(others, address.link(), fewest=1), id="choices")
-    if not address.against:
-        hint = "Choose the earlier study above." if others else "The folder has no other study."
-        yield element("p.empty", hint)
+def compared(index: StudyIndex, address: Address) -> list[Study]:
+    """The study after the one that it is compared with, or among several in order of date."""
+    study = index.open(address.study)
+    names = index.like(address.study) if EVERY in address.against else address.against
+    studies = [*(index.open(name) for name in names if name != address.study), study]
+    if len(studies) == 2 and EVERY not in address.against:
+        return studies
+    dated = all(map(date, studies))
+    return sorted(studies, key=lambda s: (date(s) * dated, re.sub(r"\d+", _padded, s.name)))
+
+
+def _padded(digits: re.Match[str]) -> str:
+    """So that v10 follows v9."""
+    return digits[0].zfill(12)
+
+
+def _comparison(index: StudyIndex, address: Address) -> Iterator[Markup]:
+    """Each other study is a switch."""
+    others, chosen = [name for name in index.names() if name != address.study], address.against
+    if not others:
+        yield element("p.empty", "The folder has no other study.")
         return
-    before, after = index.open(address.against), index.open(address.study)
-    content = _guarded(
-        lambda: rendered(
-            comparison_section(before, after, after.compare(before), charts=True).content()
+    whole = {
+        "None": address.link(against=()),
+        "All of this program": address.link(against=(EVERY,)),
+    }
+    switches = (
+        element(
+            "a.current" if name in chosen else "a",
+            name,
+            href=address.link(against=tuple(n for n in others if (n in chosen) != (n == name))),
         )
+        for name in others
     )
-    yield framed("comparison", f"Against {address.against}", content)
+    choices = _segments(whole, address.link()), element("span.segments", switches)
+    yield element("div.choices", choices, id="choices")
+
+    def changes() -> Markup:
+        if len(studies := compared(index, address)) == 1:
+            hint = "Choose an earlier study above, or several for a history."
+            return element("p.empty", "No other study is of this program." if chosen else hint)
+        section = changes_section(studies, charts=True)
+        return framed(section, rendered(section.content()))
+
+    yield _guarded(changes)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=32)
 def _section(study: Study, name: str, view: View) -> list[Node]:
-    return flatten(rendered(SECTIONS[name].content(study, view)))
+    return flatten(rendered(study_document(study, view, [name])[0].content()))
 
 
 def _choices(study: Study, address: Address) -> Iterator[Markup]:
@@ -114,8 +163,7 @@ def _choices(study: Study, address: Address) -> Iterator[Markup]:
     if address.tab == "point" and (examined := address.view().examined(study)):
         point = examined[0]
         points = named(study.points())
-        largest = points.groupby("series")["name"].last()
-        series = {name: address.link(point=largest[name]) for name in _near(study, point.series)}
+        series = {name: address.link(series=name, point="") for name in _near(study, point.series)}
         yield _segments(series, series[point.series])
         own = points.loc[points["series"] == point.series, ["ranks", "origin", "name"]]
         links = {
@@ -124,8 +172,9 @@ def _choices(study: Study, address: Address) -> Iterator[Markup]:
         }
         yield _segments(links, address.link(point=point.name), study.unit)
     elif address.tab != "runs" and len(study.series) > 1:
-        series = {name: address.link(series=name) for name in _near(study, address.series)}
-        yield _segments({"All series": address.link(series=""), **series}, address.link())
+        names = {"All series": "", **{name: name for name in _near(study, address.series)}}
+        series = {title: address.link(series=name, point="") for title, name in names.items()}
+        yield _segments(series, address.link(point=""))
 
 
 def _near(study: Study, series: str) -> list[str]:
@@ -137,8 +186,8 @@ def _near(study: Study, series: str) -> list[str]:
     return study.series[first : first + MOST_CHOICES]
 
 
-def _segments(links: Mapping[str, str], current: str, unit: str = "", fewest: int = 2) -> Markup:
-    if len(links) < fewest:
+def _segments(links: Mapping[str, str], current: str, unit: str = "") -> Markup:
+    if len(links) < 2:
         return None
     options = (
         element("a.current" if to == current else "a", n, href=to) for n, to in links.items()

@@ -38,12 +38,12 @@ def print_document(document: Document, as_json: bool = False) -> None:
 
 def print_export(table: Table, form: str, notes: Sequence[str], warnings: Sequence[str]) -> None:
     """A table as `csv`, `markdown` or `latex`. What its reader should know goes to stderr."""
-    from perfkit.report import export
+    from perfkit.report import export, latex
 
     if form == "csv" and table.exact is not None:
         text = export.to_csv(table.exact)
     else:
-        text = (export.to_latex if form == "latex" else export.to_markdown)(table.with_series())
+        text = (latex.to_latex if form == "latex" else export.to_markdown)(table.with_series())
     click.echo(text, nl=False)
     print_remarks(notes, warnings)
 

@@ -9,8 +9,8 @@ from perfkit.cli._values import share
 
 
 @click.command()
-@click.argument("before", type=click.Path(path_type=Path))
-@click.argument("after", type=click.Path(path_type=Path))
+@click.argument("first", type=click.Path(path_type=Path))
+@click.argument("later", metavar="SECOND [MORE]...", nargs=-1, required=True, type=Path)
 @click.option(
     "--threshold",
     callback=share,
@@ -19,17 +19,24 @@ from perfkit.cli._values import share
     show_default=True,
     help="The change that matters.",
 )
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option("--json", "form", flag_value="json", help="Print JSON.")
+@click.option("--markdown", "form", flag_value="markdown", help="Print it for a pull request.")
 @reading_options
-def command(before: Path, after: Path, threshold: float, as_json: bool, **reading: Any) -> None:
-    """Test two studies for a change; exit with 1 on a regression.
+def command(
+    first: Path, later: tuple[Path, ...], threshold: float, form: str | None, **reading: Any
+) -> None:
+    """Test studies for a change; exit with 1 on a regression.
 
-    BEFORE and AFTER are study folders, or files of timings.
+    Give study folders or files of timings, oldest first. Three or more make a history.
     """
-    from perfkit.report.comparison import comparison_section
+    from perfkit.report.export import document_markdown
+    from perfkit.report.history import changes_section
     from perfkit.study import load
 
-    old, new = (load(path, **reading) for path in (before, after))
-    found = new.compare(old, threshold)
-    print_document([comparison_section(old, new, found, charts=False)], as_json)
-    click.get_current_context().exit(int(found.result == "regression"))
+    studies = [load(path, **reading) for path in (first, *later)]
+    section = changes_section(studies, threshold, charts=False)
+    if form == "markdown":
+        click.echo(document_markdown(section.content()), nl=False)
+    else:
+        print_document([section], form == "json")
+    click.get_current_context().exit(int(section.data()["regression"]))

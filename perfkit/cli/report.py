@@ -30,7 +30,7 @@ def command(
     include_output: bool,
     **reading: Any,
 ) -> None:
-    """Write one HTML file that opens offline. Later sources are compared with the first."""
+    """Write one HTML file that opens offline. Several sources, oldest first, are compared."""
     if output.is_dir() or output.suffix.lower() not in (".html", ".htm"):
         raise PerfkitError(
             f"{output} is not the name of an HTML file. Give one, as in -o report.html."

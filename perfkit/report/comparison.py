@@ -1,8 +1,9 @@
 """The document of a comparison: the result, then points and regions."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from perfkit.report.document import (
@@ -14,17 +15,19 @@ from perfkit.report.document import (
     Section,
     Table,
     Text,
+    attributed,
     column,
     words,
 )
 from perfkit.report.figures.comparison import changes_figure, times_figure
 from perfkit.report.figures.style import LINES
+from perfkit.report.names import labels
 from perfkit.report.sections.metrics import changes_table
 from perfkit.report.sections.verdict import warning_texts
 from perfkit.report.wording import comparison as wording
 from perfkit.report.wording.points import scale_columns, time_note
 from perfkit.study import Study
-from perfkit.units import MISSING, capital, signed
+from perfkit.units import MISSING, capital, number, signed, time_writer
 
 if TYPE_CHECKING:
     from perfkit.analysis.scaling.compare import Comparison
@@ -33,10 +36,17 @@ PAGE_POINTS, SHOWN_REGIONS = 100, 12
 
 
 def comparison_section(
-    before: Study, after: Study, found: "Comparison", *, charts: bool
+    before: Study,
+    after: Study,
+    found: "Comparison",
+    sentences: list[str],
+    *,
+    charts: bool,
+    overview: Callable[[], Content] = list,
 ) -> Section:
+    """An `overview` comes between the sentences and the details."""
+    old, new = labels([before, after])
     unit, sides = before.unit, {"Before": before, "After": after}
-    sentences = wording.result_sentences(found, unit)
     notes = [*dict.fromkeys([*before.notes, *after.notes]), *wording.notes(found, unit)]
     warnings = [f"{side}: {line}" for side, study in sides.items() for line in study.warnings]
     is_time = found.points["measure"] == "seconds"
@@ -46,12 +56,15 @@ def comparison_section(
 
     def content() -> Iterator[Content]:
         said = " ".join([time_note(after.points(), unit), *notes]).strip()
-        yield Card(
-            "", [Text(sentences[0], "headline"), map(Text, sentences[1:]), Text(said, "note")]
-        )
+        more = map(Text, [*sentences[1:], f"Before is {old}, and after is {new}."])
+        yield Card("", [Text(sentences[0], "headline"), more, Text(said, "note")])
         yield warning_texts(warnings)
+        yield overview()
+        yield attributed(details(), f"{old} to {new}")
+
+    def details() -> Iterator[Content]:
         if charts and len(times):
-            yield Group("", _charts(times[pd.factorize(times["series"])[0] < len(LINES)], unit))
+            yield Group("", _charts(times, unit))
         yield _times(times, found.pooled, unit, PAGE_POINTS if charts else len(times))
         yield _resources(others[others["verdict"] != "same"].head(PAGE_POINTS), unit)
         yield changes_table(metrics, unit)
@@ -65,6 +78,7 @@ def comparison_section(
         return {
             "result": found.result,
             "summary": sentences,
+            "sides": {"before": old, "after": new},
             "regression": found.result == "regression",
             "threshold": found.threshold,
             "unit": unit,
@@ -73,33 +87,42 @@ def comparison_section(
             "warnings": warnings,
         }
 
-    return Section("comparison", f"Against {before.name}", content, data)
+    return Section("comparison", f"{new} against {old}", content, data)
 
 
 def _charts(points: pd.DataFrame, unit: str) -> list[Chart]:
+    order = _most_changed_first(points)["series"].unique()
+    points = points[points["series"].isin(order[: len(LINES)])]
+    which = f"The {len(LINES)} series that changed most. " * (len(order) > len(LINES))
+    caption = f"{which}Bars are 90% intervals."
     return [
-        Chart("before-and-after", "Before and after", times_figure(points, unit)),
-        Chart("change", "Change in time", changes_figure(points, unit), "Bars are 90% intervals."),
+        Chart("before-and-after", "Before and after", times_figure(points, unit), which),
+        Chart("change", "Change in time", changes_figure(points, unit), caption),
     ]
+
+
+def _most_changed_first(points: pd.DataFrame) -> pd.DataFrame:
+    """The slower points, and then the others."""
+    return points.iloc[np.lexsort([-points["change"].abs(), points["verdict"] != "slower"])]
 
 
 def _times(points: pd.DataFrame, pooled: pd.DataFrame, unit: str, most: int) -> Table:
     """Each series' points, and then a row for them all."""
-    shown = points.head(most)
+    shown = _most_changed_first(points).head(most).sort_index()
+    written = time_writer(shown["after"])
     pooled = pooled[(pooled["measure"] == "seconds") & pooled["series"].isin(shown["series"])]
     table = pd.concat([shown, pooled]).sort_values("series", kind="stable")
     scale, origin = scale_columns(table, unit)
     columns = [
         Column(scale.heading, ["all" if cell == MISSING else cell for cell in scale.cells]),
         origin,
-        *(column(capital(side), table[side]) for side in ("before", "after")),
+        *(column(capital(side), table[side], written) for side in ("before", "after")),
         *_test(table),
         column("p", table["p_value"], lambda p: "<0.001" if p < 0.001 else f"{p:.3f}"),
         words("Verdict", table["verdict"], "verdict"),
     ]
-    title = "Time in seconds" + f", at the first {most} of {len(points):,} points" * (
-        len(points) > most
-    )
+    title = "Time in seconds" if written is number else "Time, h:mm:ss"
+    title += f", at the {most} of {len(points):,} points that changed most" * (len(points) > most)
     return Table(title, columns, list(table["series"]), "", "compared-points", points)
 
 

@@ -44,6 +44,8 @@ class Chart:
     wide: bool = False
     linear: dict[str, Any] = field(default_factory=dict)
     """For a figure with logarithmic axes: the parts of its layout that make them linear."""
+    about: tuple[str, ...] = ()
+    """Its study, series, baseline and origin, which a page has in its headings."""
 
 
 @dataclass(frozen=True)
@@ -84,11 +86,15 @@ class Table:
     name: str = ""
     exact: "pd.DataFrame | None" = None
     """Every digit, for the download of that name."""
+    about: tuple[str, ...] = ()
 
     def with_series(self) -> "Table":
         """As one table, whose first column names the series if there are several."""
         named = [words("Series", self.series, "series")] if len(set(self.series)) > 1 else []
         return replace(self, columns=_filled([*named, *self.columns]))
+
+    def starts_series(self, row: int) -> bool:
+        return row == 0 or self.series[row - 1] != self.series[row]
 
     def by_series(self) -> Iterator[tuple[str, "Table"]]:
         places = defaultdict(list)
@@ -138,6 +144,8 @@ class Section:
     content: Callable[[], Content]
     data: Callable[[], Mapping[str, Any]] = dict
     """Its keys of the JSON."""
+    folded: bool = False
+    """Whether a report shows only its title at first."""
 
 
 Document: TypeAlias = Sequence[Section]
@@ -150,6 +158,18 @@ def blocks(content: Content) -> Iterator[Block]:
             yield from blocks(part)
     elif content and not (isinstance(content, Table) and not content.columns[0].cells):
         yield content
+
+
+def attributed(content: Content, *about: str) -> Iterator[Block]:
+    """Charts and tables get the headings above them, so that a download stands alone."""
+    for block in blocks(content):
+        if isinstance(block, Group):
+            inner = attributed(block.content, *about, block.title, block.aside)
+            yield replace(block, content=inner)
+        elif isinstance(block, Chart | Table):
+            yield replace(block, about=tuple(filter(None, [*about, *block.about])))
+        else:
+            yield block
 
 
 def leaves(content: Content) -> Iterator[Block]:

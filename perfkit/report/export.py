@@ -1,28 +1,15 @@
-"""Tables as CSV, Markdown and LaTeX. Users' text stays text."""
+"""Tables as CSV and Markdown. Users' text stays text."""
 
 import re
-from collections.abc import Mapping
 
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from perfkit.report.document import Table
+from perfkit.report.document import Content, Table, Text, leaves
 from perfkit.store.export import FORMULA, one_line
 
 _MARKDOWN = str.maketrans({character: rf"\{character}" for character in "\\`*_[]<>|&~$"})
-_LATEX = str.maketrans(
-    {
-        **{character: rf"\{character}" for character in "&%$#_{}"},
-        **{character: f"{{{character}}}" for character in "[]*"},  # or `\\` takes them
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "–": "--",
-    }
-)
+MARKDOWN_ROWS = 60  # a comment on a pull request may have 65,536 characters
 
 
 def to_csv(table: pd.DataFrame) -> str:
@@ -38,19 +25,29 @@ def to_csv(table: pd.DataFrame) -> str:
 
 
 def to_markdown(table: Table) -> str:
-    heading, *rows = _cells(table, _MARKDOWN)
+    heading, *rows = zip(
+        *(map(_markdown, [c.heading, *c.cells]) for c in table.columns), strict=True
+    )
     rule = ["---" if column.text else "---:" for column in table.columns]
     return "".join(f"| {' | '.join(row)} |\n" for row in [heading, rule, *rows])
 
 
-def to_latex(table: Table) -> str:
-    """A `tabular` that needs no package."""
-    heading, *rows = (" & ".join(row) + r" \\" for row in _cells(table, _LATEX))
-    alignment = "".join("l" if column.text else "r" for column in table.columns)
-    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\hline", heading, r"\hline", *rows]
-    return "\n".join([*lines, r"\hline", r"\end{tabular}", ""])
+def document_markdown(content: Content) -> str:
+    """Sentences, and the tables folded away under them, as for a pull request."""
+    sentences, tables = [], []
+    for block in leaves(content):
+        if isinstance(block, Table):
+            shown = block.with_series()
+            more = len(shown.columns[0].cells) - MARKDOWN_ROWS
+            rows = to_markdown(shown).splitlines(keepends=True)[: 2 + MARKDOWN_ROWS]
+            tables += [f"{_markdown(block.title)}:", "".join(rows).rstrip()]
+            tables += [f"And {more:,} more rows."] * (more > 0)
+        elif isinstance(block, Text) and block.text:
+            form = {"headline": "**{}**", "warning": "> Warning: {}"}.get(block.role, "{}")
+            sentences.append(form.format(_markdown(block.text)))
+    folded = ["<details><summary>Tables</summary>", *tables, "</details>"] if tables else []
+    return "\n\n".join([*sentences, *folded]) + "\n"
 
 
-def _cells(table: Table, escapes: Mapping[int, str]) -> list[list[str]]:
-    rows = zip(*([column.heading, *column.cells] for column in table.columns), strict=True)
-    return [[one_line(cell).translate(escapes) for cell in row] for row in rows]
+def _markdown(text: str) -> str:
+    return one_line(text).translate(_MARKDOWN)

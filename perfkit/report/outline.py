@@ -1,10 +1,9 @@
 """The document of a study: its sections, in the order in which they are read."""
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
 from typing import Any, NamedTuple
 
-from perfkit.report.document import Content, Document, Section
+from perfkit.report.document import Content, Document, Section, attributed
 from perfkit.report.sections import (
     breakdown,
     functions,
@@ -34,10 +33,11 @@ SECTIONS = {
     "verdict": Entry("Verdict", verdict.content, verdict.data),
     "warnings": Entry("Warnings", verdict.warnings_content, verdict.warnings_data),
     "throughput": Entry("Throughput", throughput.content, throughput.data),
-    "table": Entry("Time and cost", points.table, points.data),
     "scaling": Entry("Scaling", scaling.content),
+    "table": Entry("Time and cost", points.table, points.data),
     "metrics": Entry("The program's own figures", metrics.content),
     "breakdown": Entry("Where the time goes", breakdown.content),
+    "parts": Entry("Shares", breakdown.parts),
     "efficiencies": Entry("Efficiency", points.efficiencies),
     "point": Entry("Ranks and regions", ranks.content),
     "regions": Entry("Costliest code", regions.content),
@@ -47,7 +47,8 @@ SECTIONS = {
     "provenance": Entry("Provenance", record.provenance),
     "failures": Entry("Failures", record.failures, record.failures_data),
 }
-PAGE_ONLY = {"scaling", "point", "results", "provenance"}
+FOLDED = {"parts", "efficiencies", "point", "regions", "functions", "lines", "results", "provenance"}
+PAGE_ONLY = {"scaling", "parts", "point", "results", "provenance"}
 DETAILS = {"efficiencies", "regions", "functions"}
 WHOLE_PROGRAM = {*DETAILS, "lines", "metrics"}
 
@@ -59,8 +60,15 @@ def study_document(study: Study, view: View, names: Iterable[str] = SECTIONS) ->
         *(DETAILS if view.brief else ()),
         *(WHOLE_PROGRAM if view.region else ()),
     }
-    entries = {name: SECTIONS[name] for name in names if name not in left_out}
-    return [
-        Section(name, title, partial(content, study, view), partial(data, study, view))
-        for name, (title, content, data) in entries.items()
-    ]
+    return [_section(name, study, view) for name in names if name not in left_out]
+
+
+def _section(name: str, study: Study, view: View) -> Section:
+    title, content, data = SECTIONS[name]
+    return Section(
+        name,
+        title,
+        lambda: attributed(content(study, view), study.name),
+        lambda: data(study, view),
+        name in FOLDED,
+    )

@@ -12,6 +12,7 @@ from perfkit.report.wording.points import (
     in_own_units,
     interval_column,
     scale_columns,
+    time_column,
     time_note,
     whole,
 )
@@ -70,7 +71,7 @@ def predictions_table(fit: Fit, ranks: Sequence[int], unit: str) -> Table:
     points = fit.predict(ranks)
     columns = [
         *scale_columns(points, unit),
-        column("Seconds", points["seconds"]),
+        time_column(points),
         interval_column(points),
         column("Efficiency", points["efficiency"], percent, "meter"),
         column(capital(cost_unit(unit)), points["core_hours"]),
@@ -87,7 +88,7 @@ def _parts(fit: Fit, ranks: Sequence[int], unit: str) -> Table:
     keys: list[Any] = [(row.series, row.scope, row.name) for row in rows(shown)]
     columns = [
         column(capital(unit), shown["ranks"], whole),
-        column("Seconds", shown["seconds"]),
+        time_column(shown),
         interval_column(shown),
         words("Part", (f"{key[1]} {short_path(key[2])}: {fit.parts[key].formula}" for key in keys)),
     ]

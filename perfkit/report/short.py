@@ -50,7 +50,7 @@ def score_section(score: "Score") -> Section:
     content: list[Any] = [
         Text(f"{score.benchmark}, {len(score.instances):,} logs. {rules}"),
         Text(result, "headline"),
-        Table("", [words("Dropped", dropped["file"]), words("Reason", dropped["reason"])]),
+        throughput.dropped_table(score),
     ]
     data = {
         "benchmark": score.benchmark,

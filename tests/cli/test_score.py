@@ -40,6 +40,13 @@ def reasons(result):
     return {entry["file"]: entry["reason"] for entry in result["dropped"]}
 
 
+def test_a_report_leads_with_the_score_and_says_why_runs_were_dropped(ten, tmp_path):
+    CliRunner().invoke(main, ["report", str(ten), "-o", str(tmp_path / "a.html")])
+    text = (tmp_path / "a.html").read_text().partition('class="key-figures"')[2]
+    assert text.startswith("><div><b>15.50</b><small>minutes to train")
+    assert ">the fastest run</td>" in text
+
+
 def test_strong_drops_the_extremes_and_allows_one_failure(ten):
     assert score(ten)["minutes"] == 15.5
     write_log(ten / "result_1.txt", 1, error=0.12438)

@@ -13,8 +13,10 @@ from threading import Thread
 from urllib.parse import urlsplit
 
 import pytest
-from full_study import MARKUP, write_series
+from full_study import MARKUP, add_run, write_series
 from support import perfkit
+
+from perfkit.store.writer import writing
 
 expect = pytest.importorskip("playwright.sync_api").expect
 PREFIX = "/user/ada/proxy"
@@ -110,7 +112,11 @@ def test_clicks_predictions_and_downloads(page, folder, url):
         page.fill("#predict", typed)
         page.press("#predict", "Enter")
         expect(page.locator("main")).to_contain_text(answer)
-    assert "predict=100" in page.url
+    page.fill("#predict", "16,384 100")
+    page.get_by_role("button", name="Go").click()
+    expect(page.locator("main")).to_contain_text("Predicted on 16,384 ranks")
+    expect(page.locator("#predict")).to_have_value("16384 100")
+    assert "predict=16384+100" in page.url
     page.wait_for_selector("body.drawn")
     for name, content in (("Download report", "on 100 ranks"), ("SVG", "<svg"), ("CSV", ",100,")):
         with page.expect_download() as download:
@@ -144,10 +150,74 @@ def test_a_damaged_study_leaves_the_others_working(page, folder, url, everything
 def test_two_studies_are_compared(page, folder, url):
     write_series(folder / "before", ranks=[1, 2])
     write_series(folder / "after", ranks=[1, 2], slowdown=0.5)
+    write_series(folder / "c", ranks=[1, 2], slowdown=0.7)
     page.goto(f"{url}?study=after&tab=compare")
     tab(page, "before", "comparison")
     expect(page.locator("#comparison")).to_contain_text("Improvement: the time of 'strong' on")
     expect(page.locator("#comparison .plot .cartesianlayer")).to_have_count(2)
+    assert "against=before" in page.get_by_text("Download report").get_attribute("href")
+    tab(page, "All of this program", "history")
+    expect(page.locator("#history")).to_contain_text("History of 3 studies")
+    page.get_by_role("link", name="None").click()
+    expect(page.locator("main")).to_contain_text("Choose an earlier study")
+    tab(page, "before", "comparison")
+    tab(page, "Overview", "verdict")
+    assert "against" not in page.get_by_text("Download report").get_attribute("href")
+
+
+def test_back_forward_and_the_choice_of_series(page, folder, url):
+    write_series(folder / "a", repeat=1)
+    write_series(folder / "a", "weak", [1, 2], repeat=1, kind="weak")
+    (folder / "times.csv").write_text("ranks,seconds\n1,4\n2,2\n")
+    page.goto(url)
+    page.locator(".entry").first.click()
+    expect(page).to_have_title("a · perfkit")
+    page.go_back()
+    expect(page.locator("h1")).to_have_text("Studies")
+    page.go_forward()
+
+    point = page.locator("#scaling .trace .point").nth(2)
+    page.wait_for_selector("body.drawn #scaling .point")
+    page.evaluate("scrollTo(0, 400)")
+    point.hover(force=True)
+    point.click(force=True)
+    expect(page.locator("#point h3")).to_contain_text("4 ranks")
+    expect(page.locator("#point")).to_contain_text("Rank 1 works longest")
+    page.go_back()
+    page.wait_for_function("scrollY == 400 && document.querySelector('#verdict')")
+    page.go_forward()
+    tab(page, "Overview", "verdict")
+    page.locator("#choices").get_by_text("weak").click()
+    expect(page.locator("#verdict h4")).to_have_count(1)
+    tab(page, "Ranks and regions", "point")
+    expect(page.locator("#point h3")).to_have_text(re.compile("^weak"))
+
+
+def test_a_sweep_s_state_arrives_over_a_slow_link_and_a_lost_server_is_announced(
+    browser, folder, url
+):
+    page = browser.new_page()
+    page.goto(url)
+    expect(page.locator("main")).to_contain_text("No studies here yet")
+    network = page.context.new_cdp_session(page)
+    network.send("Network.enable")
+    link = {"offline": False, "latency": 1000, "downloadThroughput": -1, "uploadThroughput": -1}
+    network.send("Network.emulateNetworkConditions", link)
+    with writing(folder / "live") as study:
+        study.sweeps.append({"progress": {"began": 0, "first_run": 1, "planned": 30}})
+        study.save_sweeps()
+        for ranks in (1, 2):
+            add_run(study, "strong", ranks)
+            expect(page.locator("#masthead")).to_contain_text(f"Running: {ranks} of 30 runs done")
+        expect(page.locator("#verdict h4")).to_contain_text("provisional")
+    expect(page.locator("#masthead")).to_contain_text("Stopped: 2 of 30 runs done")
+
+    expect(page.locator("#lost")).to_be_hidden()
+    network.send("Network.emulateNetworkConditions", link | {"offline": True})
+    expect(page.locator("#lost")).to_be_visible()
+    network.send("Network.emulateNetworkConditions", link | {"latency": 0})
+    expect(page.locator("#lost")).to_be_hidden()
+    page.close()
 
 
 def test_only_known_host_names_are_answered(url):

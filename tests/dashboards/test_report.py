@@ -29,6 +29,11 @@ def show(page, path):
     page.wait_for_selector("body.drawn", timeout=60_000)
 
 
+def unfold(page):
+    page.evaluate("document.querySelectorAll('.fold').forEach((fold) => fold.open = true)")
+    page.wait_for_selector("body.drawn")
+
+
 def saved(page, link):
     with page.expect_download() as download:
         link.click()
@@ -42,9 +47,13 @@ def test_a_whole_study_offline(page, everything, tmp_path):
         path.as_uri()
     ]
     assert sections(path) == [
-        *("verdict", "warnings", "table", "scaling", "breakdown", "efficiencies", "point"),
-        *("regions", "lines", "results", "provenance", "failures"),
+        *("verdict", "warnings", "scaling", "table", "breakdown", "parts", "efficiencies"),
+        *("point", "regions", "lines", "results", "provenance", "failures"),
     ]
+    assert page.locator(".plot .cartesianlayer").count() == 8  # the rest is folded away
+    page.get_by_role("link", name="Ranks and regions").click()
+    page.wait_for_selector("#point .cartesianlayer")
+    unfold(page)
     assert page.locator(".plot").count() == page.locator(".plot .cartesianlayer").count() > 25
     assert "load imbalance" in page.inner_text("#verdict")
     assert page.inner_text("#failures pre") == f"out of memory\n{MARKUP}"
@@ -61,38 +70,114 @@ def test_a_whole_study_offline(page, everything, tmp_path):
     assert r"\%\{x\} \$y\$" in saved(page, page.locator("#table a", has_text="LaTeX")).read_text()
 
     time = page.locator("#scaling figure").first
-    assert b"Seconds" in saved(page, time.get_by_text("SVG")).read_bytes()
+    with page.expect_download() as download:
+        time.get_by_text("SVG").click()
+    assert download.value.suggested_filename == "everything-time-strong.svg"
+    words = re.sub("<[^>]*>", " ", download.value.path().read_text())
+    for part in ("Time", FORMULA, "against 1 rank", "emulated", "90% interval", " 64 "):
+        assert part in words
     assert saved(page, time.get_by_text("PNG")).read_bytes().startswith(b"\x89PNG")
     for choice, scale in (("Linear", "linear"), ("Log axes", "log")):
         page.get_by_text(choice, exact=True).click()
         assert time.locator(".plot").evaluate("plot => plot.layout.xaxis.type") == scale
 
 
-def test_it_fits_a_phone_and_paper(page, tmp_path):
-    page.set_viewport_size({"width": 390, "height": 800})
-    show(page, report(tmp_path, write_series(tmp_path / "study", repeat=1)))
-    fitted = """() => [...document.querySelectorAll(".plot")].every(
-        (plot) => Math.abs(plot.querySelector("svg").width.baseVal.value - plot.offsetWidth) < 2)"""
-    assert page.evaluate("document.documentElement.scrollWidth") == 390
-    assert page.evaluate(fitted)
-    page.evaluate(f"addEventListener('beforeprint', () => window.fitted = ({fitted})())")
+# Each plot is as wide as its place, with its legend above its data and its ticks apart.
+FITTED = """() => [...document.querySelectorAll(".plot:not(details:not([open]) *)")].every((plot) => {
+    const box = (part) => plot.querySelector(part)?.getBoundingClientRect();
+    const ticks = [...plot.querySelectorAll(".xtick text:not([transform*=rotate])")]
+        .map((tick) => tick.getBoundingClientRect()).filter((tick) => tick.width > 2);
+    return Math.abs(box("svg")?.width - plot.offsetWidth) < 2
+        && !(box(".legend")?.bottom > box(".nsewdrag")?.top + 1)
+        && ticks.every((tick, at) => !at || ticks[at - 1].right <= tick.left);
+})"""
+
+
+@pytest.fixture(scope="module")
+def long_names(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("long")
+    for middle in ("cg", "gmres"):
+        name = f"mesh=unstructured-tetrahedra, solver={middle}, preconditioner=algebraic-multigrid"
+        write_series(folder / "study", name, [1, 8, 128, 256], repeat=1)
+    return report(folder, folder / "study")
+
+
+def test_resizing_and_printing_lose_nothing(page, long_names):
+    show(page, long_names)
+    assert (
+        len(set(page.locator("#scaling .plot").first.locator(".legendtext").all_text_contents()))
+        == 7
+    )
+    for width in (390, 980):
+        page.set_viewport_size({"width": width, "height": 800})
+        page.wait_for_function(FITTED)
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+
+    page.evaluate("document.querySelector('#table th').style.minWidth = '700px'")
+    page.evaluate(f"""addEventListener('beforeprint', () => window.printed = [
+        ({FITTED})(),
+        document.querySelectorAll("details:not([open])").length,
+        [...document.querySelectorAll(".scrolls")].some((box) => box.scrollWidth > box.clientWidth + 1),
+    ])""")
     assert page.pdf(format="A4").startswith(b"%PDF")
-    assert page.evaluate("window.fitted")
-    page.wait_for_function(fitted)
+    assert page.evaluate("window.printed") == [True, 0, False]
+    assert page.locator("details[open]").count() == 0
+    page.wait_for_function(FITTED)
 
 
-def test_a_later_study_is_compared_with_the_first(tmp_path):
-    before = write_series(tmp_path / "before", ranks=[1, 2])
-    after = write_series(tmp_path / "after", ranks=[1, 2], slowdown=1.3)
-    text = report(tmp_path, before, after).read_text()
+def test_a_phone_scrolls_past_plots_keeps_the_scale_in_view_and_goes_dark(browser, long_names):
+    phone = {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True}
+    page = browser.new_page(**phone, color_scheme="dark")
+    show(page, long_names)
+    plot = page.locator("#scaling .plot").first
+    plot.evaluate("plot => plot.scrollIntoView({block: 'center'})")
+    box, start = plot.locator(".nsewdrag").bounding_box(), page.evaluate("scrollY")
+    touch = page.context.new_cdp_session(page)
+    for step, kind in enumerate(["touchStart", *["touchMove"] * 8, "touchEnd"]):
+        finger = {"x": box["x"] + 50, "y": box["y"] + box["height"] - 10 - 20 * step}
+        fingers = [finger] * (kind != "touchEnd")
+        touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
+    page.wait_for_function(f"() => scrollY > {start} + 100")
+    assert plot.evaluate("plot => plot.layout.yaxis.autorange") is True
+
+    scale = page.locator("#table th").first
+    left = scale.bounding_box()["x"]
+    assert page.locator("#table .scrolls").evaluate("box => (box.scrollLeft = 200, box.scrollLeft)")
+    assert (scale.inner_text(), scale.bounding_box()["x"]) == ("Ranks", left)
+
+    card = "rgb(26, 33, 43)"
+    assert plot.evaluate("plot => getComputedStyle(plot.closest('.card')).backgroundColor") == card
+    assert card in plot.locator("svg").first.get_attribute("style")
+    assert "fill: rgb(255, 255, 255)" in saved(page, page.get_by_text("SVG").first).read_text()
+    page.emulate_media(color_scheme="light")
+    page.wait_for_function("() => document.querySelector('.plot').layout.paper_bgcolor == '#fff'")
+    page.close()
+
+
+def test_a_comparison_leads_and_its_sides_can_be_told_apart(tmp_path):
+    before = write_series(tmp_path / "v1" / "study", ranks=[1, 2])
+    after = write_series(tmp_path / "v2" / "study", ranks=[1, 2], slowdown=1.3)
+    text = (path := report(tmp_path, before, after)).read_text()
+    assert sections(path)[:2] == ["comparison", "verdict"]
+    assert "<h2>v2/study against v1/study</h2>" in text
     assert re.search(r"Regression: the time of 'strong' on \d ranks? rose 30.0%", text)
     assert "<td>+30.0%</td>" in text
+    assert {"v1-study-scaling.csv", "v2-study-scaling.csv"} <= set(
+        re.findall('download="(.*?)"', text)
+    )
+
+
+def test_long_times_read_as_they_were_given(tmp_path):
+    (tmp_path / "times.csv").write_text("nodes,time\n1,61:20:05\n2,31:00:00\n64,0:59:59\n")
+    text = report(tmp_path, tmp_path / "times.csv", "--predict", "8192").read_text()
+    assert "<td>61:20:05</td>" in text and "<td>0:59:59</td>" in text and "220,805" not in text
+    assert "8,192 nodes is 128 times the 64" in text
 
 
 def test_a_table_of_timings_shows_only_what_it_holds(tmp_path):
     (tmp_path / "times.csv").write_text("nodes,seconds\n1,42\n2,22\n4,12\n8,7\n")
     path = report(tmp_path, tmp_path / "times.csv", "--predict", "40")
-    assert sections(path) == ["verdict", "table", "scaling"]
+    assert sections(path) == ["verdict", "scaling", "table"]
     assert "Predicted on 40 nodes: 3.00 s" in path.read_text()
     assert "Node-hours" in path.read_text()
 
@@ -102,7 +187,7 @@ def test_the_csv_holds_the_series_that_the_page_leaves_out(tmp_path):
     (tmp_path / "times.csv").write_text("series,ranks,seconds\n" + "".join(rows))
     text = report(tmp_path, tmp_path / "times.csv").read_text()
     assert "the first 14 of 20 series" in text
-    exported = unquote(re.search(r'utf-8,([^"]*)" download="scaling.csv"', text)[1])
+    exported = unquote(re.search(r'utf-8,([^"]*)" download="times-scaling.csv"', text)[1])
     assert len(pd.read_csv(io.StringIO(exported))) == 40
 
 

@@ -22,7 +22,7 @@ def examples(command):
 def test_the_reports(here):
     for name in ("runs/demo", "before", "after"):
         write_study(here / name, repeat=1)
-    for words, text in zip(examples("report"), ("<h1>demo", "Against before"), strict=True):
+    for words, text in zip(examples("report"), ("<h1>demo", "after against before"), strict=True):
         assert CliRunner().invoke(main, words).exit_code == 0
         assert text in (here / "report.html").read_text()
 

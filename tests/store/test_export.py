@@ -10,7 +10,8 @@ from studies import write_study
 import perfkit
 from perfkit.errors import PerfkitError
 from perfkit.report.document import Table, column, words
-from perfkit.report.export import to_csv, to_latex, to_markdown
+from perfkit.report.export import to_csv, to_markdown
+from perfkit.report.latex import to_latex
 from perfkit.store.export import to_extrap
 
 

@@ -54,7 +54,7 @@ def group_size(count: int, most: int) -> int:
 def busiest_ranks(ranks: pd.DataFrame, size: int) -> pd.DataFrame:
     """From each `size` neighbouring rows of `ranks`, the one with the most time outside MPI."""
     useful = ranks["seconds"].fillna(0) - ranks["communication"].fillna(0)
-    return ranks.loc[useful.groupby(ranks["rank"] // size).idxmax()]
+    return ranks.assign(useful=useful).loc[useful.groupby(ranks["rank"] // size).idxmax()]
 
 
 def outlying_ranks(

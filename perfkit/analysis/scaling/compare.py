@@ -71,8 +71,12 @@ def compare(
     old_regions: pd.DataFrame,
     new_regions: pd.DataFrame,
     threshold: float,
+    tests: int = 1,
 ) -> Comparison:
-    """From each side's runs and `regions`. A change must be significant and over `threshold`."""
+    """From each side's runs and `regions`. A change must be significant and over `threshold`.
+
+    `tests` counts the comparisons from which this one was picked.
+    """
     if old["series"].nunique() == new["series"].nunique() == 1:
         new = new.assign(series=old["series"].iloc[0])
     before, after = (successful(runs).drop_duplicates(POINT) for runs in (old, new))
@@ -83,10 +87,10 @@ def compare(
     unmatched = _without(_without(sides, shared), broken)[[*POINT, "side"]]
 
     old, new = (successful(runs).merge(shared[POINT]) for runs in (old, new))
-    found = shifts(_measures(old), _measures(new)).dropna(subset="shift")
+    found = shifts(measures(old, POINT), measures(new, POINT)).dropna(subset="shift")
     rows = pd.concat([found, pooled(found)], ignore_index=True)
     rows = pd.concat(
-        tested(rows[rows["name"] == measure], threshold, significance)
+        tested(rows[rows["name"] == measure], threshold, significance / tests)
         for measure, significance in SIGNIFICANCE.items()
     ).rename(columns={"name": "measure"})
     pools = rows["points"].notna()
@@ -136,10 +140,10 @@ def _without(rows: pd.DataFrame, points: pd.DataFrame) -> pd.DataFrame:
     return rows[~rows.set_index(POINT).index.isin(points.set_index(POINT).index)]
 
 
-def _measures(runs: pd.DataFrame) -> pd.DataFrame:
+def measures(runs: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     """An emulated run's wall time is that of the emulation, and says nothing of the program."""
     runs = runs.assign(wall_seconds=runs["wall_seconds"].where(runs["origin"] == "measured"))
-    return runs.melt(POINT, list(SIGNIFICANCE), "name", "value")
+    return runs.melt(keys, list(SIGNIFICANCE), "name", "value")
 
 
 def _region_times(regions: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:

@@ -42,9 +42,13 @@ def stacked_figure(points: pd.DataFrame, unit: str, *, shares: bool) -> Figure:
         traces += [bars, style.swatch(name, colour)]
     if any(hatching):
         traces.append(style.swatch("emulated", style.MUTED, pattern={"shape": "/", **HATCHED}))
-    y = style.axis("Share of time", tickformat=".0%") if shares else style.axis("Seconds per rank")
+    y = (
+        style.axis("Share of time", tickformat=".0%")
+        if shares
+        else style.time_axis("Seconds per rank", total, log=False)
+    )
     names = [f"{ranks:,}" for ranks in points["ranks"]]
-    every = 1 + len(names) * max(map(len, names)) // 50  # as many as fit side by side
+    every = 1 + len(names) * (1 + max(map(len, names))) // 32  # as many as fit side by side
     names = [name if (len(names) - 1 - k) % every == 0 else "" for k, name in enumerate(names)]
     x = style.named_axis(names, capital(unit), tickangle=0)
     gap = 0.55 if len(points) < 4 else 0.25
@@ -72,5 +76,5 @@ def parts_figure(points: pd.DataFrame, parts: Mapping[str, str], unit: str) -> F
         traces += style.origin_keys(points["origin"], style.MUTED)
 
     values = points[list(parts)].to_numpy().ravel()
-    y = style.value_axis("Seconds per rank", values, log=bool(values.max() > 30 * values.min() > 0))
+    y = style.time_axis("Seconds per rank", values, log=bool(values.max() > 30 * values.min() > 0))
     return style.figure(traces, xaxis=style.scale_axis(points["ranks"], unit), yaxis=y)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from perfkit.report.document import Figure
 from perfkit.report.figures import style
-from perfkit.units import number, plural
+from perfkit.units import duration, plural
 
 
 def times_figure(points: pd.DataFrame, unit: str) -> Figure:
@@ -19,7 +19,7 @@ def times_figure(points: pd.DataFrame, unit: str) -> Figure:
     sides = {"before": style.tint(style.MUTED, 0.35), "after": style.MUTED}
     traces += [style.key(side, line={"color": c, "width": 3}) for side, c in sides.items()]
     seconds = points[["before", "after"]].to_numpy()
-    y = style.value_axis("Seconds", seconds, log=bool(seconds.max() > 5 * seconds.min()))
+    y = style.time_axis("Seconds", seconds, log=bool(seconds.max() > 5 * seconds.min()))
     return _figure(traces, points, unit, yaxis=y)
 
 
@@ -39,15 +39,16 @@ def _lines(points: pd.DataFrame, unit: str) -> Iterator[tuple[pd.DataFrame, str,
         for origin, rows in of_series.groupby("origin"):
             described = style.hover(
                 f"{series}\n{plural(row['ranks'], unit)}, {origin}\n"
-                f"{number(row['before'])} s to {number(row['after'])} s: {row['verdict']}"
+                f"{duration(row['before'])} to {duration(row['after'])}: {row['verdict']}"
                 for row in rows.to_dict("records")
             )
-            yield rows, str(origin), colour, {**described, "legendgroup": style.label(series, 44)}
+            yield rows, str(origin), colour, {**described, "legendgroup": style.wrapped(series)}
 
 
 def _figure(traces: list[dict[str, Any]], points: pd.DataFrame, unit: str, **layout: Any) -> Figure:
     names = zip(sorted(set(points["series"])), style.LINES, strict=False)
-    keys = [style.key(style.label(name, 44), line={"color": c, "width": 3}) for name, c in names]
+    keys = [style.key(style.wrapped(name), line={"color": c, "width": 3}) for name, c in names]
     keys += style.origin_keys(points["origin"], style.MUTED)
+    lines = sum(style.wrapped(name).count("<br>") + 1 for name in set(points["series"]))
     x = style.scale_axis(points["ranks"], unit)
-    return style.figure([*traces, *keys], 340, 2, xaxis=x, **layout)
+    return style.figure([*traces, *keys], 320 + 19 * lines, 1 + lines, xaxis=x, **layout)

@@ -25,7 +25,7 @@ def metric_figure(metric: str, points: pd.DataFrame, unit: str) -> Figure:
             style.marks("measured", colour)
             | style.intervals(least, value, most, colour)
             | style.hover(described)
-            | {"x": ranks, "y": value, "name": style.label(series, 44)}
+            | {"x": ranks, "y": value, "name": style.wrapped(series)}
         )
     return style.figure(
         traces,

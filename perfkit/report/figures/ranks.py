@@ -9,7 +9,7 @@ import pandas as pd
 from perfkit.frames import rows as as_rows
 from perfkit.report.document import Figure
 from perfkit.report.figures import style
-from perfkit.report.figures.breakdown import WORK
+from perfkit.report.figures.breakdown import HATCHED, WORK
 from perfkit.units import number, short_path
 
 ROW = 22  # pixels for each named row of a figure
@@ -46,12 +46,12 @@ def regions_figure(regions: pd.DataFrame, *, with_ideal: bool) -> Figure:
     )
 
 
-def ranks_figure(ranks: pd.DataFrame, size: int) -> Figure:
+def ranks_figure(ranks: pd.DataFrame, size: int, origin: str) -> Figure:
     """`ranks` comes from `busiest_ranks`."""
     names = [f"rank {r.rank} on {r.host}, cores {r.cores}" for r in as_rows(ranks)]
     traces = [
         {
-            **_bars(category),
+            **_bars(category, hatched=origin != "measured"),
             "x": (ranks["rank"] // size * size + (size - 1) / 2).tolist(),
             "y": ranks[category].tolist(),
             **style.hover(
@@ -183,8 +183,8 @@ def _region_axis(paths: Iterable[str]) -> dict[str, Any]:
     return style.named_axis(names, autorange="reversed")
 
 
-def _bars(category: str) -> dict[str, Any]:
+def _bars(category: str, *, hatched: bool = False) -> dict[str, Any]:
     name, colour = style.CATEGORIES.get(category, ("mean", style.RULE))  # imported, with none
     order = [*style.CATEGORIES, category].index(category)
-    marker = {"color": colour, "line": {"width": 0}}
+    marker = {"color": colour, "line": {"width": 0}, "pattern": {"shape": "/" * hatched, **HATCHED}}
     return {"type": "bar", "name": name, "legendgroup": name, "legendrank": order, "marker": marker}

@@ -26,7 +26,7 @@ def curves_figure(curves: Sequence[dict[str, Any]]) -> Figure:
             {
                 **style.marks("measured", colour),
                 "mode": "lines+markers" if len(x) <= 30 and few else "lines",
-                **dict.fromkeys(["name", "legendgroup"], style.label(curve["line"], 44)),
+                **dict.fromkeys(["name", "legendgroup"], style.wrapped(curve["line"])),
                 "hoverinfo": "x+y+name" if curve["line"] else "x+y",
                 **{"x": x[kept].tolist(), "y": y[kept].tolist()},
             }

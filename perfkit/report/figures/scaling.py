@@ -10,7 +10,7 @@ import pandas as pd
 from perfkit.report.document import Chart
 from perfkit.report.figures import style
 from perfkit.report.wording.points import AXES
-from perfkit.units import number, percent, plural
+from perfkit.units import duration, number, percent, plural, time_writer
 
 TITLES = {"seconds": "Time", "speedup": "Speedup", "efficiency": "Efficiency"}
 IDEAL = {"color": style.RULE, "width": 1.5}
@@ -37,19 +37,22 @@ def scaling_chart(
         ]
         traces += [{**trace, **group} for trace in drawn]
         if several:
-            key = style.key(style.label(series, 44), line={"color": colour, "width": 3})
+            key = style.key(style.wrapped(series), line={"color": colour, "width": 3})
             traces.append({**key, "legendgroup": style.label(series)})
         boundaries += [(*boundary, colour) for boundary in _node_boundaries(rows)]
     neutral = style.MUTED if several else style.LINES[0]
     traces += style.origin_keys(points["origin"], neutral)
     if len(curves):
         traces.append(style.key("model", line={"color": neutral, **MODEL}))
+        band = {"color": style.tint(neutral, 0.16), "width": 10}
+        traces.append(style.key("90% interval", line=band))
     traces.append(style.key("ideal", line=IDEAL))
 
     weak = points["kind"].iloc[0] == "weak"
     title = "Scaled speedup" if weak and measure == "speedup" else TITLES[measure]
     timers = points["timer"].unique()
     seconds = AXES.get(timers[0], "Seconds") if len(timers) == 1 else "Seconds"
+    predicted = points["ranks"][points["origin"] == "predicted"].tolist()
     heights = [y for trace in traces for y in trace["y"]]
 
     def axes(log: bool) -> dict[str, Any]:
@@ -57,13 +60,14 @@ def scaling_chart(
             limits = {"include": 1.05, "clipmax": 1.15 * max(1, points["efficiency"].max())}
             y = style.axis(title, tickformat=".0%", rangemode="tozero", autorangeoptions=limits)
         elif measure == "seconds":
-            y = style.value_axis(seconds, heights, log=log and not weak)
+            y = style.time_axis(seconds, heights, log=log and not weak)
         else:
             y = style.value_axis(title, heights, log=log)
-        x = style.scale_axis(points["ranks"], unit, log=log)
+        x = style.scale_axis(points["ranks"], unit, log=log, first=predicted)
         return {"xaxis": x, "yaxis": y, **_boundary_marks(boundaries, log)}
 
-    legend = points["series"].nunique() * several + (2 if len(curves) else 1)
+    names = sum(style.wrapped(series).count("<br>") + 1 for series in lines)
+    legend = names * several + (3 if len(curves) else 1)
     figure = style.figure(traces, 300 + 19 * legend, legend, showlegend=True, **axes(True))
     return Chart(name, title, figure, linear=axes(False))
 
@@ -115,10 +119,11 @@ def _points(
 
 def _describe(point: Any, unit: str) -> str:
     nodes = f" on {plural(int(point.nodes), 'nodes')}" if _on_nodes(point, unit) else ""
-    interval = f" ({number(point.low)} to {number(point.high)})" if pd.notna(point.low) else ""
+    written = time_writer([point.seconds])
+    interval = f" ({written(point.low)} to {written(point.high)})" if pd.notna(point.low) else ""
     return (
         f"{point.series}\n{plural(point.ranks, unit)}{nodes}, {point.origin}\n"
-        f"{number(point.seconds)} s{interval}\n"
+        f"{duration(point.seconds)}{interval}\n"
         f"speedup {number(point.speedup)}, efficiency {percent(point.efficiency)}"
     )
 

@@ -1,5 +1,6 @@
 """What all figures share: colours, type, axes and safe labels."""
 
+import textwrap
 from base64 import b64encode
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
@@ -7,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from perfkit.report.document import Figure
-from perfkit.units import capital
+from perfkit.report.document import Chart, Figure
+from perfkit.units import HOUR, capital, clock
 
 INK, MUTED, RULE, GRID = "#1b2430", "#5b6675", "#b9c0ca", "#edf0f3"
 FONT = "Inter, system-ui, -apple-system, 'Segoe UI', Helvetica, Arial, sans-serif"
@@ -24,6 +25,12 @@ CATEGORIES = {
 }
 AMOUNTS = [[0, "#f3f7fb"], [0.35, "#9cc7e4"], [0.7, "#1f7fb9"], [1, "#08304f"]]
 DIFFERENCES = [[0, "#0072b2"], [0.5, "#f6f7f8"], [1, "#d55e00"]]
+DARK = {
+    **{"#fff": "#1a212b", INK: "#e6eaf0", MUTED: "#a3aebc", RULE: "#5a6676", GRID: "#29323f"},
+    **{"#0072b2": "#3d9be0", "#000000": "#ffffff", "#dde1e6": "#46505e", "#f6f7f8": "#29323f"},
+    **{"#56b4e9": "#a8dcfa"},
+}
+"""What a page in dark mode shows in place of each colour."""
 SYMBOLS = {"measured": "circle", "emulated": "square", "predicted": "diamond"}
 DASHES = {"measured": "solid", "emulated": "6px,3px", "predicted": "2px,3px"}
 
@@ -36,6 +43,26 @@ def label(text: object, width: int = 200) -> str:
     if len(text) > width:
         text = f"{text[: width // 3]}…{text[width // 3 + 1 - width :]}"
     return escape(text, quote=False).replace("$", "&#36;").replace("%{", "%&#123;")
+
+
+def wrapped(text: object, width: int = 40) -> str:
+    """A label on several lines. Cut short, two long names could become the same."""
+    return "<br>".join(map(label, textwrap.wrap(str(text), width, max_lines=8, placeholder="…")))
+
+
+def standalone(chart: Chart) -> dict[str, Any]:
+    """The changes to a layout that give a figure its title, what it is of, and its caption."""
+    layout = chart.figure["layout"]
+    below = [wrapped(text, 110) for text in (" · ".join(chart.about), chart.caption) if text]
+    subtitle = {"text": "<br>".join(below), "font": {"size": 11, "color": MUTED}}
+    room = 34 + 15 * sum(text.count("<br>") + 1 for text in below)
+    place = {"x": 0.01, "xanchor": "left", "y": 1, "yanchor": "top", "pad": {"t": 22}}
+    font = {"size": 15, "color": INK}
+    return {
+        "title": {"text": label(chart.title), "subtitle": subtitle, "font": font, **place},
+        "margin": layout["margin"] | {"t": layout["margin"]["t"] + room},
+        "height": layout["height"] + room,
+    }
 
 
 def hover(texts: Iterable[str]) -> dict[str, Any]:
@@ -139,6 +166,23 @@ def value_axis(title: str, values: Any, *, log: bool) -> dict[str, Any]:
     return axis(title, type="log", tickformat=",.4~r" if plain else ".3~e", dtick=step)
 
 
+def time_axis(title: str, values: Any, *, log: bool) -> dict[str, Any]:
+    """A `value_axis` of seconds, which reads h:mm:ss once it reaches an hour."""
+    values = np.asarray(values, float)
+    values = values[np.isfinite(values) & (values > 0)]
+    if not len(values) or values.max() < HOUR:
+        return value_axis(title, values, log=log)
+    ticks = np.array([1, 10, 30, 60, 120, 300, 600, 1200, 1800, *(HOUR * 2 ** np.arange(16))])
+    if log and len(inside := ticks[(ticks >= values.min()) & (ticks <= values.max())]) > 2:
+        ticks = inside[:: 1 + len(inside) // 8]
+    else:
+        ticks = np.arange(8) * ticks[min(len(ticks) - 1, np.searchsorted(ticks, values.max() / 6))]
+        log = False
+    named = {"tickvals": ticks.tolist(), "ticktext": [clock(t).partition(".")[0] for t in ticks]}
+    title = title.replace("Seconds of wall", "Wall").replace("Seconds", "Time") + " (h:mm:ss)"
+    return axis(title, type="log" if log else "linear", rangemode="tozero", **named)
+
+
 def count_axis(title: str, count: int, **options: Any) -> dict[str, Any]:
     """An axis with ticks at whole numbers, of which there are `count`."""
     whole = {"dtick": 1} if count <= 12 else {"nticks": 7}
@@ -151,17 +195,19 @@ def named_axis(names: Sequence[str], title: str = "", **options: Any) -> dict[st
     return axis(title, showgrid=False, **ticks, **options)
 
 
-def scale_axis(counts: Iterable[int], unit: str, *, log: bool = True) -> dict[str, Any]:
-    """Rank counts, with ticks at as many of those run as there is room for."""
-    values = np.unique(list(counts))
-    places = np.log(values) if log else values
-    ticks, last = [], np.inf
-    for value, place in zip(values[::-1], places[::-1], strict=True):
-        if last - place >= np.ptp(places) * (0.06 + 0.022 * len(f"{value:,}")):
-            ticks.append(int(value))
-            last = place
+def scale_axis(
+    counts: Iterable[int], unit: str, *, log: bool = True, first: Iterable[int] = ()
+) -> dict[str, Any]:
+    """Rank counts, with ticks at as many as there is room for, and at `first` before others."""
+    values = np.unique(list(counts)).tolist()
+    place = dict(zip(values, np.log(values) if log else values, strict=True))
+    digit = 0.0165 * (place[values[-1]] - place[values[0]])  # half of one's width
+    ticks: list[int] = []
+    for value in dict.fromkeys([*sorted(first, reverse=True), values[0], *values[::-1]]):
+        if all(abs(place[value] - place[t]) >= digit * len(f"{value:,}  {t:,}") for t in ticks):
+            ticks.append(value)
     look = {"type": "log" if log else "linear", "tickformat": ",d", "tickangle": 0}
-    return axis(capital(unit), tickvals=ticks, showline=True, showgrid=False, **look)
+    return axis(capital(unit), tickvals=sorted(ticks), showline=True, showgrid=False, **look)
 
 
 def grid(values: Any) -> dict[str, str]:
@@ -217,7 +263,6 @@ def figure(
                 "y": 1.02,
                 "yanchor": "bottom",
             },
-            "modebar": {"orientation": "v", "bgcolor": "rgba(255,255,255,0.8)"},
             **layout,
         },
     }

@@ -19,10 +19,31 @@ HEADINGS = {name: heading for name, (heading, _) in CATEGORIES.items()}
 def content(study: Study, view: View) -> Iterator[Content]:
     points = view.points(study)
     if view.charts:
-        split = named(points.merge(view.shown(study).passes(), on=POINT, how="left"))
-        for series, own in split.groupby("series", sort=False):
-            yield Group(str(series), _charts(str(series), own, study.unit))
+        caption = "Mean over ranks, without startup."
+        charts = [
+            Chart(
+                f"breakdown-{series}",
+                f"Time by category: {series}",
+                stacked_figure(divided, study.unit, shares=False),
+                caption,
+            )
+            for series, own in named(points).groupby("series", sort=False)
+            if len(divided := _divided(own))
+        ]
+        yield Group("", charts)
     yield _table(points[points[list(HEADINGS)].notna().any(axis=1)], study.unit)
+
+
+def parts(study: Study, view: View) -> Iterator[Content]:
+    split = named(view.points(study).merge(view.shown(study).passes(), on=POINT, how="left"))
+    for series, own in split.groupby("series", sort=False):
+        yield Group(str(series), _charts(str(series), own, study.unit), across=3)
+
+
+def _divided(points: pd.DataFrame) -> pd.DataFrame:
+    """The points whose time is known by category, if there is more than one category."""
+    divided = points[points[WORK].sum(axis=1) > 0]
+    return divided if (divided[WORK] > 0).any().sum() > 1 else divided[:0]
 
 
 def _table(points: pd.DataFrame, unit: str) -> Table:
@@ -41,12 +62,7 @@ def _table(points: pd.DataFrame, unit: str) -> Table:
 
 
 def _charts(series: str, points: pd.DataFrame, unit: str) -> Iterator[Chart]:
-    divided = points[points[WORK].sum(axis=1) > 0]
-    if len(divided) and (divided[WORK] > 0).any().sum() > 1:
-        figure = stacked_figure(divided, unit, shares=False)
-        yield Chart(
-            f"breakdown-{series}", "Time by category", figure, "Mean over ranks, without startup."
-        )
+    if len(divided := _divided(points)):
         caption = "Communication is all time inside MPI calls or idle, waiting included."
         if divided["communication"].isna().any():
             caption = "Communication was not measured, so it counts as work."

@@ -10,7 +10,7 @@ from perfkit.report.document import Chart, Content, Group
 from perfkit.report.figures import ranks as figures
 from perfkit.report.view import View
 from perfkit.study import POINT, Study
-from perfkit.units import plural, size
+from perfkit.units import duration, plural, size
 
 SHOWN_REGIONS = 12
 
@@ -46,12 +46,15 @@ def _charts(study: Study, point: Any, baseline: int | None) -> Iterator[Chart]:
         figure = figures.heat_map(found.outlying, group)
         yield Chart(f"heat-map-{point.name}", "Rank by region", figure, caption)
     if found.busiest is not None:
-        caption = median + f" Each bar is the busiest of {group} ranks." * (group > 1)
+        slowest = found.busiest.nlargest(1, "useful").iloc[0]
+        caption = f"{median} Rank {slowest['rank']} works longest outside MPI: "
+        caption += f"{duration(slowest['useful'])}."
+        caption += f" Each bar is the busiest of {group} ranks." * (group > 1)
         if point.origin == "measured":
             caption += f" The ranks ran on {plural(found.hosts, 'hosts')}."
             if pd.notna(found.peak_bytes):
                 caption += f" The largest peaked at {size(found.peak_bytes)}."
-        figure = figures.ranks_figure(found.busiest, group)
+        figure = figures.ranks_figure(found.busiest, group, point.origin)
         yield Chart(f"ranks-{point.name}", "Time by rank", figure, caption)
     if found.traffic is not None:
         caption = f"{found.messages:,} point-to-point messages."
@@ -74,7 +77,8 @@ def _timeline(study: Study, point: Any, median: int) -> Iterator[Chart]:
     if (stretches := study.timeline(runs["run"].iloc[np.lexsort(keys)])) is None:
         return
     run, shown = runs[runs["run"] == stretches["run"].iloc[0]].iloc[0], stretches["rank"].nunique()
-    caption = f"What each rank was doing in run {run.run}, sampled where there is more than fits."
+    which = "the median run" if run.run == median else "as the median run has no trace"
+    caption = f"In run {run.run}, {which}, without startup. Sampled where there is more than fits."
     caption += f" {shown} evenly spaced ranks are shown." * int(shown < run.processes)
     title = f"Timeline on {plural(run.ranks, study.unit)}, {run.origin}"
     yield Chart(f"timeline-{point.name}", title, figures.timeline_figure(stretches), caption, True)

@@ -9,6 +9,7 @@ from perfkit.frames import rows
 from perfkit.redaction import redact, redact_all
 from perfkit.report.document import Card, Content, Facts, Group, Text
 from perfkit.report.view import View
+from perfkit.report.wording.points import state_sentence
 from perfkit.study import Study
 from perfkit.units import plural
 
@@ -19,9 +20,10 @@ def byline(study: Study) -> str:
     """The study in one line."""
     statuses = study.runs["status"].value_counts()
     made = study.sweeps[-1].get("provenance", {}) if study.sweeps else {}
+    counts = plural(statuses.get("ok", 0), "runs")
+    counts += f" done, {statuses['failed']:,} failed" if "failed" in statuses else ""
     parts = [
-        plural(statuses.get("ok", 0), "runs"),
-        f"{statuses['failed']:,} failed" if "failed" in statuses else None,
+        state_sentence(study.state).removesuffix(".") if study.state else counts,
         made.get("host"),
         made.get("cpu"),
         str(made.get("date") or "")[:10],

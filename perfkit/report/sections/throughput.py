@@ -1,7 +1,7 @@
 """Instances that ran side by side."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -21,9 +21,13 @@ from perfkit.report.document import (
 )
 from perfkit.report.figures.throughput import instances_figure, throughput_figure
 from perfkit.report.view import View
+from perfkit.report.wording.points import time_column
 from perfkit.report.wording.throughput import trial_sentences
 from perfkit.study import Study
 from perfkit.units import number, plural
+
+if TYPE_CHECKING:
+    from perfkit.ensemble.mlperf import Score
 
 SHOWN_INSTANCES = 32
 
@@ -79,7 +83,7 @@ def instances_table(instances: pd.DataFrame) -> Table:
             for h, name in numbers.items()
         ),
         column("Start, ms", (1000 * worst["start"]).round(2)),
-        column("Seconds", worst["seconds"]),
+        time_column(worst),
         column("Slowdown", worst["slowdown"]),
         words("Not counted", worst["reason"].fillna("")),
     ]
@@ -87,6 +91,11 @@ def instances_table(instances: pd.DataFrame) -> Table:
         len(worst) < len(instances)
     )
     return Table(title, columns, list(worst["series"]))
+
+
+def dropped_table(score: "Score") -> Table:
+    dropped = score.instances[~score.instances["counted"]]
+    return Table("", [words("Dropped", dropped["file"]), words("Reason", dropped["reason"])])
 
 
 def data(study: Study, view: View) -> dict[str, Any]:

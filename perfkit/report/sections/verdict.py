@@ -2,18 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from perfkit.frames import by_series, rows
 from perfkit.report.document import Card, Content, Group, KeyFigures, Text
-from perfkit.report.sections.throughput import trial_cards
+from perfkit.report.sections.throughput import dropped_table, trial_cards
 from perfkit.report.view import PAGE_SERIES, View
 from perfkit.report.wording.models import far_warnings
-from perfkit.report.wording.points import definition, time_note
+from perfkit.report.wording.points import definition, provisional, time_note
+from perfkit.report.wording.throughput import score_lines
 from perfkit.report.wording.verdict import headline
 from perfkit.store.schema import CATEGORIES
 from perfkit.study import Study, largest_points
-from perfkit.units import cost_unit, number, percent, plural
+from perfkit.units import cost_unit, duration, number, percent, plural, time_writer
+
+if TYPE_CHECKING:
+    from perfkit.ensemble.mlperf import Score
 
 SHOWN_WARNINGS = 30
 
@@ -28,10 +32,11 @@ def content(study: Study, view: View) -> Iterator[Content]:
             "table's CSV holds them all. Choose others with --where, or in the dashboard.",
             "warning",
         )
-    trials = list(trial_cards(shown, latest=view.charts))
+    scored = _score_card(study.score) if study.score and view.charts else None
+    trials = [scored] if scored else list(trial_cards(shown, latest=view.charts))
     cards = Group("", [trials, _cards(shown, view, scaling_only=bool(trials))])
     said = [
-        *study.notes,
+        *([] if scored else study.notes),
         *([time_note(view.points(study), study.unit, view.region)] if trials else []),
     ]
     notes = [Text(note, "note") for note in said]
@@ -41,6 +46,16 @@ def content(study: Study, view: View) -> Iterator[Content]:
 def data(study: Study, view: View) -> dict[str, Any]:
     found = [] if view.region else study.diagnose(baseline=view.baseline)
     return {"diagnoses": list(map(asdict, found)), "notes": study.notes}
+
+
+def _score_card(score: "Score") -> Card:
+    rules, result = score_lines(score)
+    figures = {"minutes to train": score.minutes}
+    if score.weak:
+        figures = {"models per minute": score.models_per_minute, "minutes": score.minutes}
+    known = KeyFigures({name: f"{value:.2f}" for name, value in figures.items() if value})
+    content: list[Content] = [known, Text(result, "headline"), Text(rules, "note")]
+    return Card(score.benchmark, [content, None if score.weak else dropped_table(score)], "MLPerf")
 
 
 def _cards(study: Study, view: View, scaling_only: bool) -> Iterator[Card]:
@@ -72,19 +87,23 @@ def _cards(study: Study, view: View, scaling_only: bool) -> Iterator[Card]:
             else _outlook(study, name, view),
         ]
         kind = f"{point.kind} scaling against {plural(point.baseline, unit)}"
-        yield Card(name, blocks, kind if len(own) > 1 else "", name)
+        remarks = [kind] * (len(own) > 1) + ["provisional"] * bool(provisional(study.state))
+        yield Card(name, blocks, ", ".join(remarks), name)
 
 
 def _limits(points: Sequence[Any], machines: Sequence[Any]) -> Iterator[str]:
     for row in machines:
-        yield f"Emulated points were replayed on the machine {row.machine!r}."
+        yield (
+            "An emulated point's ranks shared cores, and its messages were then replayed on a "
+            f"model of the machine {row.machine!r}."
+        )
     unknown = [c for c in CATEGORIES if all(getattr(p, c) != getattr(p, c) for p in points)]
     if 0 < len(unknown) < len(CATEGORIES):
         yield f"Not measured: {', '.join(unknown)}."
 
 
 def _key_figures(point: Any, unit: str) -> KeyFigures:
-    figures = {f"on {plural(point.ranks, unit)}, {point.origin}": f"{number(point.seconds)} s"}
+    figures = {f"on {plural(point.ranks, unit)}, {point.origin}": duration(point.seconds)}
     if point.ranks != point.baseline:
         speedup = "scaled speedup" if point.kind == "weak" else "speedup"
         figures |= {speedup: f"{number(point.speedup)}×", "efficiency": percent(point.efficiency)}
@@ -92,9 +111,10 @@ def _key_figures(point: Any, unit: str) -> KeyFigures:
 
 
 def _prediction(point: Any, unit: str) -> Text:
+    written = time_writer([point.seconds])
     return Text(
-        f"Predicted on {plural(point.ranks, unit)}: {number(point.seconds)} s "
-        f"({number(point.low)} to {number(point.high)}), at {percent(point.efficiency)} "
+        f"Predicted on {plural(point.ranks, unit)}: {duration(point.seconds)} "
+        f"({written(point.low)} to {written(point.high)}), at {percent(point.efficiency)} "
         f"efficiency, for {number(point.core_hours)} {cost_unit(unit)}.",
         "advice",
     )

@@ -1,7 +1,7 @@
 """Sentences from tables. It knows no `Study`, so that a study can answer in words too."""
 
 from perfkit.report.wording.comparison import require_comparable
-from perfkit.report.wording.points import points_table, run_counts, warnings
+from perfkit.report.wording.points import points_table, provisional, run_counts, warnings
 from perfkit.report.wording.throughput import score_lines
 from perfkit.report.wording.verdict import Diagnosis, diagnoses
 
@@ -9,6 +9,7 @@ __all__ = [
     "Diagnosis",
     "diagnoses",
     "points_table",
+    "provisional",
     "require_comparable",
     "run_counts",
     "score_lines",

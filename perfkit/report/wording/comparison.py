@@ -1,6 +1,6 @@
 """A comparison in sentences: its result first, with the size and the place of the change."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -9,16 +9,36 @@ from perfkit.errors import PerfkitError
 from perfkit.frames import rows
 from perfkit.redaction import redact
 from perfkit.report.wording.points import TIMERS
-from perfkit.units import number, percent, plural, scale, signed, size
+from perfkit.units import duration, percent, plural, scale, signed, size
 
 if TYPE_CHECKING:
     from perfkit.analysis.scaling.compare import Comparison
+    from perfkit.analysis.scaling.history import History
 
 MEASURES = {"seconds": "time", "wall_seconds": "wall time", "memory_bytes": "peak memory"}
-SHOWN_POINTS = 6
+SHOWN_POINTS, SHOWN_STEPS = 6, 6
 
 
-def result_sentences(found: "Comparison", unit: str) -> list[str]:
+def history_sentences(history: "History", labels: Sequence[str], unit: str) -> list[str]:
+    """The result, and then where it changed: the largest change of each step."""
+    since, steps = labels[history.reference], history.steps
+    first, *others = result_sentences(history.overall, unit, f" since {since}")
+    sentences = [first]
+    if history.is_drift:
+        count = len(labels) - 1 - history.reference
+        sentences.append(f"It is drift: no one step shows it, but {count:,} steps add up to it.")
+    order = steps.assign(measure=steps["measure"].map(list(MEASURES).index))
+    order = order.assign(pooled=steps["ranks"].isna(), small=-steps["change"].abs())
+    order = order.sort_values(["study", "measure", "pooled", "small"]).drop_duplicates("study")
+    for row in rows(steps.loc[order.nsmallest(SHOWN_STEPS, "small").sort_values("study").index]):
+        change = _change(row, unit, "rose" if row.verdict == "slower" else "fell")
+        sentences.append(f"At {labels[row.study]}, {change}.")
+    if len(order) > SHOWN_STEPS:
+        sentences.append(f"It changed at {plural(len(order) - SHOWN_STEPS, 'more steps')}.")
+    return [*sentences, *others]
+
+
+def result_sentences(found: "Comparison", unit: str, since: str = "") -> list[str]:
     """The first is the result."""
     result, limit = found.result, f"{100 * found.threshold:g}%"
     broken = [
@@ -34,7 +54,7 @@ def result_sentences(found: "Comparison", unit: str) -> list[str]:
         time = found.points[found.points["measure"] == "seconds"]
         largest = max(rows(time), key=lambda row: abs(row.change))
         return [
-            f"Unchanged: no change of over {limit} shows. The largest difference in time is "
+            f"Unchanged{since}: no change of over {limit} shows. The largest difference in time is "
             f"{signed(largest.change)}, for {_place(largest, unit)}."
         ]
     if result == "inconclusive":
@@ -42,7 +62,10 @@ def result_sentences(found: "Comparison", unit: str) -> list[str]:
         first, *others = neither, *unsettled, *better
     else:
         first, *others = *broken, *worse, *better, *(unsettled if result == "improvement" else [])
-    return [f"{result.capitalize()}: {first}", *(line[0].upper() + line[1:] for line in others)]
+    return [
+        f"{result.capitalize()}{since}: {first}",
+        *(line[0].upper() + line[1:] for line in others),
+    ]
 
 
 def _changes(found: "Comparison", verdict: str, unit: str) -> Iterator[str]:
@@ -71,7 +94,7 @@ def _change(row: Any, unit: str, verb: str) -> str:
 
 
 def written(value: float, measure: str) -> str:
-    return size(value) if measure == "memory_bytes" else f"{number(value)} s"
+    return size(value) if measure == "memory_bytes" else duration(value)
 
 
 def _place(row: Any, unit: str) -> str:

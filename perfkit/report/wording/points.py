@@ -1,15 +1,29 @@
 """The table of points, what its seconds are, and what should make a reader cautious."""
 
 from collections.abc import Sequence
-from math import isnan
-from typing import Any
+from math import ceil, isnan
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from perfkit.frames import rows
 from perfkit.redaction import redact
 from perfkit.report.document import Column, Table, column, words
-from perfkit.units import capital, cost_unit, interval, number, percent, plural, scale, size
+from perfkit.units import (
+    capital,
+    clock,
+    cost_unit,
+    interval,
+    number,
+    percent,
+    plural,
+    scale,
+    size,
+    time_writer,
+)
+
+if TYPE_CHECKING:
+    from perfkit.store.state import SweepState
 
 TIMERS = {
     "whole": "the whole program's elapsed time",
@@ -27,6 +41,7 @@ AXES = {
     "program": "Seconds, as printed",
     "wall": "Seconds of wall time",
 }
+STATES = {"running": "Running", "finished": "Finished", "failed": "Ended", "stopped": "Stopped"}
 SHOWN_OUTLIERS = 5
 
 
@@ -47,22 +62,31 @@ def points_table(
     if not brief and unit != "threads" and (points["threads"].dropna() > 1).any():
         columns.append(column("Threads", points["threads"], whole))
     columns += [] if brief else [column("Runs", points["runs"], whole)]
-    columns += [column("Seconds", points["seconds"]), interval_column(points)]
-    columns += [] if brief else [column("Wall time", points["wall_seconds"])]
+    columns += [time_column(points), interval_column(points)]
+    written = time_writer(points["seconds"])
+    columns += [] if brief else [column("Wall time", points["wall_seconds"], written)]
     columns += [
         column("Speedup", points["speedup"]),
         column("Efficiency", points["efficiency"], percent, "meter"),
         column(capital(cost_unit(unit)), points["core_hours"]),
         column("Memory", points["memory_bytes"], size),
     ]
-    caption = f"{time_note(points, unit, region)} {capital(cost_unit(unit))} are for one run."
+    caption = time_note(points, unit, region)
+    if not points["timer"].eq("imported").any():  # a file's time may be that of a step or a unit
+        caption += f" {capital(cost_unit(unit))} are for one run."
     if points["memory_bytes"].notna().any():
         caption += " Memory is the sum of the ranks' peaks."
     return Table("", columns, list(points["series"]), caption)
 
 
+def time_column(table: pd.DataFrame) -> Column:
+    written = time_writer(table["seconds"])
+    return column("Seconds" if written is number else "Time, h:mm:ss", table["seconds"], written)
+
+
 def interval_column(table: pd.DataFrame) -> Column:
-    return Column("90% interval", list(map(interval, table["low"], table["high"])))
+    written, ends = time_writer(table["seconds"]), zip(table["low"], table["high"], strict=True)
+    return Column("90% interval", [interval(low, high, written) for low, high in ends])
 
 
 def whole(count: float) -> str:
@@ -122,6 +146,30 @@ def outside(point: Any) -> float:
     """The seconds of a run that its time leaves out. An emulation's wall time is not the run's."""
     known = point.origin == "measured" and not isnan(point.wall_seconds)
     return float(point.wall_seconds - point.seconds if known else point.startup)
+
+
+def state_sentence(state: "SweepState") -> str:
+    """How far a sweep has come. An unfinished one's verdict is provisional."""
+    counts = f"{state.done:,} of {plural(state.planned, 'runs')} done"
+    counts += f", {state.failed:,} failed" * bool(state.failed)
+    _, queued, running, ended = state.activity
+    jobs = {"queued": queued, "running": running, "ended but not stored": ended}
+    listed = ", ".join(f"{count:,} {what}" for what, count in jobs.items() if count)
+    parts = [f"{STATES[state.status]}: {counts}.", f"Slurm jobs: {listed}." * bool(listed)]
+    if state.seconds_left:
+        minutes = ceil(state.seconds_left / 60)
+        left = plural(minutes, "minutes") if minutes < 60 else clock(60 * minutes)
+        parts.append(f"About {left} left, at the pace so far.")
+    return " ".join(filter(None, parts))
+
+
+def provisional(state: "SweepState | None") -> list[str]:
+    if not state or state.status not in ("running", "stopped"):
+        return []
+    how = "is still running" if state.status == "running" else "was stopped"
+    again = " Run it again to finish it." * (state.status == "stopped")
+    done = f"{state.done:,} of {plural(state.planned, 'runs')} done"
+    return [f"These results are provisional: the sweep {how}, with {done}.{again}"]
 
 
 def run_counts(runs: pd.DataFrame) -> str:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from perfkit.units import number, plural, size
+from perfkit.units import duration, number, plural, size
 
 if TYPE_CHECKING:
     from perfkit.ensemble.mlperf import Score
@@ -25,7 +25,7 @@ def trial_sentences(trial: Any, instances: pd.DataFrame) -> Iterator[str]:
         return
     yield (
         f"{trial.models:,} of {len(instances):,} instances finished in "
-        f"{number(60 * trial.minutes)} s: {number(trial.models_per_minute)} per minute."
+        f"{duration(60 * trial.minutes)}: {number(trial.models_per_minute)} per minute."
     )
     if instances["own_run"].isna().all():  # another's logs, which tell no more
         return

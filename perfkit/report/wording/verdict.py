@@ -11,7 +11,7 @@ from perfkit.frames import by_series, rows
 from perfkit.report.wording.losses import detail
 from perfkit.report.wording.points import mostly_outside, outside
 from perfkit.store.schema import UNMARKED
-from perfkit.units import number, percent, plural, scale
+from perfkit.units import duration, number, percent, plural, scale
 
 NEGLIGIBLE = 0.02  # of the run
 
@@ -97,7 +97,7 @@ def _loss(row: Any) -> Loss:
 
 
 def headline(point: Any, unit: str) -> str:
-    taken = f"On {scale(point.ranks, unit, point.origin)} it takes {number(point.seconds)} s"
+    taken = f"On {scale(point.ranks, unit, point.origin)} it takes {duration(point.seconds)}"
     if point.ranks == point.baseline or isnan(point.efficiency):
         return f"{taken}."
     baseline, efficiency = plural(point.baseline, unit), percent(point.efficiency)

@@ -7,7 +7,7 @@ from scipy.stats import ttest_ind
 from perfkit import PerfkitError
 from perfkit.analysis.scaling.changes import pooled, shifts
 from perfkit.analysis.scaling.changes import tested as with_test
-from perfkit.report.comparison import comparison_section
+from perfkit.report.history import changes_section
 
 
 def study(slowdown=lambda p: 1, ranks=(1, 2, 4), repeat=3, noise=0.03, **options):
@@ -21,7 +21,7 @@ def typed(times):
 
 
 def compared(before, after, threshold=0.05):
-    return comparison_section(before, after, after.compare(before, threshold), charts=False).data()
+    return changes_section([before, after], threshold, charts=False).data()
 
 
 def verdicts(result):

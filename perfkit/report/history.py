@@ -1,0 +1,125 @@
+"""The document of studies in order, oldest first. For two, it is their comparison."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from perfkit.report import names
+from perfkit.report.comparison import comparison_section
+from perfkit.report.document import (
+    Chart,
+    Content,
+    Group,
+    Section,
+    Table,
+    attributed,
+    column,
+    words,
+)
+from perfkit.report.figures.history import history_figure
+from perfkit.report.figures.style import LINES
+from perfkit.report.wording.comparison import history_sentences, result_sentences
+from perfkit.report.wording.points import in_own_units, interval_column, time_column
+from perfkit.study import POINT, Study, largest_points
+from perfkit.units import percent, scale, signed, size
+
+if TYPE_CHECKING:
+    from perfkit.analysis.scaling.history import History
+
+MEASURES = {"seconds": "Time", "efficiency": "Efficiency", "memory_bytes": "Peak memory"}
+EXPORTED = ["study", *POINT, "runs", "seconds", "low", "high", "efficiency", "memory_bytes"]
+
+
+def changes_section(studies: Sequence[Study], threshold: float = 0.05, *, charts: bool) -> Section:
+    """Its data has the `result`."""
+    *earlier, last = studies = names.told_apart(studies)
+    labels, unit = names.labels(studies), last.unit
+    if len(earlier) == 1:
+        found = last.compare(earlier[0], threshold)
+        sentences = result_sentences(found, unit)
+        return comparison_section(earlier[0], last, found, sentences, charts=charts)
+
+    history = last.history(earlier, threshold)
+    about = pd.DataFrame({"name": [study.name for study in studies]})
+    about = about.assign(commit=[*map(names.commit, studies)], date=[*map(names.date, studies)])
+    points = history.points.join(about, on="study")
+
+    def overview() -> Iterator[Content]:
+        if charts:
+            group = Group("", _charts(history, about, unit))
+            yield attributed(group, f"{labels[0]} to {labels[-1]}")
+        yield _table(points, unit)
+
+    overall = comparison_section(
+        earlier[history.reference],
+        last,
+        history.overall,
+        history_sentences(history, labels, unit),
+        charts=False,
+        overview=overview,
+    )
+
+    def data() -> dict[str, Any]:
+        tables = {"studies": about, "history": points[EXPORTED], "steps": history.steps}
+        found = {"reference": history.reference, "drift": history.is_drift}
+        return {**overall.data(), **found, **{k: t.to_dict("records") for k, t in tables.items()}}
+
+    return Section("history", f"History of {len(studies):,} studies", overall.content, data)
+
+
+def _charts(history: "History", about: pd.DataFrame, unit: str) -> Iterator[Chart]:
+    """A line for each point, or for each series' largest if there are more than colours."""
+    ticks = about["commit" if about["commit"].all() and about["commit"].is_unique else "name"]
+    points = history.points
+    if len(points.drop_duplicates(POINT)) > len(LINES):
+        points = points.merge(_largest(points).head(len(LINES)))
+    points = points.assign(line=_lines(points, unit)).join(about, on="study")
+    caption = "Bars are 90% intervals. A triangle marks a step that the test finds."
+    for measure, title in MEASURES.items():
+        own = points.dropna(subset=measure)
+        own = own[own["ranks"] != own["baseline"]] if measure == "efficiency" else own
+        steps = history.steps[history.steps["measure"] == measure].dropna(subset="ranks")
+        stepped = {tuple(key) for key in steps[["study", *POINT]].to_numpy()}
+        own = own.assign(step=[tuple(key) in stepped for key in own[["study", *POINT]].to_numpy()])
+        if len(own):
+            figure = history_figure(own, measure, title, list(ticks), list(points["line"].unique()))
+            name = f"history-{measure.removesuffix('_bytes')}"
+            yield Chart(name, title, figure, caption * (measure == "seconds"))
+
+
+def _largest(points: pd.DataFrame) -> pd.DataFrame:
+    return largest_points(points[points["study"] == points["study"].max()])[POINT]
+
+
+def _lines(points: pd.DataFrame, unit: str) -> list[str]:
+    several = points["series"].nunique() > 1
+    return [
+        f"{series}, " * several + scale(ranks, unit, origin)
+        for series, ranks, origin in points[POINT].to_numpy()
+    ]
+
+
+def _table(points: pd.DataFrame, unit: str) -> Table:
+    """Each series at the largest point of the last study."""
+    own = _largest(points).merge(points)
+    seconds = own.groupby("series")["seconds"]
+    columns = [
+        words("Study", own["name"]),
+        words("Commit", own["commit"]),
+        words("Date", own["date"].str[:16]),
+        time_column(own),
+        interval_column(own),
+        column("Step", seconds.pct_change(), signed),
+        column("In all", own["seconds"] / seconds.transform("first") - 1, signed),
+        column("Efficiency", own["efficiency"].where(own["ranks"] != own["baseline"]), percent),
+        column("Memory", own["memory_bytes"], size),
+    ]
+    places = dict.fromkeys(_lines(own, unit))
+    title = (
+        f"History on {next(iter(places))}" if len(places) == 1 else "History at the largest point"
+    )
+    if len(places) > 1:
+        columns.insert(1, words("On", _lines(own.assign(series=""), unit)))
+    exact = in_own_units(points[["name", "commit", "date", *EXPORTED]], unit)
+    return Table(title, columns, list(own["series"]), "", "history", exact)
