@@ -56,7 +56,7 @@ def comparison_section(
 
     def content() -> Iterator[Content]:
         said = " ".join([time_note(after.points(), unit), *notes]).strip()
-        more = map(Text, [*sentences[1:], f"Before is {old}, and after is {new}."])
+        more = map(Text, [*sentences[1:], f"Before: {old}. After: {new}."])
         yield Card("", [Text(sentences[0], "headline"), more, Text(said, "note")])
         yield warning_texts(warnings)
         yield overview()

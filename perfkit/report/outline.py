@@ -47,7 +47,16 @@ SECTIONS = {
     "provenance": Entry("Provenance", record.provenance),
     "failures": Entry("Failures", record.failures, record.failures_data),
 }
-FOLDED = {"parts", "efficiencies", "point", "regions", "functions", "lines", "results", "provenance"}
+FOLDED = {
+    "parts",
+    "efficiencies",
+    "point",
+    "regions",
+    "functions",
+    "lines",
+    "results",
+    "provenance",
+}
 PAGE_ONLY = {"scaling", "parts", "point", "results", "provenance"}
 DETAILS = {"efficiencies", "regions", "functions"}
 WHOLE_PROGRAM = {*DETAILS, "lines", "metrics"}

@@ -56,11 +56,16 @@ def test_comparing(here):
         return amdahl(ranks) | {("step/solver", "solve"): 40 / ranks + 2 * (ranks == 4)}
 
     shared = {"ranks": (1, 2, 4), "noise": 0.01, "timer": "whole"}
-    write_study(here / "runs" / "before", **shared)
-    write_study(here / "runs" / "after", times=slower, seed=1, **shared)
-    compared, tolerant = commands("comparing.md")
+    write_study(here / "runs" / "v1", **shared)
+    write_study(here / "runs" / "v2", times=slower, seed=1, **shared)
+    compared, tolerant, history = commands("comparing.md")
     assert printed(compared, status=1) == blocks("comparing.md", "text")[0]
     assert json.loads(printed(tolerant))["result"] == "unchanged"
+
+    for number, day in enumerate(["mon", "tue", "wed", "thu"]):
+        slower = {key: 1.035**number * seconds for key, seconds in amdahl(4).items()}
+        write_study(here / "runs" / day, [4], 5, lambda _, s=slower: s, 0.005, number)
+    assert printed(history, status=1).startswith(blocks("comparing.md", "text")[1])
 
 
 @pytest.mark.parametrize(("kind", "page"), [(perfkit.Study, "diagnosis"), (Fit, "prediction")])

@@ -1,7 +1,9 @@
 """The examples of the page on the report, the dashboard and notebooks run."""
 
+import os
 import subprocess
 import sys
+from pathlib import Path
 from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
@@ -11,6 +13,7 @@ from nbclient import NotebookClient
 from nbformat.v4 import new_code_cell, new_notebook
 from plotly.offline import get_plotlyjs
 from studies import write_study
+from support import execute
 
 from perfkit.cli import main
 
@@ -39,6 +42,24 @@ def test_the_dashboards(here, words):
                 assert b"<h1>demo" in page.read()
         finally:
             server.terminate()
+
+
+def test_the_recipe_for_ci(here):
+    (recipe,) = blocks("comparing.md", "bash")
+    recipe = recipe.replace("--ranks 1,2 --repeat 5", "--ranks 1 --repeat 3 --time-regex 't=(.+)'")
+    git = ["git", "-c", "user.name=CI", "-c", "user.email=ci@localhost"]
+    execute("git", "init")
+    path = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    for seconds, status in ((10, 0), (14, 1)):
+        (here / "solver").write_text(f"#!/bin/sh\necho t={seconds}\n")
+        (here / "solver").chmod(0o755)
+        execute("git", "add", "solver")
+        execute(*git, "commit", "-m", "A change")
+        execute("bash", "-ec", recipe, status=status, env=path)
+    commit = execute("git", "rev-parse", "HEAD").stdout[:7]
+    summary = (here / "summary.md").read_text()
+    assert summary.startswith("**Regression: the time of") and "rose 40.0%" in summary
+    assert f"({commit})" in summary and "| --- |" in summary
 
 
 def test_the_notebook_in_a_kernel_that_has_no_nbformat(here, monkeypatch):
