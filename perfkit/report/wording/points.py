@@ -81,7 +81,7 @@ def points_table(
 
 def time_column(table: pd.DataFrame) -> Column:
     written = time_writer(table["seconds"])
-    return column("Seconds" if written is number else "Time, h:mm:ss", table["seconds"], written)
+    return column("Seconds" if written is number else "Time", table["seconds"], written)
 
 
 def interval_column(table: pd.DataFrame) -> Column:
