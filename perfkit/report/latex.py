@@ -9,6 +9,12 @@ from perfkit.report.document import Column, Table
 
 WIDTHS = {"": 32.5, r"\footnotesize": 38.5, r"\scriptsize": 42.0}
 """The ems across an 11 pt article, by size of type."""
+EMS = {
+    **dict.fromkeys(" .,:filj-", 0.33),
+    **dict.fromkeys("rst", 0.4),
+    **dict.fromkeys("mw%+<>&#@=", 0.84),
+    **dict.fromkeys("MW", 1.03),
+}
 GAP = 0.6  # ems between columns
 CELL, PAGE = 30, 36  # characters in a line of a cell, and lines in a `tabular`
 SYMBOLS = {
@@ -49,16 +55,7 @@ def _width(columns: list[Column]) -> float:
     """In ems of Computer Modern, rounded up, with a paragraph's indent."""
 
     def ems(line: str) -> float:
-        return sum(
-            0.34
-            if c in " .,:/filj"
-            else 1.03
-            if c in "MW"
-            else 0.85
-            if c in "mw%+<>" or c.isupper()
-            else 0.53
-            for c in line
-        )
+        return sum(EMS.get(c, 0.8 if c.isupper() else 0.53) for c in line)
 
     cells = ([column.heading, *column.cells] for column in columns)
     widths = (max((ems(line) for cell in own for line in _lines(cell)), default=0) for own in cells)

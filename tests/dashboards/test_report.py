@@ -83,9 +83,10 @@ def test_a_whole_study_offline(page, everything, tmp_path):
 
 
 # Each plot is as wide as its place, with its legend above its data and its ticks apart.
-FITTED = """() => [...document.querySelectorAll(".plot:not(details:not([open]) *)")].every((plot) => {
+FITTED = """() =>
+  [...document.querySelectorAll(".plot:not(:not([open]).fold *)")].every((plot) => {
     const box = (part) => plot.querySelector(part)?.getBoundingClientRect();
-    const ticks = [...plot.querySelectorAll(".xtick text:not([transform*=rotate])")]
+    const ticks = [...plot.querySelectorAll(".xtick text")]
         .map((tick) => tick.getBoundingClientRect()).filter((tick) => tick.width > 2);
     return Math.abs(box("svg")?.width - plot.offsetWidth) < 2
         && !(box(".legend")?.bottom > box(".nsewdrag")?.top + 1)
@@ -117,7 +118,7 @@ def test_resizing_and_printing_lose_nothing(page, long_names):
     page.evaluate(f"""addEventListener('beforeprint', () => window.printed = [
         ({FITTED})(),
         document.querySelectorAll("details:not([open])").length,
-        [...document.querySelectorAll(".scrolls")].some((box) => box.scrollWidth > box.clientWidth + 1),
+        [...document.querySelectorAll(".scrolls")].some((s) => s.scrollWidth > s.clientWidth + 1),
     ])""")
     assert page.pdf(format="A4").startswith(b"%PDF")
     assert page.evaluate("window.printed") == [True, 0, False]
