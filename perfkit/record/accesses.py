@@ -25,6 +25,9 @@ class AccessLog:
         """Write its entries to a file, and close it."""
         if self.file >= 0:
             used = memoryview(os.pread(self.file, 8, 0)).cast("q")[0]
-            with open(path, "wb") as file:
-                file.write(os.pread(self.file, min(used, SIZE), TEXT_START))
+            try:
+                with open(path, "wb") as file:
+                    file.write(os.pread(self.file, min(used, SIZE), TEXT_START))
+            except OSError:  # the disk is full, which fails the run and not the program
+                pass
             os.close(self.file)

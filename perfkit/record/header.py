@@ -15,6 +15,7 @@ FIELDS = (
     *("rank", "size", "emulated", "first_sync", "last_sync"),
     *("libraries", "timers", "totals", "long_calls", "events"),  # entries in use
     *("lost_events", "lost_totals"),
+    "out_of_room",  # whether the node's storage was too full for something
     "loading",  # how long libraries took to start before `begin`; -1 if nothing else came before
     "region",  # where the program was when it was stopped
     *("in_call", "call_region", "call_start"),  # the latest MPI call

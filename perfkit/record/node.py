@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 PLACES = ("/dev/shm", "/tmp")
+LEAST_ROOM = 1 << 16
 
 
 def candidates(token: str) -> list[str]:
@@ -91,9 +92,14 @@ class NodeFolder:
         return file
 
     def note(self, **facts: object) -> None:
-        file = os.open(f"{self.stem}.rank", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
-        os.write(file, f"{facts!r}\n".encode())
-        os.close(file)
+        try:
+            with open(f"{self.stem}.rank", "ab", buffering=0) as file:
+                file.write(f"{facts!r}\n".encode())
+        except OSError:  # the program goes on, and a run with notes missing does not count
+            return
+
+    def is_full(self) -> bool:
+        return _free_bytes(self.path) < LEAST_ROOM
 
     def stems(self, suffix: str) -> list[str]:
         names = os.listdir(self.path)

@@ -11,7 +11,7 @@ import os
 
 TYPE_CHECKING = False  # every rank pays for importing `typing`
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterable, Iterator
 
 PIECE = 1 << 20
 ACCESSES = "node.accesses"
@@ -21,34 +21,34 @@ ACCESSES = "node.accesses"
 def pack(folder: str, target: str) -> None:
     from zlib import crc32  # only one rank of a node needs it
 
-    _merge_access_logs(folder)
-    names = [n for n in os.listdir(folder) if "." in n and not n.endswith(".accesses")]
     index, position, check = {}, 0, 0
     with open(f"{target}.partial", "wb", buffering=4 * PIECE) as packed:
-        for name in [*names, ACCESSES]:
-            try:
-                file = os.open(f"{folder}/{name}", os.O_RDONLY)
-            except FileNotFoundError:  # of a rank that is still running
-                continue
-            size, pieces = os.fstat(file).st_size, []
-            for offset, content in _written_pieces(file, size):
+        for name, size, contents in _records(folder):
+            pieces = []
+            for offset, content in contents:
                 pieces.append((offset, len(content), position))
                 position, check = position + packed.write(content), crc32(content, check)
             index[name] = size, pieces
-            os.close(file)
         ending = marshal.dumps(index) + position.to_bytes(8, "little")
         packed.write(ending + crc32(ending, check).to_bytes(8, "little"))
     os.replace(f"{target}.partial", target)
 
 
-def _merge_access_logs(folder: str) -> None:
+def _records(folder: str) -> "Iterator[tuple[str, int, Iterable[tuple[int, bytes]]]]":
     entries: set[bytes] = set()
-    for name in os.listdir(folder):
-        if name.endswith(".accesses"):
-            with open(f"{folder}/{name}", "rb") as log:
-                entries.update(log.read().split(b"\0")[:-1])
-    with open(f"{folder}/{ACCESSES}", "wb") as merged:
-        merged.write(b"\0".join([*entries, b""]))
+    for name in (name for name in os.listdir(folder) if "." in name):
+        try:
+            file = open(f"{folder}/{name}", "rb", buffering=0)  # noqa: SIM115
+        except FileNotFoundError:  # of a rank that is still running
+            continue
+        with file:
+            if name.endswith(".accesses"):
+                entries.update(file.read().split(b"\0")[:-1])
+            else:
+                size = os.fstat(file.fileno()).st_size
+                yield name, size, _written_pieces(file.fileno(), size)
+    merged = b"\0".join([*entries, b""])
+    yield ACCESSES, len(merged), [(0, merged)]
 
 
 def _written_pieces(file: int, size: int) -> "Iterator[tuple[int, bytes]]":

@@ -35,10 +35,16 @@ def adopt_orphans() -> None:
 
 
 def preloading(library: str) -> dict[str, str]:
-    """The variables that add a library to a process's preloads, after other PMPI tools."""
-    folder, name = os.path.split(library) if " " in library else ("", library)
-    added = {"LD_LIBRARY_PATH": folder, "LD_PRELOAD": name}  # LD_PRELOAD splits at " "
-    return {k: ":".join(filter(None, [os.environ.get(k), v])) for k, v in added.items() if v}
+    """The variables that add a library to a process's preloads.
+
+    It comes before other PMPI tools, so that their own MPI calls are not taken for the program's.
+    Only a sanitizer insists on being first.
+    """
+    folder, name = os.path.split(library) if " " in library else ("", library)  # a separator there
+    paths, others = os.environ.get("LD_LIBRARY_PATH"), os.environ.get("LD_PRELOAD", "")
+    preloads = [others, name] if "san.so" in others or "libclang_rt." in others else [name, others]
+    added = {"LD_PRELOAD": ":".join(filter(None, preloads))} if name else {}
+    return added | ({"LD_LIBRARY_PATH": ":".join(filter(None, [paths, folder]))} if folder else {})
 
 
 def guard(node: "NodeFolder", group: int | None = None) -> int:
@@ -221,6 +227,7 @@ def main(folder: str) -> None:
     note(
         **placement.facts(stem),
         supervisor_seconds=time.process_time(),
+        is_full=node.is_full(),
         end=end,
         ended_at=time.time(),
         host_busy_seconds=busy_after - busy,

@@ -11,6 +11,7 @@ from sweeping import by_region, succeeded, sweep, sweep_mpi4py
 
 from perfkit.analysis.trace.matching import match
 from perfkit.record.interposer.build import interposer_for
+from perfkit.record.interposer.exports import exports_of
 from perfkit.record.interposer.functions import FUNCTIONS
 from perfkit.store.schema import Operation
 
@@ -184,7 +185,7 @@ def test_concurrent_builds_give_one_library_that_works_from_a_path_with_spaces(
     here, planted, monkeypatch
 ):
     monkeypatch.setenv("XDG_CACHE_HOME", str(here / "a b"))
-    mpi = (OPEN_MPI / "lib" / "libmpi.so").resolve(), OPEN_MPI / "include"
+    mpi = exports_of((OPEN_MPI / "lib" / "libmpi.so").resolve()), OPEN_MPI / "include"
     arguments = mpi, here / "a b/perfkit"
     with ThreadPoolExecutor() as pool:
         built = {

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import json
-import mmap
 import os
 import platform
-import re
 import shlex
 import shutil
 import subprocess
@@ -16,26 +14,30 @@ from pathlib import Path
 
 from perfkit.errors import PerfkitError
 from perfkit.record import accesses, header
+from perfkit.record.interposer.exports import FAMILIES, STANDARD_ABI, Exports
 from perfkit.record.interposer.functions import FUNCTIONS
 
 HERE = Path(__file__).parent
 MOST_ARGUMENTS = 13  # as in call_real
 HEADERS = (
-    "dirent dlfcn errno fcntl limits link pthread sched signal stdarg stdatomic stdbool stdint "
+    "dirent dlfcn errno fcntl limits link linux/futex "
+    "pthread sched signal stdarg stdatomic stdbool stddef stdint "
     "stdio stdlib string sys/auxv sys/mman sys/param sys/resource sys/select sys/stat sys/syscall "
     "sys/time time ucontext unistd"
 )
 PARTS = "next accesses ticks clock record regions objects unwind stacks python_stack sampler timers"
 FLAGS = ["-O2", "-std=gnu11", "-shared", "-fPIC", "-fvisibility=hidden", "-ftls-model=initial-exec"]
 FLAGS += ["-Wl,-z,now"]  # so that no call goes through the loader, in any context
+FLAGS += ["-Wl,--as-needed"]  # in case CC is a wrapper that adds an MPI
 
 
-def interposer_for(mpi: tuple[Path, Path] | None, cache: Path) -> Path:
+def interposer_for(mpi: tuple[Exports, Path] | None, cache: Path) -> Path:
     """The compiled library, built if `cache` lacks it.
 
     `mpi` is an MPI's library and the folder of its header. Without one, MPI calls are not timed.
     """
-    key = hashlib.sha256(f"{mpi} {mpi and mpi[0].stat().st_mtime_ns}".encode())
+    described = mpi and (*mpi[0][:2], mpi[1], (mpi[1] / "mpi.h").stat().st_mtime_ns)
+    key = hashlib.sha256(f"{described} {os.environ.get('CC')}".encode())
     key.update(f"{platform.machine()} {platform.libc_ver()} {header.FIELDS}".encode())
     for part in sorted([*HERE.glob("*.h"), *HERE.glob("*.py")]):
         key.update(part.read_bytes())
@@ -49,7 +51,7 @@ def interposer_for(mpi: tuple[Path, Path] | None, cache: Path) -> Path:
     return built
 
 
-def source(mpi_library: Path | None) -> str:
+def source(mpi_library: Exports | None) -> str:
     moments = ", ".join(f"AT_{moment.upper()}" for moment in header.MOMENTS)
     lines = [
         "#define _GNU_SOURCE",
@@ -65,13 +67,15 @@ def source(mpi_library: Path | None) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _mpi_source(mpi_library: Path) -> list[str]:
+def _mpi_source(mpi_library: Exports) -> list[str]:
     roles = sorted({role for function in FUNCTIONS for role in function.arguments} - {"_"})
     kinds = sorted({function.kind for function in FUNCTIONS})
     lines = [
-        *(["#define MPI_ABI"] if "_abi." in mpi_library.name else []),  # MPI 5's standard ABI
+        *(["#define MPI_ABI"] if mpi_library.family == STANDARD_ABI else []),
         "#include <mpi.h>",
-        f"#define BUILT_FOR {json.dumps(str(mpi_library), ensure_ascii=False)}",
+        f"#define BUILT_FOR {json.dumps(mpi_library.path, ensure_ascii=False)}",
+        f"#define BUILT_FOR_SIZE {mpi_library.size}",
+        f"#define FAMILY_SIGNS {', '.join(map(json.dumps, FAMILIES))}",
         "typedef intptr_t word;",
         f"enum kind {{ {', '.join(kinds)} }};",
         "/* A role holds its argument's position, counted from 1; or 0 where there is none. */",
@@ -84,36 +88,33 @@ def _mpi_source(mpi_library: Path) -> list[str]:
     lines += ["};", '#include "intercept.h"']
 
     # mpi4py calls any function that it finds, so export only those that this MPI has.
-    present = _symbols(mpi_library)
     for number, function in enumerate(FUNCTIONS):
         for name in (function.name, f"{function.name}_c"):
-            if name in present:
+            if f"P{name}" in mpi_library.names:
                 lines += _wrapper(name, number, len(function.arguments))
     return lines
 
 
 def _wrapper(name: str, number: int, arity: int) -> list[str]:
-    """Fortran bindings call the PMPI names directly, so each wrapper takes both names."""
+    """Fortran bindings call the PMPI names directly, so there is a wrapper for both names."""
     signature = f"({', '.join(f'word a{i}' for i in range(arity)) or 'void'})"
     values = ", ".join(f"a{i}" for i in range(arity)) or "0"
-    return [
-        f'EXPORT int wrap_{name}{signature} __asm__("{name}");',
-        f"int wrap_{name}{signature} {{",
-        f"  word arguments[{MOST_ARGUMENTS}] = {{{values}}};",
-        f"  return intercept({number}, {int(name.endswith('_c'))}, arguments,"
-        " __builtin_return_address(0));",
-        "}",
-        f'EXPORT int wrap_P{name}{signature} __asm__("P{name}") __attribute__((alias("{name}")));',
-    ]
-
-
-def _symbols(library: Path) -> set[str]:
-    with library.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
-        return {name.decode() for name in re.findall(rb"P(MPI_\w+)\0", content)}
+    lines = []
+    for symbol in (name, f"P{name}"):
+        lines += [
+            f'EXPORT int wrap_{symbol}{signature} __asm__("{symbol}");',
+            f"int wrap_{symbol}{signature} {{",
+            f'  static struct entry_point entry = {{"{symbol}", {int(name.endswith("_c"))}}};',
+            f"  word arguments[{MOST_ARGUMENTS}] = {{{values}}};",
+            f"  return intercept({number}, &entry, arguments, __builtin_return_address(0));",
+            "}",
+        ]
+    return lines
 
 
 def compiler() -> list[str]:
-    return shlex.split(os.environ.get("CC") or ("cc" if shutil.which("cc") else "gcc"))
+    """On a Cray, `cc` would link MPI and the site's tools into the library."""
+    return shlex.split(os.environ.get("CC") or ("gcc" if shutil.which("gcc") else "cc"))
 
 
 def _compile(code: str, include: list[str], target: Path) -> Path:

@@ -9,16 +9,10 @@
 #include "placement.h"
 
 static inline int call_real(const struct call *call) {
-  static int (*real[sizeof functions / sizeof *functions][2])(
-      word, word, word, word, word, word, word, word, word, word, word, word, word);
-  __typeof__(**real) *function = &real[call->event.function][call->large];
-  if (!*function) {
-    char name[64];
-    snprintf(name, sizeof name, "P%s%s", call->function->name, call->large ? "_c" : "");
-    if (!(*function = mpi_symbol(name))) return MPI_ERR_OTHER;
-  }
+  struct entry_point *entry = call->entry;
+  if (!entry->next && !(entry->next = next_definition(entry->name))) return MPI_ERR_OTHER;
   word *a = call->arguments;
-  return (*function)(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11], a[12]);
+  return entry->next(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11], a[12]);
 }
 
 /* A moment that all ranks share, by which a trace aligns the clocks of different hosts. */
@@ -36,10 +30,10 @@ static void pass_start_barrier(void) {
 }
 
 static int initialize(struct call *call) {
-  mpi_symbol("PMPI_Init");
+  mpi_symbol("PMPI_Comm_rank");
   if (open_record()) strncpy(record->mpi_library, mpi_path, sizeof record->mpi_library - 1);
   if (record && mpi_path[0] && !built_for_it && variable("PERFKIT_MPI_GUESSED"))
-    _exit(1); /* the sweep reads which MPI this is, and starts again with that one's launcher */
+    describe_mpi(), _exit(1); /* the sweep reads which MPI this is, and starts again with that one's launcher */
   inside_mpi = true, stop_clock();
   settle_samples(-1), enter_call(__builtin_frame_address(0));
   pass_moment(AT_INIT_START, now());
@@ -60,12 +54,14 @@ static int initialize(struct call *call) {
   return result;
 }
 
+static struct entry_point *finalizing;
+
 static int finalize_now(void) {
   inside_mpi = true, stop_clock();
   record->call_start = read_clock(CLOCK_MONOTONIC), record->waiting = true;
   settle_samples(-1), enter_call(__builtin_frame_address(0));
   record->last_sync = synchronise();
-  int result = REAL(Finalize)();
+  int result = call_real(&(struct call){.arguments = (word[13]){0}, .entry = finalizing});
   end_waiting(), pass_moment(AT_FINALIZE_END, now()), skip_time(), resume_clock();
   return result;
 }
@@ -130,14 +126,14 @@ static inline void account(struct call *call, bool succeeded, void *caller) {
   if (!call->traced) add_event(event);
 }
 
-static int intercept(int number, bool large, word *arguments, void *caller) {
-  struct call *call = &(struct call){&functions[number], arguments, large, {.function = number}};
+static int intercept(int number, struct entry_point *entry, word *arguments, void *caller) {
+  struct call *call = &(struct call){&functions[number], arguments, entry->large, {.function = number}, .entry = entry};
   enum kind kind = call->function->kind;
   if (kind == INIT && !inside_mpi) return initialize(call);
   if (!recording()) return call_real(call);
   if (kind == FREE) lock(), forget_communicator(*(MPI_Comm *)arguments[0]), unlock();
   if (inside_mpi) return call_real(call);
-  if (kind == FINALIZE) return finalize(&call->event);
+  if (kind == FINALIZE) return finalizing = entry, finalize(&call->event);
   if (kind == PCONTROL) {
     int level = arguments[0];
     if (level == 0 || level == 1) perfkit_mark(level ? AT_READY : AT_STOP);

@@ -4,6 +4,7 @@
 static void *mpi_library;
 static bool built_for_it;
 static char mpi_path[PATH_MAX];
+static long long mpi_size;
 
 static void *provider(const char *symbol) {
   void *found = dlsym(RTLD_NEXT, symbol);
@@ -19,14 +20,37 @@ static void *provider(const char *symbol) {
 static void *mpi_symbol(const char *name) {
   if (!mpi_library) {
     Dl_info info;
-    void *init = provider("PMPI_Init");
-    bool real = init; /* a serial stand-in for MPI has no profiling interface */
-    if (!dladdr(real ? init : provider("MPI_Init"), &info)) return NULL;
-    built_for_it = real && realpath(info.dli_fname, mpi_path) && !strcmp(mpi_path, BUILT_FOR);
+    struct stat file;
+    void *known_by = provider("PMPI_Comm_rank"); /* tools such as Darshan define PMPI_Init too */
+    bool real = known_by; /* a serial stand-in for MPI has no profiling interface */
+    if (!dladdr(real ? known_by : provider("MPI_Init"), &info)) return NULL;
+    if (real && realpath(info.dli_fname, mpi_path) && !stat(mpi_path, &file)) mpi_size = file.st_size;
+    built_for_it = !strcmp(mpi_path, BUILT_FOR) && mpi_size == BUILT_FOR_SIZE;
     mpi_library = dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
   }
-  void *found = dlsym(mpi_library, name);
-  return found ? found : dlsym(mpi_library, name + 1);
+  return dlsym(mpi_library, name);
+}
+
+/* What a call would have reached without the interposer: another PMPI tool, or else the MPI. */
+static void *next_definition(const char *name) {
+  void *found = dlsym(RTLD_NEXT, name);
+  if (!found) found = mpi_symbol(name);
+  return found || name[0] != 'P' ? found : mpi_symbol(name + 1);
+}
+
+/* For the sweep, which cannot see into a container: the library's size, and what it defines. */
+static void describe_mpi(void) {
+  char path[4200], name[64];
+  snprintf(path, sizeof path, "%s.%d.exports", variable("PERFKIT_RECORD"), (int)getpid());
+  int file = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+  dprintf(file, "%lld\n", mpi_size);
+  for (const char *const *sign = (const char *[]){FAMILY_SIGNS, NULL}; *sign; sign++)
+    if (mpi_symbol(*sign)) dprintf(file, "%s\n", *sign);
+  for (size_t i = 0; i < 2 * (sizeof functions / sizeof *functions); i++) {
+    snprintf(name, sizeof name, "P%s%s", functions[i / 2].name, i % 2 ? "_c" : "");
+    if (mpi_symbol(name)) dprintf(file, "%s\n", name);
+  }
+  dprintf(file, "end\n"), close(file);
 }
 
 /* The real PMPI function, for the interposer's own questions. */

@@ -3,12 +3,20 @@
 #define HAS(role) (call->function->role)
 #define ARGUMENT(type, role) ((type)call->arguments[call->function->role - 1])
 
+/* One of a function's names, and where a call of it goes on to. */
+struct entry_point {
+  const char *name;
+  bool large;
+  int (*next)(word, word, word, word, word, word, word, word, word, word, word, word, word);
+};
+
 struct call {
   const struct function *function;
   word *arguments;
   bool large; /* an MPI_Xxx_c function, whose counts are MPI_Count */
   struct event event;
   bool traced;
+  struct entry_point *entry;
   MPI_Request *requests; /* as they were before the call */
 };
 

@@ -38,6 +38,25 @@ static inline void unlock(void) { release(&locked); }
 
 static void leave_record_to_parent(void) { record = NULL, forked = true, work_scale = 0; }
 
+/* Writing to a page of a mapped file kills a program if the disk is full. Have the kernel add 0 to
+   a word of each page first, which only fails. This is safe in a signal handler. */
+static bool has_room(void *start, size_t size) {
+  int error = errno, nobody;
+  bool has = true;
+  for (uintptr_t page = (uintptr_t)start & -4096; has && page < (uintptr_t)start + size; page += 4096)
+    has = syscall(SYS_futex, &nobody, FUTEX_WAKE_OP_PRIVATE, 0, 0, page, FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0)) >= 0 ||
+          errno != EFAULT;
+  if (!has && record) record->out_of_room = true;
+  errno = error;
+  return has;
+}
+
+/* For the next entry of a table that fills in order. */
+static inline bool room_for(void *entry, size_t size, int64_t index) {
+  return (index && ((uintptr_t)entry - 1) / 4096 == ((uintptr_t)entry + size - 1) / 4096) || has_room(entry, size);
+}
+#define HAS_ROOM(table, index) room_for(&(table)[index], sizeof *(table), index)
+
 /* A file of this process's, in its rank's folder. This is safe in a signal handler. */
 static void *map_new_file(const char *suffix, size_t size) {
   char path[4200];
@@ -58,7 +77,7 @@ static bool open_record(void) {
   trace_capacity = capacity ? atoll(capacity) : 0;
   size_t size = sizeof *record + trace_capacity * sizeof(struct event);
   void *memory = map_new_file("mpi", size);
-  if (!memory) return false;
+  if (!memory || !has_room(memory, offsetof(struct record, timer))) return false;
   madvise(memory + sizeof *record / 4096 * 4096, size - sizeof *record, MADV_NORMAL); /* but a trace fills up in order */
   pthread_atfork(NULL, NULL, leave_record_to_parent);
   record = memory;
@@ -94,7 +113,7 @@ static inline void add_total(int64_t region, int function, int caller, int64_t b
   uint64_t key = mix(0, region) + ((uint64_t)function << 32 | caller);
   struct total **total = (struct total **)lookup(&totals, key);
   if (!*total) {
-    if (record->totals == TOTALS) { record->lost_totals++; return; }
+    if (record->totals == TOTALS || !HAS_ROOM(record->total, record->totals)) { record->lost_totals++; return; }
     *total = &record->total[record->totals++];
     **total = (struct total){region, function, caller};
   }
@@ -102,14 +121,16 @@ static inline void add_total(int64_t region, int function, int caller, int64_t b
 }
 
 static inline void add_event(const struct event *event) {
-  if (record->events < trace_capacity) record->event[record->events++] = *event;
-  else if (trace_capacity) record->lost_events++;
+  if (!trace_capacity) return;
+  bool fits = record->events < trace_capacity && !record->out_of_room && HAS_ROOM(record->event, record->events);
+  if (fits) record->event[record->events++] = *event;
+  else record->lost_events++;
 }
 
 /* Long calls show where a rank was until the timed window opened. What counts as long starts at 1 ms
    and doubles with every 256 kept, which bounds their number. */
 static inline void add_if_long(const struct event *event) {
-  if (event->end - event->start >= 1000000LL << (record->long_calls / 256))
+  if (event->end - event->start >= 1000000LL << (record->long_calls / 256) && HAS_ROOM(record->long_call, record->long_calls))
     record->long_call[record->long_calls++] = *event;
 }
 

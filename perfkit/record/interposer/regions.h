@@ -85,6 +85,8 @@ EXPORT void perfkit_mark(enum moment moment) {
   settle_samples(moment);
   int64_t ns = now();
   lock();
+  if (!has_room(saved->total, record->totals * sizeof *saved->total) || !has_room(saved->timer, record->timers * sizeof *saved->timer))
+    return unlock();
   for (int64_t i = 0; i < record->totals; i++) {
     const struct total *total = &record->total[i];
     saved->total[i] = (__typeof__(*saved->total)){total->calls, total->bytes, total->ns};
@@ -106,7 +108,7 @@ static void start_timer(int64_t key, int number, int (*name_of)(int, const char 
   int64_t parent = region_of(state);
   struct timer **timer = (struct timer **)lookup(&timers, mix(mix(mix(0, parent), state->timer), key));
   const char *name;
-  if (!*timer && record->timers < TIMERS && !name_of(number, &name)) {
+  if (!*timer && record->timers < TIMERS && HAS_ROOM(record->timer, record->timers) && !name_of(number, &name)) {
     timer_state[record->timers] = (__typeof__(*timer_state)){key, state->timer, python_region(state)};
     *timer = &record->timer[record->timers++];
     (*timer)->parent = parent;

@@ -118,7 +118,8 @@ static void settle_samples(int mark) {
   bool is_locked = false;
   for (int tries = 0; mark >= 0 && samples && tries < 1000 && is_sampling && !(is_locked = lock_stacks()); tries++) sched_yield();
   if (is_locked) {
-    for (int64_t i = 0; i < samples->entries; i++) samples->saved[mark][i] = samples->entry[i].amounts;
+    bool fits = has_room(samples->saved[mark], samples->entries * sizeof(struct amounts));
+    for (int64_t i = 0; fits && i < samples->entries; i++) samples->saved[mark][i] = samples->entry[i].amounts;
     release(&stacks_locked);
   }
   sampled.inside = inside;

@@ -25,16 +25,20 @@ static struct { uint64_t key; int32_t index; } __attribute__((packed)) *slots;
 static bool open_samples(void) {
   slots = mmap(NULL, SLOTS * sizeof *slots, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (slots == MAP_FAILED || !(samples = map_new_file("samples", sizeof *samples))) return false;
+  if (!has_room(samples, 1) || !has_room(samples->frame, sizeof *samples->frame) || !has_room(samples->entry, sizeof *samples->entry))
+    return samples = NULL, false;
   samples->names = samples->frames = samples->entries = 1; /* number 0 is the unknown, or the root */
   samples->whole_stacks = WHOLE_STACKS;
   return true;
 }
 
 /* The number that a key has; or a new one, if `used` is under `most`; or 0. */
-static int number_of(uint64_t key, int64_t *used, int most) {
+#define number_of(key, table, used, most) number_in(key, table, sizeof *(table), used, most)
+static int number_in(uint64_t key, void *table, size_t size, int64_t *used, int most) {
   size_t at = mix(1, key) >> 45;
   while (slots[at].index && slots[at].key != key) at = (at + 1) % SLOTS;
-  if (!slots[at].index && *used < most) slots[at].key = key, slots[at].index = (*used)++;
+  if (!slots[at].index && *used < most && room_for(table + *used * size, size, *used))
+    slots[at].key = key, slots[at].index = (*used)++;
   return slots[at].index;
 }
 
@@ -42,13 +46,14 @@ static inline uint64_t combine(uint64_t hash, uint64_t more) { return hash = mix
 
 static void add_text(struct name *name, const void *text, int length) {
   if (samples->text_length + length > TEXT || !is_readable(text, length + !length)) return;
+  if (!has_room(samples->text + samples->text_length, length)) return;
   memcpy(samples->text + samples->text_length, text, length);
   samples->text_length += length, name->length += length;
 }
 
 /* Sets `fresh` to a name that is still to be filled in. */
 static int name_for(enum name_kind kind, uint64_t key, int number, struct name **fresh) {
-  int index = number_of(combine(kind, key), &samples->names, NAMES);
+  int index = number_of(combine(kind, key), samples->name, &samples->names, NAMES);
   *fresh = index && !samples->name[index].kind ? &samples->name[index] : NULL;
   if (*fresh) **fresh = (struct name){combine(kind, number), kind, samples->text_length, 0, number};
   return index;
@@ -84,7 +89,7 @@ static int library_name(struct object *object) {
 /* In a full tree, time stays with the caller. */
 static int frame_under(int parent, int name, uint32_t offset, uint32_t function) {
   uint64_t hash = combine(combine(samples->frame[parent].hash, samples->name[name].hash), offset + 1);
-  int index = number_of(hash, &samples->frames, FRAMES);
+  int index = number_of(hash, samples->frame, &samples->frames, FRAMES);
   if (index) samples->frame[index] = (struct frame){hash, parent, name, offset, function};
   return index ? index : parent;
 }
@@ -102,7 +107,7 @@ static int shared_frame(int a, int b) {
 static void add_sample(struct entry sample) {
   for (;; sample.frame = samples->frame[sample.frame].parent) {
     uint64_t key = combine(combine(combine(0, sample.region), sample.frame), 2 * sample.state + sample.is_beside_main);
-    int index = number_of(key, &samples->entries, sample.frame ? ENTRIES * 3 / 4 : ENTRIES);
+    int index = number_of(key, samples->entry, &samples->entries, sample.frame ? ENTRIES * 3 / 4 : ENTRIES);
     if (index) {
       struct amounts sum = samples->entry[index].amounts, more = sample.amounts;
       sample.amounts = (struct amounts){sum.samples + 1, sum.ns + more.ns, sum.cpu_ns + more.cpu_ns};

@@ -37,6 +37,12 @@ def cause_of_failure(launch: Launch, outcome: Outcome, ranks: Sequence[Rank]) ->
         start = f"Stopped after {launch.timeout:g} s: {ending if stuck else 'a timeout'}."
         return " ".join(filter(None, (start, places, f"{remedy}.")))
 
+    if full := next(filter(_ran_out_of_room, ranks), None):
+        return (
+            f"The records are incomplete, because {full.facts['host']} had no room for them. Free "
+            "some in /dev/shm or /tmp there, name a folder on that node in TMPDIR, or lower "
+            "--trace-events."
+        )
     if launch.stdin_withheld and outcome.read_stdin:
         return (
             "Rank 0 read its standard input, but that is a pipe which was still open, or holds "
@@ -82,7 +88,7 @@ def cause_of_failure(launch: Launch, outcome: Outcome, ranks: Sequence[Rank]) ->
     if len({len(rank.processes) * rank.uses_mpi for rank in ranks}) > 1:
         return (
             "Some ranks left no record of an MPI program that others ran. Check that every node "
-            "can write to the study folder, and that all ranks link MPI dynamically."
+            "sees the study folder, and that all ranks link MPI dynamically."
         )
     return None
 
@@ -122,6 +128,11 @@ def _place(process: Process) -> str:
     if call:
         return f"in '{path}' ({call})" if path else f"in {call}"
     return f"in '{path}'" if path else "outside MPI" + " and any region" * (noted != OTHER_THREAD)
+
+
+def _ran_out_of_room(rank: Rank) -> bool:
+    heads = (process.head for process in rank.processes)
+    return bool(rank.facts.get("is_full")) or any(head.get("out_of_room") for head in heads)
 
 
 def _overlap(rank: Rank) -> bool:

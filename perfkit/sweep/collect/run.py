@@ -21,6 +21,7 @@ from perfkit.sweep.collect.warnings import (
     gaps_in_record,
     gaps_in_samples,
     overlapping_threads,
+    traffic_beside_mpi,
 )
 from perfkit.sweep.launch.files import Launch, Outcome
 from perfkit.sweep.scalene import merged_lines
@@ -95,6 +96,7 @@ def _measure(
     if outcome.unmeasured and run.timer == "whole":  # which may then hold MPI's start and end
         run.timer = "wall"
     run.warnings += gaps_in_record(outcome, ranks)
+    run.warnings += traffic_beside_mpi(layout.scratch(run.run) / "raw") if run.ranks > 1 else ()
     run.warnings += (
         () if launch.start_barrier or launch.emulation else contention(ranks, run.threads)
     )

@@ -1,16 +1,20 @@
 """Warnings about the numbers of a run that succeeded."""
 
+import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 
 from perfkit.record.interposer.functions import FUNCTIONS
+from perfkit.record.packing import ACCESSES
 from perfkit.record.rank import LINGER_SECONDS
 from perfkit.record.recorder import MOST_NAMES, OTHERS
 from perfkit.store.records import Rank
 from perfkit.sweep.collect.placement import by_host, too_few
 from perfkit.sweep.collect.tables import RunTables
 from perfkit.sweep.launch.files import Outcome
+from perfkit.sweep.records import packed_files
 
 # Other work on a host is reported past both: cores kept busy on average, and CPU seconds.
 OTHER_CORES, OTHER_SECONDS = 0.25, 0.5
@@ -18,6 +22,7 @@ SYSTEM_SHARE = 0.02  # more for each core of the run: the kernel's own threads w
 BEYOND_THREADS = 1.25  # CPU time over threads times wall time
 OVERLAP = 0.05  # of the run time
 SHARED_CORES = "Ranks shared a core, so these times do not show how the program scales."
+BESIDE_MPI = re.compile(rb"/(lib(?:nccl|rccl|ccl|nvshmem_host|rocshmem|oshmem|sma))\.so")
 SPAWNS = [number for number, function in enumerate(FUNCTIONS) if function.kind == "SPAWN"]
 
 
@@ -27,8 +32,9 @@ def gaps_in_record(outcome: Outcome, ranks: Sequence[Rank]) -> Iterator[str]:
         yield f"Communication was not measured: {outcome.unmeasured}."
     elif len(ranks) > 1 and not ranks[0].uses_mpi:
         yield (
-            "Communication was not measured: no call of MPI_Init was seen. Unless MPI is linked "
-            "statically, the ranks were separate copies of one program."
+            "Communication was not measured: no call of MPI_Init was seen. The ranks were separate "
+            "copies of one program, unless it links MPI statically, uses only MPI sessions, or is "
+            "in a container that does not see /dev/shm and perfkit's library."
         )
     if any(np.isin(process.call_sites[:, 1], SPAWNS).any() for process in processes):
         yield "The program spawned more MPI processes, which were neither recorded nor pinned."
@@ -53,6 +59,15 @@ def gaps_in_samples(recorded: RunTables) -> Iterator[str]:
         yield "On this kind of processor, samples hold only the innermost compiled function."
     if recorded.profile.was_displaced:
         yield "Sampling ended early, because the program took its signal, SIGRTMAX-5, for itself."
+
+
+def traffic_beside_mpi(raw: Path) -> Iterator[str]:
+    logs = (file.read() for name, file in packed_files(raw) if name == ACCESSES)
+    if found := BESIDE_MPI.search(next(logs, b"")):
+        yield (
+            f"The program loads {found[1].decode()}. Only MPI is timed, so any communication "
+            "through that library counts as work."
+        )
 
 
 def overlapping_threads(recorded: RunTables) -> Iterator[str]:

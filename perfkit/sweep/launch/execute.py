@@ -12,9 +12,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from perfkit.errors import PerfkitError
-from perfkit.record import header, rank
+from perfkit.record import rank
 from perfkit.record.accesses import AccessLog
-from perfkit.record.interposer.build import interposer_for
 from perfkit.store.locks import lock_file
 from perfkit.sweep.launch.files import Launch, Outcome
 from perfkit.sweep.launch.line import (
@@ -27,6 +26,7 @@ from perfkit.sweep.launch.line import (
 from perfkit.sweep.launch.log import keeping_log
 from perfkit.sweep.launch.mpi import Mpi, correct_mpi, mpi_of
 from perfkit.sweep.launch.node_folder import send_what_is_left
+from perfkit.sweep.launch.preload import corrected, library, preload
 from perfkit.sweep.launch.process import run_to_end
 from perfkit.sweep.launch.stall import StallWatch
 from perfkit.sweep.machine import allocated_cores
@@ -47,9 +47,10 @@ def execute(launch: Launch, scratch: Path, on_stall: OnStall | None = None) -> O
     (scratch / "started").touch(exist_ok=False)  # a run is carried out once, even if requeued
     try:
         _before(launch, scratch, outcome)
+        mpi = mpi_of(launch)
         with keeping_log(launch, scratch):
-            _start_ranks(launch, raw, mpi_of(launch), outcome, on_stall, guessed=True)
-        if other := _other_mpi(raw, outcome):
+            _start_ranks(launch, raw, mpi, outcome, on_stall, guessed=True)
+        if other := corrected(launch, mpi, raw, outcome):
             correct_mpi(launch, other)
             shutil.rmtree(raw)
             os.truncate(launch.output, outcome.output_offset)
@@ -65,7 +66,7 @@ def _before(launch: Launch, scratch: Path, outcome: Outcome) -> None:
         return
     accesses, environment = AccessLog(), dict(os.environ) | AS_ROOT | launch.environment
     with suppress(PerfkitError):
-        environment |= rank.preloading(_library(launch, None)) | accesses.environment
+        environment |= rank.preloading(library(launch, None)) | accesses.environment
     code = run_to_end(["/bin/sh", "-c", launch.before], launch, environment)
     accesses.save(str(scratch / "before.accesses"))
     if code != 0:
@@ -103,14 +104,14 @@ def _start_ranks(
         "watch": (watch.pause, watch.least),
         "token": os.urandom(8).hex(),
         "room": (RECORD_BYTES + EVENT_BYTES * int(environment.get("PERFKIT_TRACE", 0))) * per_node,
-        "preload": _preload(launch, mpi, outcome),
+        "preload": preload(launch, mpi, outcome),
     }
     (raw / "succeeded").mkdir(parents=True)
     (raw / "waiting").mkdir()
     (raw / "launch").write_bytes(marshal.dumps(settings))
     line = launch_line(launch, mpi)
     outcome.launch_line = shlex.join(line)
-    outcome.mpi_library = str(mpi.library) if mpi else None
+    outcome.mpi_library = (mpi.in_container or mpi.exports).path if mpi else None
 
     def should_stop() -> bool:
         seconds = watch.seconds()
@@ -134,41 +135,6 @@ def _start_ranks(
     if outcome.exit_code != 0 and not outcome.deadlocked:
         noted = (files.facts.get("timed_out") for files in rank_files(raw))
         outcome.timed_out = outcome.exit_code is None or any(noted)
-
-
-def _preload(launch: Launch, mpi: Mpi | None, outcome: Outcome) -> str:
-    """Where MPI cannot be timed, the library may still see which files a run uses."""
-    outcome.unmeasured = None
-    try:
-        if not mpi:
-            raise PerfkitError("no MPI library was found. Load or install the program's MPI")
-        if not mpi.include:
-            raise PerfkitError(f"{mpi.library} has no mpi.h. Install its development files")
-        return _library(launch, (mpi.library, mpi.include))
-    except PerfkitError as error:
-        outcome.unmeasured = str(error)
-    with suppress(PerfkitError):
-        return _library(launch, None)
-    return ""
-
-
-def _library(launch: Launch, mpi: tuple[Path, Path] | None) -> str:
-    if sys.platform != "linux":
-        raise PerfkitError("preloading and pinning need Linux")
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "perfkit"
-    try:
-        return str(interposer_for(mpi, Path(launch.cache or cache)))
-    except OSError as error:
-        raise PerfkitError(f"{error}. Name a writable folder in XDG_CACHE_HOME") from error
-
-
-def _other_mpi(raw: Path, outcome: Outcome) -> Mpi | None:
-    """The MPI that the program loaded, if a script hid that it was not the one guessed."""
-    for files in rank_files(raw):
-        for file in files.by_pid("mpi").values():
-            if library := header.parse_header(file.read(0, header.SIZE))[1]:
-                return Mpi(Path(library)) if library != outcome.mpi_library else None
-    return None
 
 
 @contextmanager

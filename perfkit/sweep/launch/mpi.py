@@ -1,6 +1,5 @@
 """Finds the MPI that a program uses, with its launcher and headers."""
 
-import mmap
 import os
 import re
 import shlex
@@ -12,9 +11,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from perfkit.record.interposer.exports import Exports, exports_of
 from perfkit.sweep.launch.files import Launch
 
-_LIBRARY = re.compile(r"/\S[^\n]*?/libmpi(?:ch|_cray|_gnu_\d+|_intel|_abi)?\.so[.\d]*(?=\s|$)")
 _ASK_PYTHON = (
     "import mpi4py; mpi4py.rc.initialize = False; from mpi4py import MPI;"
     "print(open('/proc/self/maps').read())"
@@ -24,11 +23,13 @@ _ASK_PYTHON = (
 @dataclass(frozen=True)
 class Mpi:
     library: Path
+    in_container: Exports | None = None
+    """The MPI that the program loads in place of this one, whose launcher still starts it."""
+    can_preload: bool = True
 
     @cached_property
-    def is_open_mpi(self) -> bool:
-        with self.library.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as m:
-            return m.find(b"ompi_mpi_comm_world") >= 0
+    def exports(self) -> Exports:
+        return exports_of(self.library)
 
     @cached_property
     def launcher(self) -> str | None:
@@ -44,7 +45,8 @@ class Mpi:
         return next((folder for folder in folders if (folder / "mpi.h").exists()), None)
 
     def _tool(self, name: str) -> str | None:
-        spellings = (f"{name}.{'openmpi' if self.is_open_mpi else 'mpich'}", name)  # as on Debian
+        debian = "openmpi" if self.exports.family == "Open MPI" else "mpich"
+        spellings = (f"{name}.{debian}", name)
         places = (p / "bin" / s for p in self.library.parents[1:4] for s in spellings)
         return next((str(place) for place in places if place.exists()), None)
 
@@ -55,8 +57,8 @@ _known: dict[tuple[str, ...], Mpi | None] = {}
 def find_mpi(command: Sequence[str]) -> Mpi | None:
     """The program's MPI, or else that of the mpiexec at hand, as a guess that a run can correct."""
     for library in _candidates(command):
-        if library.exists():
-            return Mpi(library.resolve())
+        if (mpi := Mpi(library.resolve())).exports.is_mpi:
+            return mpi
     return None
 
 
@@ -85,7 +87,7 @@ def launcher_at_hand() -> str | None:
 
 
 def linked_libraries(program: str) -> list[Path]:
-    return [Path(path) for path in re.findall(r"=> (/.*) \(0x", output_of("ldd", program))]
+    return [Path(path) for path in re.findall(r"(?:=> |\t)(/.*) \(0x", output_of("ldd", program))]
 
 
 def _candidates(command: Sequence[str]) -> Iterator[Path]:
@@ -93,18 +95,22 @@ def _candidates(command: Sequence[str]) -> Iterator[Path]:
         if re.fullmatch(r"(python|pypy)[\d.]*t?", os.path.basename(program)):
             if os.path.exists(beside := os.path.join(os.path.dirname(program), "mpiexec")):
                 yield from _libraries_of(beside)  # likely, and much quicker than asking
-            yield from map(Path, _LIBRARY.findall(output_of(program, "-c", _ASK_PYTHON)))
+            mapped = re.findall(r" (/.*)", output_of(program, "-c", _ASK_PYTHON))
+            yield from map(Path, dict.fromkeys(mapped))
         else:
-            yield from (path for path in linked_libraries(program) if _LIBRARY.match(str(path)))
+            yield from linked_libraries(program)
+    if cray := os.environ.get("CRAY_MPICH_DIR"):  # which has no mpiexec
+        yield from sorted(Path(cray).glob("lib/libmpi*.so"))
     if launcher := launcher_at_hand():
         yield from _libraries_of(launcher)
 
 
 def _libraries_of(launcher: str) -> Iterator[Path]:
     prefix = Path(launcher).parent.parent
-    yield from sorted(prefix.glob("lib*/libmpi.so.*"))  # libmpi.so may be a linker script
+    for name in ("lib", "lib64", "lib/release"):  # the shortest version is the one that is loaded
+        yield from sorted(prefix.glob(f"{name}/libmpi.so.*"))
     for folder in _wrapper_folders(str(prefix / "bin" / "mpicc"), "-L"):
-        yield from (folder / "libmpi.so", folder / "libmpich.so")
+        yield from sorted(folder.glob("libmpi*.so"))
 
 
 def _wrapper_folders(mpicc: str | None, flag: str) -> list[Path]:

@@ -1,0 +1,80 @@
+"""Chooses the interposer for a run, and learns from a first attempt if that was the wrong one."""
+
+import os
+import sys
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from perfkit.errors import PerfkitError
+from perfkit.record import header
+from perfkit.record.interposer.build import interposer_for
+from perfkit.record.interposer.exports import Exports, exports_of
+from perfkit.store.layout import read_tail
+from perfkit.sweep.launch.files import Launch, Outcome
+from perfkit.sweep.launch.mpi import Mpi
+from perfkit.sweep.records import rank_files
+
+_LOADER_ERRORS = ("not found (required by ", "Error relocating ")  # glibc's, and musl's
+
+
+def preload(launch: Launch, mpi: Mpi | None, outcome: Outcome) -> str:
+    """Where MPI cannot be timed, the library may still see which files a run uses."""
+    outcome.unmeasured = None
+    if mpi and not mpi.can_preload:
+        outcome.unmeasured = (
+            "the program's C library is older than this machine's, or another, as in a container. "
+            "Run perfkit inside that container, or name a compiler for its C library in CC"
+        )
+        return ""
+    try:
+        return library(launch, _checked(mpi))
+    except PerfkitError as error:
+        outcome.unmeasured = str(error)
+    with suppress(PerfkitError):
+        return library(launch, None)
+    return ""
+
+
+def _checked(mpi: Mpi | None) -> tuple[Exports, Path]:
+    if sys.platform != "linux":
+        raise PerfkitError("that needs Linux")
+    if not mpi:
+        raise PerfkitError("no MPI library was found. Load or install the program's MPI")
+    if (inside := mpi.in_container) and not (inside.family and inside.family == mpi.exports.family):
+        raise PerfkitError(
+            f"the program's MPI, {inside.path}, is in a container, and of another kind than "
+            f"{mpi.library}. Load one of its kind ({inside.family or 'unknown'}) outside too"
+        )
+    if not mpi.include:
+        raise PerfkitError(f"{mpi.library} has no mpi.h. Install its development files")
+    return mpi.in_container or mpi.exports, mpi.include
+
+
+def library(launch: Launch, mpi: tuple[Exports, Path] | None) -> str:
+    if sys.platform != "linux":
+        raise PerfkitError("that needs Linux")
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "perfkit"
+    try:
+        return str(interposer_for(mpi, Path(launch.cache or cache)))
+    except OSError as error:
+        raise PerfkitError(f"{error}. Name a writable folder in XDG_CACHE_HOME") from error
+
+
+def corrected(launch: Launch, mpi: Mpi | None, raw: Path, outcome: Outcome) -> Mpi | None:
+    """What to start again with, if a script or a container hid something about the program."""
+    if not mpi:
+        return None
+    for files in rank_files(raw):
+        for pid, described in files.by_pid("exports").items():
+            if not (text := described.read().decode()).endswith("\nend\n"):  # killed meanwhile
+                continue
+            path = header.parse_header(files.by_pid("mpi")[pid].read(0, header.SIZE))[1]
+            size, *names, _ = text.split()
+            if exports_of(Path(path)).size == int(size):
+                return Mpi(Path(path))
+            return replace(mpi, in_container=Exports(path, int(size), frozenset(names)))
+    lines = read_tail(Path(launch.output), 200).splitlines() if outcome.exit_code else ()
+    if any(error in line and "libperfkit-" in line for error in _LOADER_ERRORS for line in lines):
+        return replace(mpi, can_preload=False)
+    return None
