@@ -30,7 +30,7 @@ def read_header(file: int) -> tuple[dict[str, int], str]:
     return parse_header(os.pread(file, SIZE, 0))
 
 
-def parse_header(content: bytes | bytearray) -> tuple[dict[str, int], str]:
+def parse_header(content: "bytes | bytearray") -> tuple[dict[str, int], str]:
     """Its numbers by name, and the MPI library."""
     content = bytes(content).ljust(SIZE, b"\0")
     numbers = memoryview(content[:-PATH_SIZE]).cast("q")

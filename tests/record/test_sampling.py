@@ -6,7 +6,7 @@ import sys
 
 import pandas as pd
 import pytest
-from support import PROGRAMS, compiled, execute, perfkit
+from support import PROGRAMS, PROJECT, compiled, execute, perfkit, unavailable
 from sweeping import by_region, succeeded, sweep, sweep_mpi4py, sweep_python
 
 from perfkit.sweep.collect.sampling.symbols import Binary, plain_name
@@ -231,3 +231,19 @@ def test_stripped_code_is_named_by_its_library_and_never_by_a_neighbour(here):
 )
 def test_names_are_as_in_the_source(symbol, name):
     assert plain_name(symbol) == name
+
+
+def test_the_oldest_python_is_recorded_and_sampled(here):
+    python = PROJECT / ".pixi/envs/oldest/bin/python"
+    if not python.exists():
+        unavailable("Python 3.9 is not installed; `./pixiw run test` installs it.")
+    source = """
+        def spin(end):
+            while time.perf_counter() < end: pass
+        perfkit.ready()
+        with perfkit.region("step"):
+            spin(time.perf_counter() + 0.3)
+    """
+    study = sweep_python(source, python=python, ranks=1)
+    assert totals(study)["spin"] == within(0.3)
+    assert "step" in set(study.table("timings")["region"])
