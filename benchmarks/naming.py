@@ -33,7 +33,7 @@ def record(options, kept):
             (kept / f"{launch.record['run']}.node").write_bytes(file.read_bytes())
         return collect(study, launch, outcome)
 
-    with mock.patch("perfkit.sweep.sweep.collect", keep):
+    with mock.patch("perfkit.sweep.storing.collect", keep):
         Sweep([make_plan(options)]).run()
 
 
