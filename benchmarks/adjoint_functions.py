@@ -57,6 +57,8 @@ FUNCTIONS = {
     "gather": lambda x, _: adjoint.gather(x),
     "scatter": lambda x, _: adjoint.scatter(x.reshape(WORLD.size, -1)),
     "allgather": lambda x, _: adjoint.allgather(x),
+    "reduce_scatter": lambda x, _: adjoint.reduce_scatter(x.reshape(WORLD.size, -1)),
+    "alltoall": lambda x, _: adjoint.alltoall(x.reshape(WORLD.size, -1)),
     "send, recv": pass_on,
     "sendrecv": lambda x, _: adjoint.sendrecv(x, NEXT, LAST),
     "halo_exchange": lambda x, _: adjoint.halo_exchange(x, (WORLD.size, 1)),

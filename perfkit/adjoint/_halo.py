@@ -17,9 +17,12 @@ from mpi4py import MPI
 
 from perfkit import PerfkitError
 from perfkit.adjoint._operation import apply, communicator
+from perfkit.adjoint._pages import use_huge_pages
 from perfkit.adjoint._primitive import SAME_BATCH, Array, Operation
 
 TAG = 32766  # and the next: the highest tags that every MPI allows
+LARGE_FACE = 2**18  # bytes
+PAGE_INTERVAL = 31  # exchanges: enough to repay a move, and odd because buffers may alternate
 
 
 def halo_exchange(
@@ -146,8 +149,15 @@ class _Axis:
             )
         self.whole = self._faces(0, depth)
         self.statuses = [MPI.Status(), MPI.Status()]
+        self.exchanges = 0
 
     def exchange(self, block: Array, adjoint: bool) -> None:
+        self.exchanges += 1
+        if not self.exchanges % PAGE_INTERVAL:
+            for face in self.whole:
+                sent = block[face.ghost if adjoint else face.owned]
+                if sent.nbytes >= LARGE_FACE and sent.flags.c_contiguous:
+                    use_huge_pages(sent)
         thin = self.cells < self.depth
         if thin:
             notices = [self.comm.Isend(b"", face.rank, TAG + face.side) for face in self.whole]

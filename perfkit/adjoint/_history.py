@@ -3,10 +3,10 @@
 import numpy as np
 from mpi4py import MPI
 
-from perfkit.adjoint._petsc import Assembled
 from perfkit.adjoint._primitive import Array
+from perfkit.adjoint._reduction import Reduced, Unreduced
 
-SIZE = 6  # each solution kept costs a product per solve, and more no longer save as much
+SIZE = 10  # each solution kept costs a product per solve, and more no longer save as much
 
 
 class History:
@@ -16,24 +16,16 @@ class History:
     alike than the solutions themselves.
     """
 
-    def __init__(self, assembled: Assembled, images: Array | None = None) -> None:
-        """`images` is workspace, which histories may share."""
-        self.matrix, self.comm = assembled.matrix, assembled.comm
-        self.basis: Array = np.zeros((SIZE, self.matrix.getLocalSize()[0]))
-        self.images: Array = np.zeros(self.basis.shape) if images is None else images
-        self.vectors = [
-            (assembled.vector(v), assembled.vector(w))
-            for v, w in zip(self.basis, self.images, strict=True)
-        ]
+    def __init__(self, system: Reduced | Unreduced) -> None:
+        self.system, self.comm = system, system.x.comm.tompi4py()
+        self.basis: Array = np.zeros((SIZE, system.x.local_size))
         self.added = 0
 
     def guess(self, b: Array) -> Array:
         """The point in the span with the least error in the present matrix's energy norm."""
         size = min(self.added, SIZE)
-        for vector, image in self.vectors[:size]:
-            self.matrix.mult(vector, image)
         basis = self.basis[:size]
-        system = np.vstack([self.images[:size] @ basis.T, basis @ b])
+        system = np.vstack([self.system.project(basis), basis @ b])
         self.comm.Allreduce(MPI.IN_PLACE, system)
         energies = system.diagonal()
         if not (size and np.isfinite(system).all() and (energies > 0).all()):

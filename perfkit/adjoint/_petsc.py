@@ -1,5 +1,7 @@
 """A pattern's matrix in PETSc, updated in place."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +16,16 @@ if TYPE_CHECKING:
 ROWS_AT_ONCE = 2048  # so that temporary arrays stay in cache
 
 
+def coordinate_matrix(sizes: Any, rows: Array, columns: Array, comm: Any) -> Any:
+    """One that `setValuesCOO` fills. It skips the entries whose row is negative."""
+    matrix = PETSc.Mat().create(comm)
+    matrix.setSizes(sizes)
+    matrix.setType("aij")
+    matrix.setOption(PETSc.Mat.Option.NO_OFF_PROC_ENTRIES, True)
+    matrix.setPreallocationCOO(rows.astype(PETSc.IntType), columns.astype(PETSc.IntType))
+    return matrix
+
+
 class Assembled:
     def __init__(self, pattern: "Pattern") -> None:
         if max(pattern.shape) > np.iinfo(PETSc.IntType).max:
@@ -24,19 +36,15 @@ class Assembled:
         self.comm = pattern.comm
         PETSc.garbage_cleanup(self.comm)  # freeing is collective, so dropped matrices wait for this
         sizes = (pattern.rows, pattern.shape[0]), (pattern.columns, pattern.shape[1])
-        self.matrix = PETSc.Mat().create(self.comm)
-        self.matrix.setSizes(sizes)
-        self.matrix.setType("aij")
-        self.matrix.setOption(PETSc.Mat.Option.NO_OFF_PROC_ENTRIES, True)
         columns = pattern.indices.astype(PETSc.IntType, copy=False)
-        self.matrix.setPreallocationCOO(pattern.entry_rows().astype(PETSc.IntType), columns.copy())
+        self.matrix = coordinate_matrix(sizes, pattern.entry_rows(), columns, self.comm)
 
         # A vector's entries that these rows touch: the rank's own, then the ghosts.
-        self._indptr = pattern.indptr
-        self._local = columns - int(pattern.column_starts[self.comm.rank])
-        remote = (self._local < 0) | (self._local >= pattern.columns)
+        self.indptr = pattern.indptr
+        self.local_indices = columns - int(pattern.column_starts[self.comm.rank])
+        remote = (self.local_indices < 0) | (self.local_indices >= pattern.columns)
         ghosts, numbers = np.unique(columns[remote], return_inverse=True)
-        self._local[remote] = pattern.columns + numbers
+        self.local_indices[remote] = pattern.columns + numbers
         self._ghosted = PETSc.Vec().createGhost(ghosts, sizes[1], comm=self.comm)
         self._right, self._left = self.matrix.createVecs()
 
@@ -52,22 +60,23 @@ class Assembled:
 
     def outer(self, out: Array, left: Array, right: Array) -> None:
         """The entries of the outer product that are in the pattern."""
-        self._ghosted.array_w[...] = right
-        self._ghosted.ghostUpdate()
-        with self._ghosted.localForm() as local:
+        with self.with_ghosts(right) as local:
             for first in range(0, len(left), ROWS_AT_ONCE):
-                starts = self._indptr[first : first + ROWS_AT_ONCE + 1]
+                starts = self.indptr[first : first + ROWS_AT_ONCE + 1]
                 entries = slice(starts[0], starts[-1])
                 np.multiply(
                     left[first : first + ROWS_AT_ONCE].repeat(starts[1:] - starts[:-1]),
-                    local.array_r.take(self._local[entries]),
+                    local.take(self.local_indices[entries], mode="wrap"),  # the fastest mode
                     out=out[entries],
                 )
 
-    def vector(self, array: Array) -> Any:
-        """A PETSc vector that shares the array's memory."""
-        size = len(array), self.matrix.size[0]
-        return PETSc.Vec().createWithArray(array, size, comm=self.comm)
+    @contextmanager
+    def with_ghosts(self, x: Array) -> Iterator[Array]:
+        """The entries of a vector that `local_indices` refer to."""
+        self._ghosted.array_w[...] = x
+        self._ghosted.ghostUpdate()
+        with self._ghosted.localForm() as local:
+            yield local.array_r
 
     def residual(self, b: Any, x: Any, transpose: bool) -> float:
         (self.matrix.multTranspose if transpose else self.matrix.mult)(x, self._left)

@@ -13,11 +13,13 @@ from perfkit import PerfkitError, count, region
 from perfkit.adjoint._history import History
 from perfkit.adjoint._petsc import Assembled
 from perfkit.adjoint._primitive import Array
+from perfkit.adjoint._reduction import Reduced, Unreduced, reduction
 
 MOST_ROUNDING = 1e-6  # beyond this, a huge x means a singular matrix
 SETUP_CYCLES = 15  # building a hierarchy costs about as much as this many iterations
-# Gauss-Seidel forward on the way down and backward on the way up: symmetric, at half the sweeps.
-CHEAP_CYCLE = {"relax_type_down": "SOR/Jacobi", "relax_type_up": "backward-SOR/Jacobi"}
+# Both Gauss-Seidel sweeps come on the way up, where they leave the least residual. Such a cycle is
+# not symmetric, which flexible conjugate gradients allow.
+CHEAP_CYCLE = {"grid_sweeps_down": 0, "grid_sweeps_up": 2, "relax_type_up": "backward-SOR/Jacobi"}
 _prefixes = (f"perfkit{n}_" for n in counter())
 
 
@@ -39,7 +41,9 @@ class Solver:
         self.method, self.rtol, self.max_iterations = method, rtol, max_iterations
         self.b, self.x = self.matrix.createVecs()
 
-    def solve(self, right_side: Array, transpose: bool) -> Array:
+    def solve(self, values: Array, right_side: Array, transpose: bool) -> Array:
+        with region("assembly"):
+            self._update(np.asarray(values, PETSc.ScalarType))
         b, x = self.b, self.x
         b.array_w[...] = right_side
         x.zeroEntries()
@@ -51,6 +55,9 @@ class Solver:
             count("iterations", iterations)
             self._check(b, x, transpose, iterations)
         return np.asarray(x.array_r)
+
+    def _update(self, values: Array) -> None:
+        self.matrix.setValuesCOO(values)
 
     def _iterate(self, b: Any, x: Any, transpose: bool) -> int:
         self._require_usable(transpose)
@@ -121,21 +128,29 @@ class ReusingSolver(Solver):
 
     def __init__(self, *settings: Any) -> None:
         super().__init__(*settings)
-        forward = History(self.assembled)
-        self.histories = forward, History(self.assembled, forward.images)
-        self.ksp = self._ksp("cg", self.matrix)
+        self.system = system = reduction(self.assembled)
+        self.histories = History(system), History(system)
+        self.ksp = self._ksp("fcg", system.operator)
         self.ksp.setInitialGuessNonzero(True)
         self.ksp.setConvergenceHistory(self.max_iterations + 1, reset=True)
-        self.cycle = _RescaledCycle(self.matrix)
+        self.cycle = _RescaledCycle(system)
         self.ksp.pc.setType("python")
         # Held weakly, because PETSc leaks what is dropped while it frees the KSP.
         cycle = weakref.proxy(self.cycle)
         self.ksp.pc.setPythonContext(SimpleNamespace(apply=lambda _, r, z: cycle.apply(r, z)))
+        _set_options(self.ksp, "ksp_fcg_", mmax=1)
         self.rate = 0.0  # the residual's fall per iteration, in e-folds, on the new hierarchy
         self.lost = SETUP_CYCLES
 
-    def _iterate(self, b: Any, x: Any, transpose: bool) -> int:
+    def _update(self, values: Array) -> None:
+        super()._update(values)
+        self.system.update(values)
+
+    def _iterate(self, whole_b: Any, whole_x: Any, transpose: bool) -> int:
         with region("solver", "solve"):
+            self.system.load(whole_b)
+            self.ksp.setTolerances(rtol=0, atol=self.rtol * whole_b.norm())
+            b, x = self.system.b, self.system.x
             history, iterations = self.histories[transpose], 0
             x.array_w[...] = guess = history.guess(b.array_r)
             solved = False
@@ -146,6 +161,7 @@ class ReusingSolver(Solver):
                 iterations += self._on_new_hierarchy(b, x, transpose)
             if iterations and self.ksp.reason > 0:
                 history.add(x.array_r)
+            self.system.expand(whole_x)
         return iterations
 
     def _on_old_hierarchy(self, b: Any, x: Any) -> int:
@@ -179,20 +195,20 @@ class _RescaledCycle:
     A smooth change in a PDE's coefficient is nearly such a scaling, so B stays effective.
     """
 
-    def __init__(self, matrix: Any) -> None:
-        self.matrix, self.amg = matrix, PETSc.PC()
-        self.diagonal, self.scale, self.work = (matrix.createVecLeft() for _ in range(3))
+    def __init__(self, system: Reduced | Unreduced) -> None:
+        self.system, self.amg = system, PETSc.PC()
+        self.diagonal, self.scale, self.work = (system.x.duplicate() for _ in range(3))
 
     def rebuild(self) -> None:
         self.amg.destroy()
-        self.amg.create(self.matrix.comm)
-        self.amg.setOperators(self.matrix)
+        self.amg.create(self.work.comm)
+        self.amg.setOperators(self.system.explicit())
         _boomeramg(self.amg, **CHEAP_CYCLE)
         self.amg.setReusePreconditioner(True)
-        self.matrix.getDiagonal(self.diagonal)
+        self.system.diagonal(self.diagonal)
 
     def rescale(self) -> None:
-        self.matrix.getDiagonal(self.work)
+        self.system.diagonal(self.work)
         self.scale.pointwiseDivide(self.diagonal, self.work)
         self.scale.sqrtabs()
 
@@ -202,17 +218,22 @@ class _RescaledCycle:
         out.pointwiseMult(self.scale, out)
 
 
-def _boomeramg(pc: Any, **settings: str) -> None:
-    """Build the hierarchy. PETSc takes Hypre's settings only through its options database."""
-    prefix = next(_prefixes)
-    options = PETSc.Options(f"{prefix}pc_hypre_boomeramg_")
-    pc.setOptionsPrefix(prefix)
+def _boomeramg(pc: Any, **settings: object) -> None:
+    """Build the hierarchy."""
     pc.setType("hypre")
-    for name, value in settings.items():
-        options[name] = value
-    pc.setFromOptions()
-    for name in settings:
-        del options[name]
+    _set_options(pc, "pc_hypre_boomeramg_", **settings)
     with region("setup"):
         pc.setUp()
     count("hierarchies")
+
+
+def _set_options(target: Any, group: str, **settings: object) -> None:
+    """petsc4py reaches these settings only through PETSc's options database."""
+    prefix = next(_prefixes)
+    options = PETSc.Options(prefix + group)
+    target.setOptionsPrefix(prefix)
+    for name, value in settings.items():
+        options[name] = value
+    target.setFromOptions()
+    for name in settings:
+        del options[name]

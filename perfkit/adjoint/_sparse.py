@@ -117,13 +117,11 @@ def _solve(
     """x from the values of A and b."""
 
     def run(out: Array, values: Array, b: Array) -> None:
-        assembled = pattern.assembled
         if settings not in pattern.solvers:
             from perfkit.adjoint._solvers import solver
 
-            pattern.solvers[settings] = solver(assembled, *settings)
-        assembled.update(values)
-        out[...] = pattern.solvers[settings].solve(b, transposed)
+            pattern.solvers[settings] = solver(pattern.assembled, *settings)
+        out[...] = pattern.solvers[settings].solve(values, b, transposed)
 
     def transpose(y: jax.Array, values: jax.Array, _: None) -> jax.Array:
         return apply(_solve(pattern, settings, not transposed, dtype), values, y)

@@ -71,10 +71,10 @@ def check_large_faces_in_a_loop():
         def step(u, _):
             return adjoint.halo_exchange(u, [SIZE], periodic=True)[:-2], None
 
-        return jax.lax.scan(step, x, length=3)[0]
+        return jax.lax.scan(step, x, length=35)[0]
 
-    whole = np.random.default_rng(0).normal(size=(SIZE, 2, 20_000))
-    moved = np.roll(whole.reshape(2 * SIZE, -1), 3, axis=0).reshape(whole.shape)
+    whole = np.random.default_rng(0).normal(size=(SIZE, 2, 40_000))
+    moved = np.roll(whole.reshape(2 * SIZE, -1), 35, axis=0).reshape(whole.shape)
     assert_linear(advect, whole[RANK], moved[RANK])
 
 

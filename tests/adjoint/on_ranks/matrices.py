@@ -83,6 +83,18 @@ def check_symmetric_solve():
     assert_solves(diffusion(np.linspace(1, 3, 61)), "cg")
 
 
+def check_cg_with_and_without_red_black_reduction():
+    line = diffusion(np.linspace(1, 3, 9))
+    five_point = sparse.kronsum(line[:4, :4], diffusion(np.linspace(2, 1, 101))).toarray()
+    nine_point = np.kron(line, line + 9 * np.eye(8))
+    for dense, reduced in [(five_point, True), (nine_point, False), (np.eye(9), False)]:
+        assert_solves(dense, "cg")
+        matrix = distributed(dense)
+        adjoint.solve(matrix, np.ones(len(dense))[part(len(dense))], method="cg")
+        (solver,) = matrix._pattern.solvers.values()
+        assert (solver.system.x.size < len(dense)) == reduced
+
+
 def check_non_symmetric_solves():
     assert_solves(diffusion(np.linspace(1, 3, 61), wind=2), "amg")
     assert_solves(random_matrix(50, 50) + 5 * np.eye(50), "gmres", WORLD.Split(RANK == 1))
