@@ -38,7 +38,7 @@ def ours(folder: Path, size: int, batch: int, precision: str):
     from perfkit.workloads.cosmoflow import checkpoint, dataset, layout, learner, machine
 
     machine.choose_device(MPI.COMM_WORLD)
-    alone = layout.Layout(size, batch, ranks=1)
+    alone = layout.Partition(size, batch, ranks=1)
     model = learner.Learner(alone, precision, MPI.COMM_WORLD)
     start = checkpoint.Checkpoint.initial(0, {"size": size})
     model.load(start.weights, start.velocities)

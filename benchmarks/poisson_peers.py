@@ -27,7 +27,7 @@ PEERS = {  # options, and steps between two set-ups
     "pfmg": (
         "-pc_type pfmg -pc_pfmg_its 1 -pc_pfmg_rap_type non-Galerkin "
         "-pc_pfmg_relax_type symmetric-Red/Black-Gauss-Seidel",
-        3,
+        10,
     ),
     "boomeramg": (
         "-pc_type hypre -pc_hypre_boomeramg_relax_type_down SOR/Jacobi "

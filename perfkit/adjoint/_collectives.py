@@ -10,7 +10,7 @@ from mpi4py import MPI
 
 from perfkit import PerfkitError
 from perfkit.adjoint._operation import apply, communicator
-from perfkit.adjoint._primitive import Array, Operation
+from perfkit.adjoint._primitive import Array, MpiOperation
 
 Shape = tuple[int, ...]
 
@@ -153,6 +153,6 @@ def _on_leaves(
         if jnp.issubdtype(x.dtype, jnp.floating) and x.itemsize < 4:  # MPI has no such types
             return one(x.astype(jnp.float32)).astype(x.dtype)
         result = jax.ShapeDtypeStruct(shape(x.shape), x.dtype)
-        return apply(Operation(name, run, result, lambda y, _: transpose(y), comm=comm), x)
+        return apply(MpiOperation(name, run, result, lambda y, _: transpose(y), comm=comm), x)
 
     return jax.tree.map(one, tree)

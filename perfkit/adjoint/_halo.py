@@ -18,7 +18,7 @@ from mpi4py import MPI
 from perfkit import PerfkitError
 from perfkit.adjoint._operation import apply, communicator
 from perfkit.adjoint._pages import use_huge_pages
-from perfkit.adjoint._primitive import SAME_BATCH, Array, Operation
+from perfkit.adjoint._primitive import SAME_BATCH, Array, MpiOperation
 
 TAG = 32766  # and the next: the highest tags that every MPI allows
 LARGE_FACE = 2**18  # bytes
@@ -110,7 +110,7 @@ def _exchange(x: jax.Array, plan: list["_Axis"], adjoint: bool) -> jax.Array:
         for axis in order:
             axis.exchange(out, adjoint)
 
-    operation = Operation(
+    operation = MpiOperation(
         "halo_adjoint" if adjoint else "halo_exchange",
         run,
         jax.ShapeDtypeStruct(x.shape, x.dtype),

@@ -8,7 +8,7 @@ from mpi4py import MPI
 
 from perfkit import PerfkitError
 from perfkit.adjoint._operation import apply, communicator
-from perfkit.adjoint._primitive import SAME_BATCH, Array, Operation
+from perfkit.adjoint._primitive import SAME_BATCH, Array, MpiOperation
 
 Like = jax.Array | jax.ShapeDtypeStruct | Array
 
@@ -87,7 +87,7 @@ def _exchange(
         sent = jax.ShapeDtypeStruct(shape + y.shape[result.ndim :], y.dtype)  # with any batch axes
         return _exchange(reverse, y, source, dest, sent, tag, comm)
 
-    return apply(Operation(name, run, result, transpose), x)
+    return apply(MpiOperation(name, run, result, transpose), x)
 
 
 def _peer(role: str, rank: int | None, comm: MPI.Comm) -> int:

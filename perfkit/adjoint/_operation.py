@@ -8,7 +8,7 @@ from mpi4py import MPI
 
 from perfkit import PerfkitError
 from perfkit.adjoint import _anchor
-from perfkit.adjoint._primitive import Operation, bind
+from perfkit.adjoint._primitive import MpiOperation, bind
 from perfkit.adjoint._requirements import unsupported
 from perfkit.adjoint._self_test import self_test
 
@@ -26,7 +26,7 @@ def _prepare() -> None:
         raise PerfkitError(unsupported(f"its self-test found {fault}"))
 
 
-def apply(operation: Operation, *inputs: Any) -> jax.Array:
+def apply(operation: MpiOperation, *inputs: Any) -> jax.Array:
     _prepare()
     out: jax.Array = bind(operation, *inputs)
     return out

@@ -1,4 +1,4 @@
-"""Where a distributed matrix has entries, and how to move values for its transpose."""
+"""What the matrices of one pattern share, and how to move values for their transposes."""
 
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -9,52 +9,19 @@ from mpi4py import MPI
 
 from perfkit import PerfkitError
 from perfkit.adjoint._operation import apply
-from perfkit.adjoint._primitive import Array, Operation
+from perfkit.adjoint._primitive import Array, MpiOperation
+from perfkit.adjoint._rows import Rows
 
 if TYPE_CHECKING:
     from perfkit.adjoint._petsc import Assembled
 
 
-class Pattern:
-    """This rank's rows in CSR form. All matrices of one pattern share one PETSc matrix."""
+class Pattern(Rows):
+    """All matrices of one pattern share one PETSc matrix, and its solvers."""
 
-    def __init__(
-        self, indices: Any, indptr: Any, local_columns: int | None, comm: MPI.Intracomm
-    ) -> None:
-        self.comm, self.indices, self.indptr = comm, np.asarray(indices), np.asarray(indptr)
-        self.rows = max(self.indptr.size - 1, 0)
-        self.columns = self.rows if local_columns is None else local_columns
-        starts = np.cumsum([(0, 0), *comm.allgather((self.rows, self.columns))], axis=0)
-        self.row_starts, self.column_starts = starts.T
-        self.shape = int(self.row_starts[-1]), int(self.column_starts[-1])
-        for rank, fault in enumerate(comm.allgather(self._fault())):
-            if fault:
-                raise PerfkitError(f"SparseMatrix on rank {rank}: {fault}")
-        narrow = max(*self.shape, self.indices.size) < 2**31
-        self.indices, self.indptr = (
-            x.astype(np.int32 if narrow else np.int64) for x in (self.indices, self.indptr)
-        )
-        self.indices.flags.writeable = self.indptr.flags.writeable = False
-        self.solvers: dict[Any, Any] = {}
-
-    def _fault(self) -> str:
-        indices, indptr = self.indices, self.indptr
-        if any(x.ndim != 1 or (x.size and x.dtype.kind not in "iu") for x in (indices, indptr)):
-            return "indices and indptr must be vectors of integers, as in scipy.sparse.csr_array."
-        ends = indptr[:1].tolist() + indptr[-1:].tolist()
-        if ends != [0, indices.size] or np.any(indptr[1:] < indptr[:-1]):
-            return f"indptr must rise from 0 to the number of entries, {indices.size}."
-        if indices.size and not 0 <= indices.min() <= indices.max() < self.shape[1]:
-            return (
-                f"a column index is outside 0 to {self.shape[1] - 1}. Number the columns "
-                "globally, and give local_columns if the matrix is not square."
-            )
-        return ""
-
-    def entry_rows(self) -> Array:
-        """The global row of each entry."""
-        first = self.row_starts[self.comm.rank]
-        return np.repeat(np.arange(first, first + self.rows), np.diff(self.indptr))
+    @cached_property
+    def solvers(self) -> dict[Any, Any]:
+        return {}
 
     @cached_property
     def assembled(self) -> "Assembled":
@@ -105,7 +72,7 @@ class Transposition:
                 out[...] = self._ship(values[self.leaving], back)[self.arriving]
 
         result = jax.ShapeDtypeStruct((self.leaving if back else self.arriving).shape, values.dtype)
-        operation = Operation(
+        operation = MpiOperation(
             "transpose",
             run,
             result,

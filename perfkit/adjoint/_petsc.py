@@ -2,16 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from petsc4py import PETSc
 
 from perfkit import PerfkitError, region
 from perfkit.adjoint._primitive import Array
-
-if TYPE_CHECKING:
-    from perfkit.adjoint._pattern import Pattern
+from perfkit.adjoint._rows import Rows
 
 ROWS_AT_ONCE = 2048  # so that temporary arrays stay in cache
 
@@ -27,7 +25,7 @@ def coordinate_matrix(sizes: Any, rows: Array, columns: Array, comm: Any) -> Any
 
 
 class Assembled:
-    def __init__(self, pattern: "Pattern") -> None:
+    def __init__(self, pattern: Rows) -> None:
         if max(pattern.shape) > np.iinfo(PETSc.IntType).max:
             raise PerfkitError(
                 f"A matrix of shape {pattern.shape} is too large for this PETSc's indices. "

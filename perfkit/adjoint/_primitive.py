@@ -27,7 +27,7 @@ SAME_BATCH = (
 
 
 @dataclass(frozen=True, eq=False)
-class Operation:
+class MpiOperation:
     """A function of NumPy arrays that communicates, and its derivatives."""
 
     name: str
@@ -60,7 +60,7 @@ mpi_p = core.Primitive("mpi")
 mpi_p.multiple_results = True
 
 
-def bind(operation: Operation, *inputs: Any, anchor: Any = None, primal: bool = False) -> Any:
+def bind(operation: MpiOperation, *inputs: Any, anchor: Any = None, primal: bool = False) -> Any:
     """The result, and the next anchor if one was given. `primal` marks one of a `jvp`."""
     anchors = () if anchor is None else (anchor,)
     outs = mpi_p.bind(*inputs, *anchors, operation=operation, anchors=len(anchors), primal=primal)
@@ -72,12 +72,12 @@ def split(args: Any, anchors: int) -> tuple[list[Any], list[Any]]:
     return list(args[:end]), list(args[end:])
 
 
-def _abstract(*args: Any, operation: Operation, anchors: int, primal: bool) -> Any:
+def _abstract(*args: Any, operation: MpiOperation, anchors: int, primal: bool) -> Any:
     out = jax.core.ShapedArray(operation.result.shape, operation.result.dtype)
     return [out, *split(args, anchors)[1]], {EFFECT}
 
 
-def _runner(operation: Operation) -> Callable[..., None]:
+def _runner(operation: MpiOperation) -> Callable[..., None]:
     name, run = operation.name, operation.run
 
     def in_region(*arrays: Array) -> None:
@@ -87,7 +87,7 @@ def _runner(operation: Operation) -> Callable[..., None]:
     return in_region if name else run
 
 
-def _on_host(operation: Operation, *inputs: Any) -> Array:
+def _on_host(operation: MpiOperation, *inputs: Any) -> Array:
     arrays = [np.asarray(x, order="C") for x in inputs]
     result = operation.result
     out = arrays[0].copy() if operation.in_place else np.empty(result.shape, result.dtype)
@@ -95,14 +95,19 @@ def _on_host(operation: Operation, *inputs: Any) -> Array:
     return out
 
 
-def _eager(*args: Any, operation: Operation, anchors: int, primal: bool) -> list[Any]:
+def _eager(*args: Any, operation: MpiOperation, anchors: int, primal: bool) -> list[Any]:
     jax.effects_barrier()  # compiled operations may still be running
     inputs, rest = split(args, anchors)
     return [jnp.asarray(_on_host(operation, *inputs)), *rest]
 
 
 def _lower(
-    emit: Callable[..., Any], ctx: Any, *args: Any, operation: Operation, anchors: int, primal: bool
+    emit: Callable[..., Any],
+    ctx: Any,
+    *args: Any,
+    operation: MpiOperation,
+    anchors: int,
+    primal: bool,
 ) -> list[Any]:
     inputs, rest = split(args, anchors)
     inner = ctx.replace(avals_in=ctx.avals_in[: len(inputs)], avals_out=ctx.avals_out[:1])
@@ -111,7 +116,7 @@ def _lower(
     return [out, *rest]
 
 
-def _through_host(ctx: Any, operation: Operation, inputs: list[Any], token: Any) -> Any:
+def _through_host(ctx: Any, operation: MpiOperation, inputs: list[Any], token: Any) -> Any:
     """On any device: copy to the host and back."""
     (out,), token, _ = mlir.emit_python_callback(
         ctx,
@@ -125,7 +130,7 @@ def _through_host(ctx: Any, operation: Operation, inputs: list[Any], token: Any)
     return out, token
 
 
-def _on_buffers(ctx: Any, operation: Operation, inputs: list[Any], token: Any) -> Any:
+def _on_buffers(ctx: Any, operation: MpiOperation, inputs: list[Any], token: Any) -> Any:
     """Hand XLA's buffers to the operation, as `buffer_callback` does, but with a token."""
     run, asarray = _runner(operation), np.asarray
 
@@ -147,14 +152,16 @@ def _on_buffers(ctx: Any, operation: Operation, inputs: list[Any], token: Any) -
     )
 
 
-def _jvp(primals: Any, tangents: Any, *, operation: Operation, anchors: int, primal: bool) -> Any:
+def _jvp(
+    primals: Any, tangents: Any, *, operation: MpiOperation, anchors: int, primal: bool
+) -> Any:
     """Give every input a tangent, since another rank's may have one."""
     out, next_anchor = mpi_p.bind(*primals, operation=operation, anchors=anchors, primal=primal)
     *tangents, anchor = tangents
     if not jnp.issubdtype(out.dtype, jnp.inexact):
         return [out, next_anchor], [ad.Zero(jax.typeof(out).to_tangent_aval()), anchor]
 
-    def apply(operation: Operation, *inputs: Any) -> Any:
+    def apply(operation: MpiOperation, *inputs: Any) -> Any:
         nonlocal anchor
         result, anchor = bind(operation, *inputs, anchor=anchor)
         return result
@@ -173,7 +180,7 @@ def _jvp(primals: Any, tangents: Any, *, operation: Operation, anchors: int, pri
 
 
 def _transpose(
-    cotangents: Any, *args: Any, operation: Operation, anchors: int, primal: bool
+    cotangents: Any, *args: Any, operation: MpiOperation, anchors: int, primal: bool
 ) -> list[Any]:
     if not anchors:  # a rank whose input is constant would not get here
         raise PerfkitError(
@@ -186,7 +193,7 @@ def _transpose(
 
 
 def _batch(
-    axis: Any, args: Any, dims: Any, *, operation: Operation, anchors: int, primal: bool
+    axis: Any, args: Any, dims: Any, *, operation: MpiOperation, anchors: int, primal: bool
 ) -> Any:
     """Batch the result even if no input is batched, since another rank's may be.
 
@@ -211,14 +218,14 @@ def _batch(
     return [jax.lax.scan(one, None, mapped, axis.size)[1], *rest], [0, *rest_dims]
 
 
-def _batch_check(comm: MPI.Comm, size: int) -> Operation:
+def _batch_check(comm: MPI.Comm, size: int) -> MpiOperation:
     def run(*_: Array) -> None:
         extremes = np.array([size, -size])
         comm.Allreduce(MPI.IN_PLACE, extremes, MPI.MAX)
         if extremes.sum():
             raise PerfkitError(f"The ranks' batches differ. {SAME_BATCH}")
 
-    return Operation("batch_check", run, jax.ShapeDtypeStruct((0,), np.int32), jnp.zeros_like)
+    return MpiOperation("batch_check", run, jax.ShapeDtypeStruct((0,), np.int32), jnp.zeros_like)
 
 
 def recompute(_policy: Any, unknown: Any, available: Any, eqn: Any) -> Any:

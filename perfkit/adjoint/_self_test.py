@@ -8,20 +8,20 @@ import numpy as np
 from jax import lax
 
 from perfkit.adjoint import _internals
-from perfkit.adjoint._primitive import Array, Operation, bind
+from perfkit.adjoint._primitive import Array, MpiOperation, bind
 
 
 def self_test() -> str | None:
     """What went wrong, if anything."""
     calls = []
 
-    def doubling(name: str) -> Operation:
+    def doubling(name: str) -> MpiOperation:
         def run(out: Array, x: Array) -> None:
             calls.append(name)
             out[...] = 2 * x
 
         result = jax.ShapeDtypeStruct((), np.float32)
-        return Operation("", run, result, lambda y, _: bind(doubling(name.upper()), y))
+        return MpiOperation("", run, result, lambda y, _: bind(doubling(name.upper()), y))
 
     def constant_and_unused() -> tuple[()]:
         bind(doubling("a"), np.float32(1))

@@ -10,7 +10,7 @@ from mpi4py import MPI
 from perfkit import PerfkitError
 from perfkit.adjoint._operation import apply, communicator
 from perfkit.adjoint._pattern import Pattern
-from perfkit.adjoint._primitive import Array, Operation
+from perfkit.adjoint._primitive import Array, MpiOperation
 from perfkit.errors import unknown
 
 Method = Literal["gmres", "amg", "cg"]
@@ -113,7 +113,7 @@ def solve(
 
 def _solve(
     pattern: Pattern, settings: tuple[Method, float, int], transposed: bool, dtype: Any
-) -> Operation:
+) -> MpiOperation:
     """x from the values of A and b."""
 
     def run(out: Array, values: Array, b: Array) -> None:
@@ -133,7 +133,7 @@ def _solve(
     return _operation("solve", pattern, run, pattern.rows, dtype, transpose, tangent)
 
 
-def _product(pattern: Pattern, transposed: bool, dtype: Any) -> Operation:
+def _product(pattern: Pattern, transposed: bool, dtype: Any) -> MpiOperation:
     """A x, or Aᵀ x, from the values of A and x."""
 
     def run(out: Array, values: Array, x: Array) -> None:
@@ -149,7 +149,7 @@ def _product(pattern: Pattern, transposed: bool, dtype: Any) -> Operation:
     return _operation("product", pattern, run, length, dtype, transpose)
 
 
-def _outer(pattern: Pattern, dtype: Any) -> Operation:
+def _outer(pattern: Pattern, dtype: Any) -> MpiOperation:
     """The gradient of left · (A right) in the values of A."""
 
     def run(out: Array, left: Array, right: Array) -> None:
@@ -169,9 +169,9 @@ def _operation(
     dtype: Any,
     transpose: Any,
     tangent: Any = None,
-) -> Operation:
+) -> MpiOperation:
     result = jax.ShapeDtypeStruct((length,), dtype)
-    return Operation(name, run, result, transpose, tangent, vectorized=False, comm=pattern.comm)
+    return MpiOperation(name, run, result, transpose, tangent, vectorized=False, comm=pattern.comm)
 
 
 def _vector(what: str, x: Any, length: int) -> jax.Array:

@@ -3,7 +3,6 @@
 import signal
 import sys
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -90,7 +89,7 @@ launch_options = options(
 
 def read_plans(target: Sequence[str], given: dict[str, Any]) -> tuple[list["Plan"], str | None]:
     """The plans, and the name of the study file if they come from one."""
-    from perfkit.sweep.plan.options import make_plan, read_study_file
+    from perfkit.sweep.plan.options import find_study_file, make_plan, read_study_file
     from perfkit.sweep.plan.stdin import redirected_file, with_piped
     from perfkit.sweep.plan.values import metrics, settings
 
@@ -106,10 +105,7 @@ def read_plans(target: Sequence[str], given: dict[str, Any]) -> tuple[list["Plan
         given["set"] = settings(given["set"])
     if "metric" in given:
         given["metric"] = metrics(given["metric"])
-    if target and target[0].lower().endswith(".toml"):
-        path = Path(target[0])
-        if not path.is_file():
-            raise PerfkitError(f"The study file {path} does not exist. Check its path.")
+    if target and (path := find_study_file(target[0])):
         return with_piped(read_study_file(path, given)), path.stem
     return with_piped([make_plan(given | ({"workload": target[0]} if target else {}))]), None
 

@@ -11,8 +11,14 @@ from perfkit.errors import PerfkitError
 @click.command(cls=WithProgram)
 @click.argument("target", nargs=-1, metavar="[WORKLOAD | STUDY.toml]")
 @options(("--ranks", "N", "Ranks, which may be more than there are cores.  [default: 1]"))
+@click.option(
+    "--seed",
+    type=click.IntRange(0, 2**62),
+    metavar="N",
+    help="The workload's seed, or a command's {seed} and PERFKIT_SEED.",
+)
 @launch_options
-def command(target: tuple[str, ...], dry_run: bool, **given: Any) -> None:
+def command(target: tuple[str, ...], dry_run: bool, seed: int | None, **given: Any) -> None:
     """Run a workload or a command once, for its result.
 
     \b
@@ -23,7 +29,7 @@ def command(target: tuple[str, ...], dry_run: bool, **given: Any) -> None:
     from perfkit.sweep.sweep import Sweep
     from perfkit.units import number
 
-    once = {"for_result": True, "per_rank": True, "until": None}
+    once = {"for_result": True, "per_rank": True, "until": None, "seed": seed}
     plans = [replace(p, ranks=p.ranks or (() if p.nodes else (1,)), **once) for p in plans]  # type: ignore[arg-type]
     sweep = Sweep(plans, name)
     if len(sweep.points) > 1:

@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perfkit import PerfkitError, region
-from perfkit.workloads.cosmoflow import CosmoFlow, synthetic, tfrecord
+from perfkit.workloads.cosmoflow import synthetic, tfrecord
 from perfkit.workloads.cosmoflow.architecture import CHANNELS, TARGETS
-from perfkit.workloads.cosmoflow.layout import Layout
+from perfkit.workloads.cosmoflow.layout import Partition
+from perfkit.workloads.cosmoflow.settings import CosmoFlowSettings
 
 if TYPE_CHECKING:
     from mpi4py import MPI
@@ -36,11 +37,11 @@ class Dataset:
     train: Sequence[str]
     validation: Sequence[str]
     synthetic: bool
-    layout: Layout
+    layout: Partition
     rank: int
 
     @classmethod
-    def find(cls, settings: CosmoFlow, layout: Layout, world: "MPI.Comm") -> "Dataset":
+    def find(cls, settings: CosmoFlowSettings, layout: Partition, world: "MPI.Comm") -> "Dataset":
         folder, samples = settings.path("data"), settings.samples
         if folder is None:
             samples = samples or max(synthetic.default_samples(layout.size), layout.batch)

@@ -8,7 +8,7 @@ from perfkit.workloads.cosmoflow.architecture import convolutions
 
 
 @dataclass(frozen=True)
-class Layout:
+class Partition:
     """A replica's ranks are consecutive, so that halos tend to stay within a node."""
 
     size: int

@@ -15,7 +15,7 @@ from perfkit.workloads.cosmoflow import network
 from perfkit.workloads.cosmoflow.dataset import Batch
 from perfkit.workloads.cosmoflow.kernels.simd import Floats, scratch
 from perfkit.workloads.cosmoflow.layers import blocked, unblocked
-from perfkit.workloads.cosmoflow.layout import Layout
+from perfkit.workloads.cosmoflow.layout import Partition
 
 MOMENTUM = 0.9
 
@@ -23,7 +23,7 @@ MOMENTUM = 0.9
 class Learner:
     """Holds the weights and their velocities, which are the same on all ranks."""
 
-    def __init__(self, layout: Layout, precision: str, world: MPI.Intracomm) -> None:
+    def __init__(self, layout: Partition, precision: str, world: MPI.Intracomm) -> None:
         self.layout = layout
         self.overlap = False
         """Whether a stage's gradients are summed while the earlier stages' are computed."""

@@ -4,8 +4,9 @@ import os
 import platform
 
 from perfkit import mllog
-from perfkit.workloads.cosmoflow import REAL_SIZE, schedule
+from perfkit.workloads.cosmoflow import schedule
 from perfkit.workloads.cosmoflow.dataset import Dataset
+from perfkit.workloads.cosmoflow.settings import REAL_SIZE
 
 OFFICIAL_SAMPLES = (524_288, 65_536)
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from perfkit.workloads.cosmoflow.architecture import SLOPE, convolutions
 from perfkit.workloads.cosmoflow.layers import plain_layer, tuned_layer
-from perfkit.workloads.cosmoflow.layout import Layout
+from perfkit.workloads.cosmoflow.layout import Partition
 
 Weights = Sequence[jax.Array]
 Masks = Sequence[NDArray[np.float32]]
@@ -24,7 +24,7 @@ def by_stage(arrays: Sequence[Any], size: int) -> list[list[Any]]:
     return [*(list(arrays[i : i + 2]) for i in range(0, dense, 2)), list(arrays[dense:])]
 
 
-def stages(layout: Layout, replica: MPI.Comm, precision: str) -> list[Callable[..., jax.Array]]:
+def stages(layout: Partition, replica: MPI.Comm, precision: str) -> list[Callable[..., jax.Array]]:
     """Functions of `(weights, x, masks)` that lead from particle counts to estimates."""
     layer = tuned_layer if jax.default_backend() == "cpu" else plain_layer
     split = layout.split_convolutions if layout.members > 1 else 0

@@ -10,17 +10,18 @@ import numpy as np
 from mpi4py import MPI
 
 from perfkit import Job, PerfkitError, count, mllog, ready, region
-from perfkit.workloads.cosmoflow import CosmoFlow, log, schedule, synthetic
+from perfkit.workloads.cosmoflow import log, schedule, synthetic
 from perfkit.workloads.cosmoflow.checkpoint import Checkpoint
 from perfkit.workloads.cosmoflow.dataset import Dataset, Prefetcher
 from perfkit.workloads.cosmoflow.learner import Learner
 from perfkit.workloads.cosmoflow.machine import choose_device
+from perfkit.workloads.cosmoflow.settings import CosmoFlowSettings
 
 
 class Training:
     def __init__(
         self,
-        settings: CosmoFlow,
+        settings: CosmoFlowSettings,
         job: Job,
         steps: int | None,
         world: MPI.Intracomm = MPI.COMM_WORLD,

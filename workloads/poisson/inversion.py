@@ -1,6 +1,6 @@
 """The misfit to the observations, and its minimisation."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,23 +9,21 @@ from mpi4py import MPI
 
 from perfkit import Job, PerfkitError, adjoint, ready, region
 from perfkit.workloads.poisson import network
-from perfkit.workloads.poisson.layout import Layout
+from perfkit.workloads.poisson.layout import Decomposition
 from perfkit.workloads.poisson.problem import Array, Problem, coordinates, true_kappa, true_u
-
-if TYPE_CHECKING:
-    from perfkit.workloads.poisson import Poisson
+from perfkit.workloads.poisson.settings import PoissonSettings
 
 # Only the number of steps ends the search: SciPy's tolerances are absolute for a loss below 1.
 LBFGS = {"maxcor": 50, "ftol": 0, "gtol": 0, "maxiter": 2**31 - 1, "maxfun": 2**31 - 1}
 
 
 class Inversion:
-    def __init__(self, settings: "Poisson", job: Job) -> None:
+    def __init__(self, settings: PoissonSettings, job: Job) -> None:
         jax.config.update("jax_enable_x64", True)
         jax.config.update("jax_platforms", "cpu")  # as the solver is; all ranks would share one GPU
         self.settings, self.job, self.comm = settings, job, MPI.COMM_WORLD
         settings.check(self.comm.size, job.weak)
-        self.layout = Layout.of(settings.grid, self.comm.size, job.weak)
+        self.layout = Decomposition.of(settings.grid, self.comm.size, job.weak)
         self.block = self.layout.block(self.comm.rank)
         self.data = jax.device_put((Problem.on(self.layout), *self._observe()))
 

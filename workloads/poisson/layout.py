@@ -7,14 +7,14 @@ from perfkit import PerfkitError
 
 
 @dataclass(frozen=True)
-class Layout:
+class Decomposition:
     """Pairs are (y, x). Ranks, and the points of a block, are numbered row by row."""
 
     shape: tuple[int, int]
     dims: tuple[int, int]
 
     @classmethod
-    def of(cls, grid: int, ranks: int, weak: bool) -> "Layout":
+    def of(cls, grid: int, ranks: int, weak: bool) -> "Decomposition":
         across = max(n for n in range(1, isqrt(ranks) + 1) if ranks % n == 0)
         dims = ranks // across, across
         if weak:

@@ -10,7 +10,7 @@ from mpi4py import MPI
 from numpy.typing import NDArray
 
 from perfkit import adjoint
-from perfkit.workloads.poisson.layout import Layout
+from perfkit.workloads.poisson.layout import Decomposition
 
 Array = NDArray[Any]
 
@@ -30,7 +30,7 @@ def source(y: Array, x: Array, width: float) -> Array:
     return np.asarray(along_gradient - 2 * true_kappa(y, x) * (p + q))
 
 
-def coordinates(layout: Layout, rows: range, columns: range) -> tuple[Array, Array]:
+def coordinates(layout: Decomposition, rows: range, columns: range) -> tuple[Array, Array]:
     """A column of y and a row of x. Index -1, and one past the last, lie on the boundary."""
     y, x = ((np.array(span) + 1) * layout.spacing for span in (rows, columns))
     return y[:, None], x[None, :]
@@ -39,13 +39,13 @@ def coordinates(layout: Layout, rows: range, columns: range) -> tuple[Array, Arr
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Problem:
-    layout: Layout = field(metadata={"static": True})
+    layout: Decomposition = field(metadata={"static": True})
     matrix: adjoint.SparseMatrix
     """Only its pattern is used."""
     right_side: Array
 
     @classmethod
-    def on(cls, layout: Layout) -> "Problem":
+    def on(cls, layout: Decomposition) -> "Problem":
         block = layout.block(MPI.COMM_WORLD.rank)
         columns = _stencil_columns(layout, *block)
         starts = np.arange(0, columns.size + 1, 5)
@@ -82,13 +82,13 @@ class Problem:
         return u.reshape(centre.shape)
 
 
-def _on_boundary(layout: Layout) -> list[tuple[int, int]]:
+def _on_boundary(layout: Decomposition) -> list[tuple[int, int]]:
     """For each axis, whether this rank's block touches the lower and the upper boundary."""
     spans = zip(layout.block(MPI.COMM_WORLD.rank), layout.shape, strict=True)
     return [(int(span.start == 0), int(span.stop == side)) for span, side in spans]
 
 
-def _stencil_columns(layout: Layout, rows: range, columns: range) -> Array:
+def _stencil_columns(layout: Decomposition, rows: range, columns: range) -> Array:
     """Five global numbers per point. A neighbour on the boundary repeats the point's own."""
     placed = []
     for axis, span in enumerate((rows, columns)):

@@ -30,9 +30,12 @@ def require_room(points: Sequence[Point]) -> None:
         needed = point.ranks * point.threads
         if needed > cores * (1 if allocated else nodes) and not point.plan.for_result:
             threads = f" of {point.threads} threads" if point.threads > 1 else ""
+            # Emulation refuses threads, so the advice covers all the points.
+            one = " with --threads 1" * any(other.threads > 1 for other in points)
             raise PerfkitError(
                 f"{point.ranks} ranks{threads} need {needed} cores, and {cores} are available, "
-                "so their times would mean nothing. Use fewer, --emulate or --launcher slurm."
+                f"so their times would mean nothing. Give fewer --ranks{one}, add --emulate{one}, "
+                "or use --launcher slurm."
             )
 
 

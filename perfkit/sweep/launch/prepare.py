@@ -24,6 +24,8 @@ def describe(task: Task, layout: Layout, run: int) -> Launch:
     """The launch, with nothing yet on disk."""
     point, plan = task.point, task.point.plan
     environment = {"PERFKIT_RESULTS": str(layout.results(run))}
+    if plan.seed is not None:
+        environment["PERFKIT_SEED"] = str(plan.seed)
     if plan.trace and task.status == "ok":
         environment["PERFKIT_TRACE"] = str(
             plan.trace_events or min(10**6, TRACE_EVENTS // point.ranks)

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -73,6 +74,8 @@ class Plan:
     max_queued: values.Count = 20
     for_result: bool = False
     """True for `perfkit run`: one run, whose output is shown and which may oversubscribe."""
+    seed: int | None = None
+    """That of `perfkit run --seed`."""
     checked: bool = True
     """False where the workload's `check` would look for data that is yet to be unpacked."""
     piped: str = field(default="", repr=False)
@@ -104,6 +107,8 @@ class Plan:
             )
         if self.nodes and not self.cores and (self.ranks or not self.ranks_per_node):
             raise PerfkitError("--nodes goes with --ranks-per-node, in place of --ranks.")
+        if self.seed is not None and "seed" in self.set:
+            raise PerfkitError("The seed is given by both --seed and --set. Leave one out.")
         if self.weak and self.strong:
             raise PerfkitError("A sweep is either --weak or --strong. Leave one out.")
         if (self.log or self.match) and not (self.time_regex or self.metric or self.expect):
@@ -124,6 +129,23 @@ def make_plan(options: Mapping[str, Any]) -> Plan:
         small = [(c, n) for c in plan.cores for n in range(1, math.isqrt(c) + 1) if c % n == 0]
         return replace(plan, threads=tuple(sorted({t for c, n in small for t in (n, c // n)})))
     return plan
+
+
+def find_study_file(name: str) -> Path | None:
+    """The user's file, or one that comes with perfkit. None if the name is not a study file's."""
+    path = Path(name)
+    is_toml = name.lower().endswith(".toml")
+    if is_toml and path.is_file():
+        return path
+    shipped = {f.stem: f for f in Path(str(files("perfkit.workloads"))).glob("*.toml")}
+    if path.stem in shipped and name in (path.stem, f"{path.stem}.toml", f"runs/{path.stem}.toml"):
+        return shipped[path.stem]
+    if is_toml:
+        raise PerfkitError(
+            f"The study file {path} does not exist. Check its path, "
+            f"or name one of perfkit's own: {', '.join(sorted(shipped))}."
+        )
+    return None
 
 
 def read_study_file(path: Path, overrides: Mapping[str, Any]) -> list[Plan]:

@@ -126,7 +126,8 @@ def _point(plan: Plan, chosen: dict[str, Value | Formula], scale: dict[str, Any]
     if emulation := emulation_of(plan, **scale):
         scale = scale | {"nodes": emulation.nodes}
     own = evaluate(chosen, scale)
-    values = {**scale, **own}
+    seed = {} if plan.seed is None else {"seed": plan.seed}
+    values = {**scale, **own, **seed}
     if plan.workload:
         workload = find_workload(plan.workload)
         parameters = workload.parameters(own, scale["ranks"], plan.weak, check=plan.checked)
@@ -143,7 +144,7 @@ def _point(plan: Plan, chosen: dict[str, Value | Formula], scale: dict[str, Any]
     label = [
         *(["run"] if plan.for_result else []),
         *(["weak"] if plan.weak else [] if plan.for_result else ["strong"]),
-        *(f"{name}={text}" for name, text in shown.items()),
+        *(f"{name}={text}" for name, text in (shown | seed).items()),
         *threads_label(scale["threads"]),
         *per_node_label(None if plan.cores else plan.ranks_per_node),
         *([f"on {emulation.machine.name}"] if emulation and plan.machine else []),

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from perfkit import PerfkitError
 from perfkit.workloads.cosmoflow import synthetic, tfrecord
 from perfkit.workloads.cosmoflow.dataset import Dataset, Prefetcher
-from perfkit.workloads.cosmoflow.layout import Layout
+from perfkit.workloads.cosmoflow.layout import Partition
 
 # TensorFlow 2.17 wrote this: x = 0, 1000, ... 31000, y = [-1, -0.25, 0.5, 1], and an integer id.
 TENSORFLOWS = base64.b64decode(
@@ -87,7 +87,7 @@ def test_each_target_shows_in_the_synthetic_fields():
 
 @given(st.integers(1, 5), st.integers(5, 30), st.integers(0, 2**32), st.integers(0, 20))
 def test_epochs_are_shuffled_and_resume_anywhere(batch, samples, seed, step):
-    data = Dataset(list(map(str, range(samples))), [], True, Layout(8, batch, 1), 0)
+    data = Dataset(list(map(str, range(samples))), [], True, Partition(8, batch, 1), 0)
     batches = list(islice(data.training_batches(seed, 0), 70))
     for epoch in range(2):
         steps = batches[epoch * data.steps_per_epoch :][: data.steps_per_epoch]
@@ -102,7 +102,7 @@ def test_ranks_read_their_blocks_with_a_border(tmp_path):
     for index, sample in enumerate(samples):
         tfrecord.write(tmp_path / f"{index}.tfrecord", sample)
     whole = np.pad([sample.counts for sample in samples], [(0, 0), *[(1, 1)] * 3, (0, 0)])
-    layout = Layout(8, batch=3, ranks=16, split=(4, 2))
+    layout = Partition(8, batch=3, ranks=16, split=(4, 2))
 
     batch = Prefetcher(Dataset(files, [], True, layout, rank=8 + 5), [files]).take()
     np.testing.assert_array_equal(batch.counts, whole[1:, 4:8, 4:10])

@@ -11,7 +11,7 @@ from perfkit import mllog
 from perfkit.workloads.cosmoflow import schedule, synthetic
 from perfkit.workloads.cosmoflow.checkpoint import Checkpoint
 from perfkit.workloads.cosmoflow.dataset import Dataset
-from perfkit.workloads.cosmoflow.layout import Layout
+from perfkit.workloads.cosmoflow.layout import Partition
 
 SEED = 7
 INITIAL = Checkpoint.initial(SEED, {"size": 8}).weights
@@ -50,7 +50,7 @@ def expected():
     gradient = jax.jit(jax.grad(lambda w, x, y, masks: ((estimate(w, x, masks) - y) ** 2).mean()))
     weights = list(INITIAL)
     velocities = [0] * len(weights)
-    order = Dataset(range(11), [], True, Layout(8, 5, 1), 0).training_batches(SEED, 0)
+    order = Dataset(range(11), [], True, Partition(8, 5, 1), 0).training_batches(SEED, 0)
     for step, indices in enumerate(islice(order, 4)):
         masks = schedule.dropout_masks(0.5, SEED, step, 5, slice(None))
         rate = 0.001 + step // 2 * (0.05 - 0.001) / 4

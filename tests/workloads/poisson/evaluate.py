@@ -11,7 +11,7 @@ from mpi4py import MPI
 from perfkit import Job
 from perfkit.workloads.poisson import Poisson, network, problem
 from perfkit.workloads.poisson.inversion import Inversion
-from perfkit.workloads.poisson.layout import Layout
+from perfkit.workloads.poisson.layout import Decomposition
 
 WORLD = MPI.COMM_WORLD
 jax.config.update("jax_disable_most_optimizations", True)  # compiles faster
@@ -30,7 +30,7 @@ def loss_and_gradient(**parameters):
 
 def error(grid, weak):
     jax.config.update("jax_enable_x64", True)
-    layout = Layout.of(grid, WORLD.size, weak)
+    layout = Decomposition.of(grid, WORLD.size, weak)
     posed = problem.Problem.on(layout)
     u = jax.jit(lambda p: p.solve(problem.true_kappa(*p.kappa_points()), "cg", 1e-11))(posed)
     exact = problem.true_u(*problem.coordinates(layout, *layout.block(WORLD.rank)), layout.width)

@@ -8,14 +8,14 @@ from support import execute
 
 from perfkit import PerfkitError
 from perfkit.workloads.poisson import Poisson
-from perfkit.workloads.poisson.layout import Layout
+from perfkit.workloads.poisson.layout import Decomposition
 from perfkit.workloads.poisson.problem import _stencil_columns
 
 
 @given(st.integers(1, 40), st.integers(0, 9), st.booleans())
 def test_blocks_tile_the_grid_and_stencils_point_at_their_neighbours(ranks, spare, weak):
     grid = 2 + spare if weak else ranks + spare
-    layout = Layout.of(grid, ranks, weak)
+    layout = Decomposition.of(grid, ranks, weak)
     blocks = [layout.block(rank) for rank in range(ranks)]
     points = np.array([(y, x) for rows, columns in blocks for y in rows for x in columns])
     assert len(np.unique(points, axis=0)) == len(points) == grid**2 * (ranks if weak else 1)
