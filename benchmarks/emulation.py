@@ -2,7 +2,8 @@
 
     python benchmarks/emulation.py real [--ranks 2] [--cores 1] [--repeat 5] [--only poisson ...]
     python benchmarks/emulation.py planted [--ranks 8 16 32 64]
-    python benchmarks/emulation.py folding speed
+    python benchmarks/emulation.py folding [--ranks 16] [--kinds weak] [--only product]
+    python benchmarks/emulation.py spinning speed [--mpicc mpicc /other/bin/mpicc]
 
 `real` runs each program in turn on as many cores as ranks, and folded onto `--cores`. With 16
 cores at hand, try `real --ranks 8 16 --cores 2`.
@@ -14,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 from statistics import median
 
@@ -34,6 +36,11 @@ REAL = {
     "cosmoflow": {"workload": "cosmoflow", "weak": True, "set": {"size": 32, "batch": 4}},
     "stencil": {"command": [*OWN, "stencil"]},
     "imbalanced": {"command": [*OWN, "imbalanced"]},
+}
+PERFECT = {  # the steps at each side
+    "hypre_pairs": {100: 100, 424: 6},
+    "product_pairs": {60: 12000, 200: 1200},
+    "product": {200: 1200, 600: 120, 1200: 25},
 }
 UNIT = 0.01  # seconds
 PLANTED = {
@@ -87,11 +94,43 @@ def planted(given: argparse.Namespace) -> None:
 
 
 def folding(given: argparse.Namespace) -> None:
-    """The stencil's work per rank is constant, so any growth is from sharing the caches."""
-    counts = [2, *(given.ranks or [8, 16, 32])]
-    work = [run_once(ranks=n, emulate=True, **REAL["stencil"]).solve or 0 for n in counts]
-    for ranks, spent in zip(counts, work, strict=True):
-        print(f"stencil on {ranks:2} ranks: {spent:.3f} s of work, {spent / work[0] - 1:+.0%}")
+    """Programs whose true time is that of two ranks on their own cores, with as much data each."""
+    print("series program        side ranks  truth  emulated (90% interval)  error  taken out")
+    for kind, name in product(given.kinds, given.only or PERFECT):
+        for side, steps in PERFECT[name].items():
+            if given.sides and side not in given.sides:
+                continue
+            pair = [*OWN, name, str(side), str(steps)]
+            truths = [seconds(command=pair, ranks=2) for _ in range(2)]
+            for ranks in given.ranks or [16]:
+                options = {"command": [*OWN, name, "{side}", str(steps)], "set": {"side": side}}
+                options |= {"weak": True, "per_rank": True} if kind == "weak" else {}
+                if kind == "strong":  # the whole problem is `ranks` times as large
+                    options["set"] = {"side": f"floor(0.5+{side}*({ranks}/ranks)**0.5)"}
+                run = run_once(ranks=ranks, emulate=True, **options)
+                truth = median([*truths, seconds(command=pair, ranks=2)])
+                low, high = run.seconds * run.low_factor, run.seconds * run.high_factor
+                held = "" if low <= truth <= high else "  outside"
+                print(
+                    f"{kind:6} {name:14} {side:4} {ranks:5}  {truth:.3f}  {run.seconds:.3f} "
+                    f"({low:.3f} to {high:.3f})  "
+                    f"{run.seconds / truth - 1:+6.0%}  {run.folding or 1:.2f}{held}",
+                    flush=True,
+                )
+
+
+def spinning(given: argparse.Namespace) -> None:
+    """How long it takes to emulate 5,000 allreduces, 20 µs apart, with each MPI."""
+    for mpicc in given.mpicc:
+        with tempfile.TemporaryDirectory() as folder:
+            source, program = HERE.parent / "tests/programs/folded.c", f"{folder}/folded"
+            subprocess.run([mpicc, "-O1", "-pthread", source, "-o", program], check=True)
+            seconds(command=[program, "amdahl", "0"], ranks=1)  # which builds the interposer
+            for ranks in given.ranks or [8]:
+                start, command = time.perf_counter(), [program, "chatty", "2e-5"]
+                emulated = seconds(command=command, ranks=ranks, emulate=True, timeout=20)
+                taken = time.perf_counter() - start
+                print(f"{mpicc}, {ranks} ranks: {taken:.1f} s, for {emulated:.3f} s", flush=True)
 
 
 def trace(step: list[tuple[str, Operation, int, int]], size: int, ranks: int = 64) -> pd.DataFrame:
@@ -129,11 +168,14 @@ def speed(given: argparse.Namespace) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="+", choices=["real", "planted", "folding", "speed"])
+    parser.add_argument("parts", nargs="+", choices=["real", "planted", "folding", "spinning", "speed"])
     parser.add_argument("--ranks", type=int, nargs="+")
     parser.add_argument("--cores", type=int, default=1)
     parser.add_argument("--repeat", type=int, default=5)
-    parser.add_argument("--only", nargs="+", choices=[*REAL, *PLANTED])
+    parser.add_argument("--only", nargs="+", choices=[*REAL, *PLANTED, *PERFECT])
+    parser.add_argument("--kinds", nargs="+", default=["weak", "strong"])
+    parser.add_argument("--mpicc", nargs="+", default=["mpicc"])
+    parser.add_argument("--sides", type=int, nargs="+")
     arguments = parser.parse_args()
     for part in arguments.parts:
         globals()[part](arguments)

@@ -7,6 +7,11 @@ class PerfkitError(Exception):
     """Bad input. The message names the cause and the remedy; commands print it and exit with 2."""
 
 
+class NotReplayableError(PerfkitError):
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"{cause}, which replay cannot model. Measure it on real cores.")
+
+
 def unknown(what: str, name: str, known: Iterable[str]) -> PerfkitError:
     """The error for a misspelt name, with the closest known one."""
     from difflib import get_close_matches

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, wraps
 from os import PathLike
 from pathlib import Path
@@ -28,6 +29,7 @@ from perfkit.analysis.scaling.outliers import outliers
 from perfkit.analysis.scaling.points import POINT as POINT
 from perfkit.analysis.scaling.points import is_lone_layout as is_lone_layout
 from perfkit.analysis.scaling.points import largest_points as largest_points
+from perfkit.analysis.scaling.points import measured_before_emulated as measured_before_emulated
 from perfkit.analysis.trace.timeline import innermost
 from perfkit.ensemble import mlperf, rates
 from perfkit.errors import PerfkitError
@@ -323,15 +325,22 @@ class Study:
         return frequency.with_frequency(found, self.regions.merge(self._largest[POINT]), stretches)
 
     def diagnose(self, *, baseline: int | None = None) -> list[wording.Diagnosis]:
-        """For each series: the losses, and a verdict in plain sentences."""
+        """For each series: the losses, and a verdict that begins with what was measured."""
         steps = ["step", "steps", "seconds"]
-        return wording.diagnoses(
+        found = wording.diagnoses(
             largest_points(self._with_efficiencies(baseline)),
             self.losses(baseline=baseline),
             self.mpi_functions(),
             self._per_series("steps", steps, frequency.slow_step, self.series),
             self.unit,
         )
+        mixed = measured_before_emulated(self.points(baseline=baseline))["series"]
+        runs = self.runs[self.runs["series"].isin(mixed) & (self.runs["origin"] == "measured")]
+        if runs.empty:
+            return found
+        measured = Study(self.source.only(runs["run"])).diagnose(baseline=baseline)
+        first = {diagnosis.series: diagnosis.verdict for diagnosis in measured}
+        return [replace(d, verdict=[*first.get(d.series, []), *d.verdict]) for d in found]
 
     def _with_efficiencies(self, baseline: int | None) -> pd.DataFrame:
         metrics = self.efficiencies(baseline=baseline)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from perfkit.errors import PerfkitError
+from perfkit.errors import NotReplayableError
 from perfkit.store.schema import Operation
 
 UNMODELLED = {
@@ -14,21 +14,22 @@ UNMODELLED = {
     "partitioned messages": r"P(send|recv)_init",
     "polls that complete no request": r"Request_get_status",
     "intercommunicators": r"Intercomm_.*",
-    "collectives whose partners or sizes are not recorded": r"I?(neighbor_.*|alltoallw.*)",
     "persistent collectives": r"(?!\w*(send|recv)_)\w+_init",
 }
 
 
-class NotReplayableError(PerfkitError):
-    def __init__(self, cause: str) -> None:
-        super().__init__(f"{cause}, which replay cannot model. Measure it on real cores.")
-
-
-def require_replayable(matched: pd.DataFrame, functions: Iterable[str]) -> None:
+def require_modelled(functions: Iterable[str]) -> None:
     for function in functions:
         for what, names in UNMODELLED.items():
             if re.fullmatch(f"MPI_({names})", function, re.IGNORECASE):
                 raise NotReplayableError(f"The program uses {what} ({function})")
+
+
+def require_replayable(matched: pd.DataFrame, functions: Iterable[str]) -> None:
+    require_modelled(functions)
+    joined = matched["function"][matched["operation"] == Operation.COLLECTIVE].unique()
+    for function in (name for name in joined if "neighbor" in name.lower()):  # as in format 1
+        raise NotReplayableError(f"The trace has {function} without its partners")
     if matched["work"].isna().any():
         raise NotReplayableError("The program calls MPI from a thread beside its main one")
     arrived = (matched["operation"] == Operation.RECEIVE) & (matched["finish"] >= 0)

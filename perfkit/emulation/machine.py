@@ -13,7 +13,8 @@ from perfkit.store.toml import read_toml
 from perfkit.validation import validated
 
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("machines").glob("*.toml"))}
-DEFAULT = "generic"
+MEMORY_BOUND = 3.4
+"""The most that a full node is taken to slow its cores, if its description does not say."""
 
 
 def _number(least: float, most: float) -> Any:
@@ -54,8 +55,8 @@ class Machine:
     cores_per_node: Annotated[_Whole, _whole(1, 10**6)]
     core_speed: Annotated[float, _number(0.01, 100)] = 1.0
     """Against a core of the machine that records the program."""
-    memory_slowdown: Annotated[float, _number(1, 100)] = 1.0
-    """How much longer work takes when all of a node's cores are busy."""
+    memory_slowdown: Annotated[float | None, _number(1, 100)] = None
+    """How much longer work takes when all of a node's cores are busy, if that is known."""
     call_us: Annotated[float, _number(0, 1e4)] = 0.1
     """What any MPI call costs its caller."""
     eager_bytes: Annotated[_Whole, _whole(0, 10**12)] = 4096
@@ -88,11 +89,20 @@ class Machine:
 
     def work_scale(self, per_node: int, recorded_cores: int) -> float:
         """By how much CPU time grows. It was recorded with some cores already competing."""
+        slowdown = self.memory_slowdown or 1
         there, here = (
-            max(1, self.memory_slowdown * min(cores, self.cores_per_node) / self.cores_per_node)
+            max(1, slowdown * min(cores, self.cores_per_node) / self.cores_per_node)
             for cores in (per_node, recorded_cores)
         )
         return there / here / self.core_speed
+
+    def contention_range(self, per_node: int, recorded_cores: int) -> tuple[float, float]:
+        """Multiples of `work_scale`: for work that stays in cache, and work bound by memory."""
+        if self.memory_slowdown:
+            applied = self.work_scale(per_node, recorded_cores) * self.core_speed
+            return min(1, 1 / applied), max(1, 1 / applied)
+        ratio = min(MEMORY_BOUND, max(per_node / recorded_cores, 1 / MEMORY_BOUND))
+        return min(1, ratio), max(1, ratio)
 
     def as_toml(self) -> str:
         lines = list(_numbers(self))

@@ -11,8 +11,9 @@ import pandas as pd
 from perfkit.analysis.trace.matching import calls_of
 from perfkit.emulation import collectives
 from perfkit.emulation.graph import Floats, Graph, Integers
-from perfkit.emulation.limits import NotReplayableError, require_replayable
+from perfkit.emulation.limits import require_replayable
 from perfkit.emulation.machine import Machine
+from perfkit.errors import NotReplayableError
 from perfkit.store.schema import Operation
 
 TOO_BRIEF_TO_QUEUE = 0.1  # of the latency
@@ -118,7 +119,8 @@ class Replay:
         arrival = graph.add_vertices(np.zeros(len(calls)))[collective]
         graph.connect(self.call[row], arrival, 0.0, is_root | ~from_root[collective])
         waits = ~np.where(is_root, from_root[collective], to_root[collective])
-        graph.connect(arrival, self.finish[row], (inside + between)[collective], waits)
+        on_file = (graph.cost * self.is_io)[self.call[row]]  # which begins once all have arrived
+        graph.connect(arrival, self.finish[row], (inside + between)[collective] + on_file, waits)
         copying[row] = inside[collective] * waits
 
     def _add_copying(self, graph: Graph, copying: Floats) -> None:

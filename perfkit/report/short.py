@@ -7,7 +7,7 @@ import pandas as pd
 from perfkit.report.document import Section, Table, Text, column, words
 from perfkit.report.sections import throughput
 from perfkit.report.sections.verdict import warning_texts
-from perfkit.report.wording.points import scale_columns, time_note
+from perfkit.report.wording.points import interval_column, scale_columns, time_note
 from perfkit.report.wording.throughput import score_lines
 from perfkit.study import Study
 from perfkit.units import percent
@@ -25,6 +25,7 @@ def replay_section(study: Study, points: pd.DataFrame) -> Section:
         column("Transfer", points["transfer"], percent),
         words("Machine", points["machine"]),
         column("Emulated seconds", points["emulated_seconds"]),
+        interval_column(points),
         column("Change", points["emulated_seconds"] / points["seconds"] - 1, "{:+z.0%}".format),
     ]
     content: list[Any] = [Text(time_note(study.points(), study.unit), "note")]

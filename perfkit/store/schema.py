@@ -62,9 +62,18 @@ class Run:
     """How many of an emulated run's ranks shared a core."""
     metrics: dict[str, float] | None = None
     """The figures that the program printed, by the names that `--metric` gave them."""
+    folding: float | None = None
+    """How many times slower that made their work. It has been taken out."""
+    low_factor: float | None = None
+    """Times this and the next, an emulated run's seconds give a 90% interval for real cores."""
+    high_factor: float | None = None
 
     def fail(self, cause: str) -> None:
         self.status, self.cause, self.seconds = "failed", cause, None
+
+
+NEIGHBOUR_TAG = -9
+"""The tag of the messages that a neighbourhood collective consists of."""
 
 
 class Operation(IntEnum):

@@ -142,7 +142,7 @@ class Sweep:
         if self.as_jobs:
             ended = slurm.run_as_jobs(tasks, study, self.plan.max_queued, environment, say_stall)
         else:
-            ended = local.run_here(tasks, study, environment, say_stall)
+            ended = local.run_here(tasks, study, environment, say_stall, self._calibrator(study))
         progress, changed = Progress(len(tasks)), None
         try:
             for launch, outcome in ended:
@@ -155,6 +155,13 @@ class Sweep:
             progress.close()
         if changed:
             raise changed
+
+    def _calibrator(self, study: StudyWriter) -> local.Calibrate | None:
+        if not any(point.emulation for point in self.points):
+            return None
+        from perfkit.sweep.calibration import Calibrator  # which brings pandas
+
+        return Calibrator(study)
 
     def _list_filled_decks(self) -> None:
         if decks := filled_decks(self.plan.input, self.plan.command, self.points[0].values):

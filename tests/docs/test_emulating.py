@@ -1,6 +1,6 @@
 """The examples of the page on emulation run, on fewer ranks."""
 
-import shutil
+import re
 
 import pytest
 from manual import blocks, commands
@@ -10,16 +10,13 @@ from support import perfkit as typed
 import perfkit
 from perfkit.emulation.machine import find_machine
 
-POISSON, SOLVER, FIT, REPLAY, *MEASURING, PAPER, PAPER_FIT = commands("emulation.md")
+POISSON, SOLVER, FIT, REPLAY, *MEASURING = commands("emulation.md")
 
 
 def test_from_measured_to_emulated_to_predicted_and_replayed(here):
     typed(*POISSON, "--ranks", "1,2,3", "--repeat", 1, "--set", "grid=50", "--set", "steps=2")
     assert perfkit.load("runs/poisson").scaling()["origin"].iloc[0] == "measured"
-    shutil.copytree("runs/poisson", "runs/paper")
-    for words in (FIT, PAPER_FIT):
-        assert "3,600" in typed(*words).stdout
-    assert "-n 36" in typed(*PAPER, "--out", "new", "--dry-run").stdout
+    assert re.search(r"3,600 +predicted", typed(*FIT).stdout)
 
 
 def test_a_program_on_a_named_machine(here):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 
 import pytest
 from support import MPI_ENVIRONMENT, compiled, execute, perfkit, unavailable
@@ -9,6 +10,7 @@ from sweeping import by_region, succeeded, sweep, sweep_mpi4py
 
 from perfkit import PerfkitError, fit
 from perfkit.emulation.machine import SHIPPED, find_machine
+from perfkit.report.wording.command import sweep_command
 from perfkit.store.schema import Run
 from perfkit.sweep.launch import memory
 from perfkit.sweep.machine import available_memory
@@ -42,6 +44,12 @@ def test_closed_forms_on_eight_ranks(folded, name, units):
     assert (run.origin, run.seconds, run.warnings) == ("emulated", within(units * 0.02), [])
 
 
+@pytest.mark.parametrize(("name", "units"), {"neighbours": 4, "writing": 6}.items())
+def test_neighbourhood_collectives_and_collective_io(folded, name, units):
+    [run] = succeeded(sweep(folded, name, 0.1, ranks=6, emulate=True)).source.records
+    assert (run.seconds, run.warnings) == (within(units * 0.1), [])
+
+
 def test_work_between_polls_that_never_succeed_is_kept(folded):
     [run] = succeeded(sweep(folded, "checking", 0.01, ranks=2, emulate=True)).source.records
     assert run.solve > 0.0095 and run.communication < 0.001
@@ -60,8 +68,17 @@ def test_a_series_goes_on_from_measured_to_emulated_to_predicted(folded):
     [far] = fit(study).predict([1024]).to_dict("records")
     assert far["low"] < 0.02 + 0.32 / 1024 < far["high"]
     [near] = fit(study).predict([16]).to_dict("records")
-    assert near["high"] > 1.59 * near["seconds"]  # as far off as real nodes have been
+    assert near["low"] < 0.04 < near["high"] and points["low"][3] < 0.04 < points["high"][3]
+    [diagnosis] = study.diagnose()
+    assert diagnosis.verdict[0].startswith("On 1 rank it takes") and diagnosis.losses
     assert len(sweep(folded, "amdahl", 0.005, ranks=[1, 4, 8, 16], emulate=True).runs) == 4
+
+
+def test_the_run_that_fit_names_adds_to_the_same_series(folded):
+    study = sweep(folded, "amdahl", "{unit}", ranks=1, set={"unit": [0.001]}, timeout=50)
+    command = sweep_command(study.sweeps, study.series[0], 1, "ranks", "study")
+    assert "0 to go" in perfkit(*shlex.split(command)[1:]).stderr
+    assert "--launcher slurm" in sweep_command(study.sweeps, study.series[0], 64, "ranks", "study")
 
 
 def test_python_regions_steps_startup_and_polling():
@@ -143,6 +160,40 @@ def test_a_run_that_cannot_be_replayed_fails(folded, name, options, cause):
     assert run.status == "failed" and cause in run.cause
 
 
+def test_what_cannot_be_replayed_is_refused_once_and_measuring_goes_on(folded):
+    runs = sweep(folded, "window", 0, ranks=[1, 4, 8], repeat=2, emulate=True).runs
+    assert list(zip(runs["ranks"], runs["status"], strict=True)) == [
+        (1, "ok"),
+        (4, "failed"),
+        (1, "ok"),
+    ]
+    assert runs["wall_seconds"][1] == 0  # it was never launched
+
+
+def test_copies_that_write_one_file_each_have_their_own(folded, here):
+    (here / "log").mkdir()
+    script = f"echo $OMPI_COMM_WORLD_SIZE >> log/sizes; exec {folded} amdahl 0"
+    [run] = succeeded(sweep("sh", "-c", script, ranks=3, emulate=True)).source.records
+    assert run.folding and not run.warnings
+    assert (here / "log/sizes").read_text().split() == ["1", "3", "3", "3"]
+
+
+def test_without_a_smaller_run_the_interval_is_wide(folded):
+    script = f"test $OMPI_COMM_WORLD_SIZE = 2 && exec {folded} amdahl 0.001"
+    [run] = succeeded(sweep("sh", "-c", script, emulate=True)).source.records
+    assert run.low_factor < 0.5 and "could not be measured" in run.warnings[0]
+
+
+def test_a_node_with_more_cores_may_be_bound_by_memory(folded):
+    here, more = (
+        succeeded(sweep(folded, "amdahl", 0.002, ranks=3, out=name, **options)).source.records[0]
+        for name, options in (("here", {"emulate": True}), ("more", {"machine": "generic"}))
+    )
+    assert (here.machine, here.nodes, more.nodes) == ("1-core nodes", 3, 1)
+    assert more.seconds == within(here.seconds)
+    assert here.high_factor < 1.3 and more.high_factor > 3
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -192,7 +243,7 @@ def test_a_control_group_limits_the_memory(tmp_path):
     assert available_memory(tmp_path) == 5000
 
 
-def test_mpich_whose_waiting_ranks_never_yield(pypi_mpich, here):
+def test_mpich_whose_waiting_ranks_must_be_made_to_yield(pypi_mpich, here):
     program = compiled("folded.c", here, pypi_mpich)
     [run] = succeeded(sweep(program, "halves", 0.01, ranks=8, emulate=True)).source.records
     assert run.seconds == within(0.08)

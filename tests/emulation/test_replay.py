@@ -126,7 +126,7 @@ def test_core_speed_spares_blocked_time_and_file_access():
     ("program", "cause"),
     [
         ([call("Put")], "one-sided"),
-        ([call("Ineighbor_alltoall")], "partners or sizes"),
+        ([call("Ineighbor_alltoall")], "without its partners"),
         ([call("Allreduce_init")], "persistent collectives"),
         ([call("Barrier", work=None), call("Barrier")], "from a thread"),
         ([call("Recv", 0)], "no recorded call sent"),

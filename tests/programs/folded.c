@@ -84,6 +84,32 @@ static void shift(void) { /* 1, and a mebibyte to the rank half of the world awa
                MPI_STATUS_IGNORE);
 }
 
+static void neighbours(void) { /* 4: delay passes round a ring, one rank in each exchange */
+  MPI_Comm ring, line;
+  MPI_Request request;
+  int before = (rank + size - 1) % size, after = (rank + 1) % size, count = 8, place = 0, closed = 0;
+  MPI_Dist_graph_create_adjacent(WORLD, 1, &before, &count, 1, &after, &count, MPI_INFO_NULL, 0, &ring);
+  MPI_Cart_create(WORLD, 1, &size, &closed, 0, &line);
+  work(rank == 0);
+  MPI_Neighbor_alltoallv(data[0], &count, &place, MPI_BYTE, data[1], &count, &place, MPI_BYTE, ring);
+  work(rank == 1 ? 2 : rank == 4 ? 2.5 : 0); /* rank 4 has not waited for rank 0 */
+  MPI_Ineighbor_allgather(data[0], 8, MPI_BYTE, data[1], 8, MPI_BYTE, line, &request);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  work(rank == 2);
+}
+
+static void writing(void) { /* 6: in each step, the ranks wait in MPI-IO for another one */
+  MPI_File file;
+  MPI_File_open(WORLD, "written", MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
+  for (int step = 0; step < 3; step++)
+    work(2 * (rank == step)), MPI_File_write_at_all(file, 8 * rank, data, 8, MPI_BYTE, MPI_STATUS_IGNORE);
+  MPI_File_close(&file);
+}
+
+static void chatty(void) { /* 5,000 */
+  for (int step = 0; step < 5000; step++) work(1), MPI_Allreduce(MPI_IN_PLACE, data, 1, MPI_INT, MPI_SUM, WORLD);
+}
+
 static void window(void) {
   MPI_Win window;
   MPI_Win_create(data, 8, 1, MPI_INFO_NULL, WORLD, &window), MPI_Win_free(&window);
@@ -101,6 +127,6 @@ int main(int count, char **words) {
   unit = atof(words[2]);
 #define RUN(name) if (!strcmp(words[1], #name)) name();
   RUN(amdahl) RUN(pipeline) RUN(halves) RUN(polling) RUN(sleeping) RUN(threads) RUN(checking)
-  RUN(shift) RUN(window) RUN(filling)
+  RUN(shift) RUN(neighbours) RUN(writing) RUN(chatty) RUN(window) RUN(filling)
   return MPI_Finalize();
 }

@@ -70,6 +70,7 @@ def losses(
     """Each series' losses, largest first, with their `share` of the `elapsed` time.
 
     `points` is `scaling` joined with `pop_metrics`. `calls` and `waits` are those of the largest.
+    An emulated point has only the losses that reach beyond its interval.
     """
     largest, timed = largest_points(points), regions.dropna(subset="self_mean")
     now, before = (by_series(timed.merge(at[POINT])) for at in (largest, baseline_points(points)))
@@ -86,13 +87,14 @@ def losses(
         idle, grown = _idle_threads(point, bases[name][0])
         # The program's own timer is another clock than that of the regions.
         left = elapsed = _recorded(point, now[name]) if point.timer == "program" else point.seconds
+        doubt = point.seconds - point.low if point.origin == "emulated" else 0
         own = _of_point(point, now[name], before[name], calls_of[name], waits_of[name])
         own = [*idle, *_less(own, grown)]
         if name in sampled:
             both = sampled[name], sampled_before.get(name, [])
             own = list(by_function(own, point, *both, ideal_factor(point)))
         for loss in sorted(own, key=lambda loss: -loss.seconds):
-            if (seconds := min(loss.seconds, left)) > 1e-9 * elapsed:
+            if (seconds := min(loss.seconds, left)) > max(1e-9 * elapsed, doubt):
                 found.append((name, elapsed, seconds / elapsed, *loss._replace(seconds=seconds)))
                 left -= seconds
     return pd.DataFrame(found, columns=["series", "elapsed", "share", *_Row._fields])

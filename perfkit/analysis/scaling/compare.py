@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pandas as pd
 
 from perfkit.analysis.scaling.changes import ASSUMED_NOISE, pooled, shifts, tested
-from perfkit.analysis.scaling.points import POINT, successful
+from perfkit.analysis.scaling.points import POINT, emulation_errors, successful
 
 SIGNIFICANCE = {"seconds": 0.05, "wall_seconds": 0.02, "memory_bytes": 0.02}
 """Of each measure's two-sided test. Half of their sum bounds the rate of false regressions."""
@@ -88,6 +89,7 @@ def compare(
 
     old, new = (successful(runs).merge(shared[POINT]) for runs in (old, new))
     found = shifts(measures(old, POINT), measures(new, POINT)).dropna(subset="shift")
+    found["variance"] += _emulation_variance(found, old, new)
     rows = pd.concat([found, pooled(found)], ignore_index=True)
     rows = pd.concat(
         tested(rows[rows["name"] == measure], threshold, significance / tests)
@@ -134,6 +136,18 @@ def with_functions(found: Comparison, old: pd.DataFrame, new: pd.DataFrame) -> C
     is_noise = (rows["after"] - rows["before"]) ** 2 < 9 * variance
     rows.loc[is_noise, "verdict"] = "same"
     return replace(found, functions=rows[[*POINT, "function", "before", "after", *_TEST]])
+
+
+def _emulation_variance(found: pd.DataFrame, *sides: pd.DataFrame) -> "pd.Series[float]":
+    """Repeats share one calibration, and so do not show its error. A one-sided error cancels."""
+    variance = pd.Series(0.0, found.index)
+    for runs in sides:
+        own = runs[POINT].assign(
+            error=np.minimum(*emulation_errors(runs)) * runs["low_factor"].notna()
+        )
+        errors = found[POINT].join(own.groupby(POINT)["error"].median(), on=POINT)["error"]
+        variance += (errors.fillna(0) / 1.645) ** 2 * (found["name"] == "seconds")
+    return variance
 
 
 def _without(rows: pd.DataFrame, points: pd.DataFrame) -> pd.DataFrame:

@@ -11,6 +11,8 @@ from perfkit.store.schema import CATEGORIES
 POINT = ["series", "ranks", "origin"]
 """The columns that tell one point from another."""
 CONFIDENCE = 0.9
+UNCALIBRATED = {"low_factor": 1 / 2.6, "high_factor": 1.6}
+"""The interval of an emulated run that has none stored: the worst errors seen either way."""
 _RATIOS = [f"{name}{end}" for name in ("speedup", "efficiency") for end in ("", "_low", "_high")]
 _LEADING = [*POINT, "runs", "seconds", "low", "high", "speedup", "efficiency", "core_hours"]
 
@@ -30,11 +32,22 @@ def median_runs(runs: pd.DataFrame) -> pd.DataFrame:
     return runs[from_middle.abs() < 1]
 
 
+def emulation_errors(runs: pd.DataFrame) -> tuple[Any, Any]:
+    """How far each run's interval for real cores reaches below and above it, in log time."""
+    emulated = (runs["origin"] == "emulated").to_numpy(bool)
+    factors = runs.reindex(columns=list(UNCALIBRATED)).astype(float).fillna(UNCALIBRATED)
+    below, above = np.abs(np.log(factors.to_numpy().T)) * emulated
+    return below, above
+
+
 def scaling(runs: pd.DataFrame, baseline: int | None = None) -> pd.DataFrame:
     """One row per point. `baseline` is a rank count; by default each series' smallest."""
     runs = successful(runs)
     cores = runs["cores"].fillna(runs["ranks"] * runs["threads"])
+    below, above = emulation_errors(runs)
     runs = runs.assign(
+        below=below,
+        above=above,
         log_seconds=np.log(runs["seconds"].where(runs["seconds"] > 0)),
         core_hours=cores * runs["wall_seconds"].fillna(runs["seconds"]) / 3600,
     )
@@ -51,6 +64,11 @@ def scaling(runs: pd.DataFrame, baseline: int | None = None) -> pd.DataFrame:
     half_width = t_quantile(points["runs"] - 1) * logs.std() / np.sqrt(points["runs"])
     points["low"] = np.minimum(np.exp(logs.mean() - half_width), points["seconds"])
     points["high"] = np.maximum(np.exp(logs.mean() + half_width), points["seconds"])
+    emulated = points.index.get_level_values("origin") == "emulated"
+    for end, side, sign in (("low", "below", -1), ("high", "above", 1)) if emulated.any() else ():
+        noise = np.log(points[end] / points["seconds"]).fillna(0)
+        wider = points["seconds"] * np.exp(sign * np.hypot(noise, groups[side].median()))
+        points[end] = points[end].mask(emulated, wider)
 
     points = in_order(points.reset_index())
     points = points.assign(**against(_baselines(points, baseline), points))
@@ -79,6 +97,14 @@ def in_order(points: pd.DataFrame) -> pd.DataFrame:
 def largest_points(points: pd.DataFrame) -> pd.DataFrame:
     """Of points in order, each series' largest: the measured one, if there is a choice."""
     return points.drop_duplicates(["series", "ranks"]).drop_duplicates("series", keep="last")
+
+
+def measured_before_emulated(points: pd.DataFrame) -> pd.DataFrame:
+    """The largest measured point of each series that goes on from there by emulation."""
+    largest, measured = largest_points(points), points[points["origin"] == "measured"]
+    going_on = measured["series"].isin(largest["series"][largest["origin"] == "emulated"])
+    has_baseline = measured["series"].isin(baseline_points(measured)["series"])
+    return largest_points(measured[going_on & has_baseline])
 
 
 def baseline_points(points: pd.DataFrame) -> pd.DataFrame:

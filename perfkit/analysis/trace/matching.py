@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perfkit.store.schema import Operation
+from perfkit.store.schema import NEIGHBOUR_TAG, Operation
 
 POLLS = ("MPI_Test", "MPI_Testall", "MPI_Testany", "MPI_Testsome", "MPI_Iprobe", "MPI_Improbe")
 
@@ -21,7 +21,12 @@ def match(events: pd.DataFrame) -> pd.DataFrame:
     events = events.reset_index(drop=True)
     operation, rank, comm, request = _arrays(events, "operation", "rank", "comm", "request")
     finish = _finishes(operation, rank, request)
-    arrived = np.flatnonzero((operation == Operation.RECEIVE) & (finish >= 0))
+    # A neighbourhood collective's messages share one request, which its last row has taken.
+    shared = (events["tag"].to_numpy() == NEIGHBOUR_TAG) & (request != 0)
+    shared &= operation != Operation.DONE
+    calls, call = calls_of(rank[shared], events["start"].to_numpy()[shared])
+    finish[shared] = finish[shared][np.append(calls[1:], len(call))[call] - 1]
+    arrived = np.flatnonzero((operation == Operation.RECEIVE) & (finish >= 0) & ~shared)
     actual = {name: events[name].to_numpy().copy() for name in ("peer", "tag", "bytes")}
     for column in actual.values():
         column[arrived] = column[finish[arrived]]

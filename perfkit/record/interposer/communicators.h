@@ -1,6 +1,6 @@
 /* Names communicators and their members in terms that all ranks share. Call with the lock held. */
 
-struct communicator { uint64_t id; int size, world_rank[]; };
+struct communicator { uint64_t id; int sources, destinations, *neighbour, size, world_rank[]; };
 static struct map communicators;
 
 static uint64_t describe_group(MPI_Group group, struct communicator **described) {
@@ -30,12 +30,32 @@ static struct communicator *communicator(MPI_Comm comm) {
   REAL(Comm_test_inter)(comm, &is_inter);
   if (is_inter) REAL(Comm_remote_group)(comm, &group), members += describe_group(group, known);
   uintptr_t *count = (uintptr_t *)lookup(&earlier, members);
-  (*known)->id = mix(members, ++*count);
+  (*known)->id = mix(members, ++*count), (*known)->neighbour = NULL;
   return *known;
+}
+
+/* Its topology's sources, and then its destinations, in the order of a call's buffers. */
+static const struct communicator *with_neighbours(MPI_Comm comm) {
+  struct communicator *it = communicator(comm);
+  if (it->neighbour) return it;
+  int topology, rank, in, out, weighted;
+  REAL(Topo_test)(comm, &topology), REAL(Comm_rank)(comm, &rank);
+  if (topology == MPI_CART) REAL(Cartdim_get)(comm, &in), out = in *= 2;
+  else if (topology == MPI_GRAPH) REAL(Graph_neighbors_count)(comm, rank, &in), out = in;
+  else REAL(Dist_graph_neighbors_count)(comm, &in, &out, &weighted);
+  int *found = it->neighbour = calloc(2 * (in + out) + 1, sizeof(int)), *weights = found + in + out;
+  if (topology == MPI_CART)
+    for (int axis = 0; axis < in / 2; axis++) REAL(Cart_shift)(comm, axis, 1, found + 2 * axis, found + 2 * axis + 1);
+  else if (topology == MPI_GRAPH) REAL(Graph_neighbors)(comm, rank, in, found);
+  else REAL(Dist_graph_neighbors)(comm, in, found, weights, out, found + in, weights + in);
+  if (topology != MPI_DIST_GRAPH) memcpy(found + in, found, in * sizeof(int));
+  it->sources = in, it->destinations = out;
+  return it;
 }
 
 static void forget_communicator(MPI_Comm comm) {
   void **known = lookup(&communicators, (uintptr_t)comm);
+  if (*known) free(((struct communicator *)*known)->neighbour);
   free(*known), *known = NULL;
 }
 

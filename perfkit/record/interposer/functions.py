@@ -6,6 +6,11 @@ on as machine words and reads only those that have a role:
     count type    the payload; `counts` is an array of one count per rank, and `each` a count
                   that goes to every rank
     buffer        where it is MPI_IN_PLACE, the payload is `count2 type2` or `counts2 type2`
+    types types2  arrays of one type per rank
+    width width2  a count for each neighbour, to send and to receive; `widths` and `widths2` are
+                  arrays of them
+    file          a file on which the call is collective, or that it has `opened` on `filecomm`, or
+                  `closed`
     dest source root tag tag2 comm op  as in MPI; `tag2` is that of a receive
     request       made by the call; `requests`, of length `length`, are started or completed
     flag index done indices status statuses newcomm     results
@@ -26,6 +31,8 @@ _SEND = "_ count type dest tag comm"
 _RECEIVE = "_ count type source tag2 comm"
 _FILE = "_ _ count type"
 _FILE_AT = "_ _ _ count type"
+_FILE_ALL = "file _ count type"
+_FILE_AT_ALL = "file _ _ count type"
 
 _COLLECTIVES = {
     "Barrier": "comm",
@@ -42,9 +49,11 @@ _COLLECTIVES = {
     "Allgatherv": "buffer count type _ _ _ _ comm",
     "Alltoall": "buffer each type _ count2 type2 comm",
     "Alltoallv": "buffer counts _ type _ counts2 _ type2 comm",
-    "Alltoallw Neighbor_alltoallv Neighbor_alltoallw": "_ _ _ _ _ _ _ _ comm",
-    "Neighbor_allgather Neighbor_alltoall": "_ count type _ _ _ comm",
-    "Neighbor_allgatherv": "_ count type _ _ _ _ comm",
+    "Alltoallw": "buffer counts _ types _ counts2 _ types2 comm",
+    "Neighbor_alltoallv": "_ widths _ type _ widths2 _ type2 comm",
+    "Neighbor_alltoallw": "_ widths _ types _ widths2 _ types2 comm",
+    "Neighbor_allgather Neighbor_alltoall": "_ width type _ width2 type2 comm",
+    "Neighbor_allgatherv": "_ width type _ widths2 _ type2 comm",
 }
 
 
@@ -105,22 +114,26 @@ _TABLE = {
     },
     "FREE": {"Comm_free Comm_disconnect": "_"},
     "FILE_IO": {
-        "File_open": "_ _ _ _ _",
-        "File_close File_sync": "_",
-        "File_delete File_set_size File_preallocate File_get_size": "_ _",
-        "File_set_info File_set_atomicity File_get_position_shared": "_ _",
-        "File_seek File_seek_shared": "_ _ _",
-        "File_set_view": "_ _ _ _ _ _",
+        "File_open": "filecomm _ _ _ opened",
+        "File_close": "closed",
+        "File_sync": "file",
+        "File_delete File_get_size File_get_position_shared": "_ _",
+        "File_set_size File_preallocate File_set_info File_set_atomicity": "file _",
+        "File_seek": "_ _ _",
+        "File_seek_shared": "file _ _",
+        "File_set_view": "file _ _ _ _ _",
         **{
             names.format(verb): arguments
             for verb in ("read", "write")
             for names, arguments in {
-                "File_{0} File_{0}_all File_{0}_shared File_{0}_ordered": f"{_FILE} _",
+                "File_{0} File_{0}_shared": f"{_FILE} _",
+                "File_{0}_all File_{0}_ordered": f"{_FILE_ALL} _",
                 "File_i{0} File_i{0}_all File_i{0}_shared": f"{_FILE} request",
-                "File_{0}_at File_{0}_at_all": f"{_FILE_AT} _",
+                "File_{0}_at": f"{_FILE_AT} _",
+                "File_{0}_at_all": f"{_FILE_AT_ALL} _",
                 "File_i{0}_at File_i{0}_at_all": f"{_FILE_AT} request",
-                "File_{0}_all_begin File_{0}_ordered_begin": _FILE,
-                "File_{0}_at_all_begin": _FILE_AT,
+                "File_{0}_all_begin File_{0}_ordered_begin": _FILE_ALL,
+                "File_{0}_at_all_begin": _FILE_AT_ALL,
                 "File_{0}_all_end File_{0}_at_all_end File_{0}_ordered_end": "_ _ _",
             }.items()
         },

@@ -7,6 +7,7 @@
 #include "waiting.h"
 #include "polling.h"
 #include "placement.h"
+#include "folding.h"
 
 static inline int call_real(const struct call *call) {
   struct entry_point *entry = call->entry;
@@ -18,7 +19,9 @@ static inline int call_real(const struct call *call) {
 /* A moment that all ranks share, by which a trace aligns the clocks of different hosts. */
 static int64_t synchronise(void) {
   if (!trace_capacity) return 0;
+  watch_spinning(SPIN_NS);
   REAL(Barrier)(MPI_COMM_WORLD), REAL(Barrier)(MPI_COMM_WORLD);
+  watch_spinning(0);
   return now();
 }
 
@@ -150,10 +153,17 @@ static int intercept(int number, struct entry_point *entry, word *arguments, voi
   call->event.region = region_of(state);
   inside_mpi = true;
   if (beside_main) threads_in_mpi(1);
+  MPI_Comm file_comm;
+  bool joins = work_scale && (HAS(file) || HAS(opened) || HAS(closed));
+  if (joins) join_for_file(call, &file_comm);
   call->event.start = now(), call->event.blocked = folded.blocked;
   begin_waiting(call);
+  bool may_wait = !(HAS(request) || HAS(flag) || kind == START || kind == FILE_IO);
+  watch_spinning(joins ? FILE_SPIN_NS : may_wait * SPIN_NS);
   int result = call_real(call);
+  watch_spinning(0);
   call->event.end = now(), ns = call->event.end - call->event.start;
+  if (joins) report_file_join(call, file_comm, result == MPI_SUCCESS);
   if (beside_main) threads_in_mpi(-1);
   lock();
   if (HAS(newcomm) && result == MPI_SUCCESS && *ARGUMENT(MPI_Comm *, newcomm) != MPI_COMM_NULL) {
@@ -163,6 +173,7 @@ static int intercept(int number, struct entry_point *entry, word *arguments, voi
   account(call, result == MPI_SUCCESS, caller);
   unlock();
   if (is_sampled) leave_call(kind == FILE_IO ? IN_MPI_IO : IN_MPI, call->function->name, work_scale ? EMULATED_CALL_NS : ns);
+  if (polling.start) yield_after_poll();
   inside_mpi = false, end_waiting();
   if (kind != FILE_IO) resume_clock();
   return result;

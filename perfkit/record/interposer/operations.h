@@ -35,7 +35,26 @@ static inline int64_t received(MPI_Status *status) {
   return bytes > 0 ? bytes : 0;
 }
 
+/* The bytes for one of a collective's partners. Each argument is a position, or 0. */
+static int64_t bytes_for(const struct call *call, int partner, int count, int counts, int type, int types) {
+  const word *given = call->arguments - 1;
+  int64_t items = counts ? call->large ? ((MPI_Count *)given[counts])[partner] : ((int *)given[counts])[partner]
+                         : call->large ? given[count] : (int)given[count];
+  MPI_Count size = 0;
+  if (items > 0) REAL(Type_size_x)(types ? ((MPI_Datatype *)given[types])[partner] : (MPI_Datatype)given[type], &size);
+  return items * size;
+}
+
+static int64_t payload_of_many_types(const struct call *call) {
+  bool second = ARGUMENT(void *, buffer) == MPI_IN_PLACE;
+  int64_t bytes = 0;
+  for (int i = 0, ranks = communicator(ARGUMENT(MPI_Comm, comm))->size; i < ranks; i++)
+    bytes += bytes_for(call, i, 0, second ? HAS(counts2) : HAS(counts), 0, second ? HAS(types2) : HAS(types));
+  return bytes;
+}
+
 static inline int64_t payload(const struct call *call) {
+  if (HAS(types)) return payload_of_many_types(call);
   if (!HAS(type) || (HAS(root) && ARGUMENT(int, root) < 0)) return 0;
   if (HAS(status) && !HAS(dest)) return received(ARGUMENT(MPI_Status *, status));
   bool second = HAS(buffer) && ARGUMENT(void *, buffer) == MPI_IN_PLACE;
@@ -77,6 +96,26 @@ static inline void begin_operation(struct call *call, enum operation kind, int p
   if (!persistent) report(call, &operation);
 }
 
+/* A neighbourhood collective is a message to and from each neighbour. Return the bytes sent. */
+static int64_t report_neighbours(struct call *call) {
+  const struct communicator *comm = with_neighbours(ARGUMENT(MPI_Comm, comm));
+  struct event operation = {.comm = comm->id, .tag = NEIGHBOUR_TAG};
+  if (HAS(request)) {
+    operation.request = (intptr_t)*ARGUMENT(MPI_Request *, request);
+    *request(*ARGUMENT(MPI_Request *, request)) = (struct request){operation};
+    if (call->function->kind == PERSISTENT) return 0;
+  }
+  int64_t sent = 0;
+  for (int i = 0; i < comm->sources + comm->destinations; i++) {
+    if ((operation.peer = world_rank(comm, comm->neighbour[i])) < 0) continue;
+    operation.operation = i < comm->sources ? RECEIVE : SEND;
+    if (i < comm->sources) operation.bytes = bytes_for(call, i, HAS(width2), HAS(widths2), HAS(type2), HAS(types2));
+    else sent += operation.bytes = bytes_for(call, i - comm->sources, HAS(width), HAS(widths), HAS(type), HAS(types));
+    report(call, &operation);
+  }
+  return sent;
+}
+
 static void complete_requests(struct call *call) {
   int length = HAS(done) ? *ARGUMENT(int *, done) : HAS(statuses) ? ARGUMENT(int, length) : 1;
   MPI_Status *status = HAS(statuses) ? ARGUMENT(MPI_Status *, statuses) : ARGUMENT(MPI_Status *, status);
@@ -99,6 +138,7 @@ static void complete_requests(struct call *call) {
 /* Report the call's operations and return its bytes. */
 static inline int64_t report_operations(struct call *call) {
   enum kind kind = call->function->kind;
+  if (HAS(width) || HAS(widths)) return report_neighbours(call);
   int64_t bytes = payload(call);
   if (kind == START) {
     for (int i = 0; i < (HAS(length) ? ARGUMENT(int, length) : 1); i++) {

@@ -7,6 +7,7 @@ enum {
   OTHER_THREAD = -1, FIRST_TIMER = -2,
   /* Function numbers that stand for something else. */
   TO_PEER = -1, TIMER_SPAN = -2, AWAITED = -3,
+  NEIGHBOUR_TAG = -9, /* of the messages of a neighbourhood collective */
 };
 enum operation { NOTHING, SEND, RECEIVE, IN_PROBE, IN_COLLECTIVE, DONE };
 

@@ -9,11 +9,11 @@ from perfkit.report.document import Card, Content, Group, KeyFigures, Text
 from perfkit.report.sections.throughput import dropped_table, trial_cards
 from perfkit.report.view import PAGE_SERIES, View
 from perfkit.report.wording.models import far_warnings
-from perfkit.report.wording.points import definition, provisional, time_note
+from perfkit.report.wording.points import definition, machine_name, provisional, time_note
 from perfkit.report.wording.throughput import score_lines
 from perfkit.report.wording.verdict import headline
 from perfkit.store.schema import CATEGORIES
-from perfkit.study import Study, largest_points
+from perfkit.study import Study, largest_points, measured_before_emulated
 from perfkit.units import cost_unit, duration, number, percent, plural, time_writer
 
 if TYPE_CHECKING:
@@ -62,8 +62,12 @@ def _cards(study: Study, view: View, scaling_only: bool) -> Iterator[Card]:
     """Beside instances, whose card speaks of the one that ran alone too, one point has no card."""
     points, unit = view.points(study), study.unit
     of_series, largest = by_series(points), rows(largest_points(points))
+    measured = by_series(measured_before_emulated(points))
     if view.region:
-        verdicts = {point.series: [headline(point, unit)] for point in largest}
+        verdicts = {
+            point.series: [headline(p, unit) for p in (*measured[point.series], point)]
+            for point in largest
+        }
     else:
         verdicts = {d.series: d.verdict for d in study.diagnose(baseline=view.baseline)}
     machines = by_series(study.runs[["series", "machine"]].dropna().drop_duplicates())
@@ -77,7 +81,7 @@ def _cards(study: Study, view: View, scaling_only: bool) -> Iterator[Card]:
         first, *others = verdicts[name]
         notes = [definition(own, unit, view.region), *_limits(own, machines[name])]
         blocks: list[Content] = [
-            _key_figures(point, unit),
+            _key_figures([*measured[name], point][0], unit),
             Text(first, "headline"),
             map(Text, others),
             Text(" ".join(notes), "note"),
@@ -95,7 +99,7 @@ def _limits(points: Sequence[Any], machines: Sequence[Any]) -> Iterator[str]:
     for row in machines:
         yield (
             "An emulated point's ranks shared cores, and its messages were then replayed on a "
-            f"model of the machine {row.machine!r}."
+            f"model of {machine_name(row.machine)}."
         )
     unknown = [c for c in CATEGORIES if all(getattr(p, c) != getattr(p, c) for p in points)]
     if 0 < len(unknown) < len(CATEGORIES):
@@ -104,6 +108,8 @@ def _limits(points: Sequence[Any], machines: Sequence[Any]) -> Iterator[str]:
 
 def _key_figures(point: Any, unit: str) -> KeyFigures:
     figures = {f"on {plural(point.ranks, unit)}, {point.origin}": duration(point.seconds)}
+    if point.origin == "emulated":
+        figures["90% interval"] = f"{duration(point.low)} – {duration(point.high)}"
     if point.ranks != point.baseline:
         speedup = "scaled speedup" if point.kind == "weak" else "speedup"
         figures |= {speedup: f"{number(point.speedup)}×", "efficiency": percent(point.efficiency)}

@@ -89,6 +89,11 @@ def interval_column(table: pd.DataFrame) -> Column:
     return Column("90% interval", [interval(low, high, written) for low, high in ends])
 
 
+def machine_name(name: str) -> str:
+    """The default machine is named for its nodes' cores."""
+    return f"a cluster of {name}" if name.endswith("-core nodes") else f"the machine {name!r}"
+
+
 def whole(count: float) -> str:
     return f"{count:,.0f}"
 

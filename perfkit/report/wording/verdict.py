@@ -98,16 +98,21 @@ def _loss(row: Any) -> Loss:
 
 def headline(point: Any, unit: str) -> str:
     taken = f"On {scale(point.ranks, unit, point.origin)} it takes {duration(point.seconds)}"
+    emulated, bounds = point.origin == "emulated", ""
+    taken += f" ({duration(point.low)} to {duration(point.high)})" if emulated else ""
     if point.ranks == point.baseline or isnan(point.efficiency):
         return f"{taken}."
     baseline, efficiency = plural(point.baseline, unit), percent(point.efficiency)
+    if emulated:
+        bounds = f" ({percent(point.efficiency_low)} to {percent(point.efficiency_high)})"
     if point.kind == "weak":
         ratio = number(1 / point.efficiency)
-        return f"{taken}, {ratio} times as long as on {baseline}: {efficiency} weak efficiency."
+        longer = f"{ratio} times as long as on {baseline}"
+        return f"{taken}, {longer}: {efficiency} weak efficiency{bounds}."
     change = "faster" if point.speedup >= 1 else "slower"
     ratio = number(max(point.speedup, 1 / point.speedup))
     change = "no faster" if ratio == number(1.0) else f"{ratio} times {change}"
-    return f"{taken}, {change} than on {baseline}: {efficiency} efficiency."
+    return f"{taken}, {change} than on {baseline}: {efficiency} efficiency{bounds}."
 
 
 def _findings(point: Any, losses: Sequence[Any], slow_steps: Sequence[Any]) -> Iterator[str]:
@@ -146,5 +151,7 @@ def _findings(point: Any, losses: Sequence[Any], slow_steps: Sequence[Any]) -> I
         yield "Sweep with --trace to see between which MPI calls that rank works."
     if point.timer != "imported" and isnan(point.communication) and point.processes > 1:
         yield "Communication was not measured, so any time in MPI counts as work."
+    elif point.origin == "emulated" and not notable:
+        yield "No single loss there is larger than the uncertainty of emulation."
     elif not isnan(point.useful_mean) and not notable:
         yield f"No single loss is above {percent(NEGLIGIBLE)} of {whole}."

@@ -1,43 +1,66 @@
 """Turns a run whose ranks shared cores into an emulated one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from math import ceil
+from typing import Any
 
-import numpy as np
-
+from perfkit.emulation import uncertainty
+from perfkit.emulation.folding import Folding, unfold
 from perfkit.emulation.machine import Machine
 from perfkit.emulation.retime import retime
-from perfkit.errors import PerfkitError
-from perfkit.record.interposer.functions import FUNCTIONS
-from perfkit.store.records import Process, Rank
+from perfkit.errors import NotReplayableError, PerfkitError
+from perfkit.store.records import Rank
 from perfkit.store.schema import Run
 from perfkit.sweep.launch.files import Launch, Outcome
-
-_JOINT_IO = [
-    number
-    for number, (name, kind, _) in enumerate(FUNCTIONS)
-    if kind == "FILE_IO" and any(word in name for word in ("_all", "_ordered", "open", "close"))
-]
-NOTABLE = 0.02  # of the run time
 
 
 def emulate(run: Run, launch: Launch, outcome: Outcome, ranks: Sequence[Rank]) -> list[Rank]:
     """The ranks' records on the described machine. The run gets its wall time and nodes there."""
     assert launch.emulation
-    _require_whole(launch, outcome, ranks)
+    require_whole(launch, outcome, ranks)
     machine, per_node = Machine.of(launch.emulation["machine"]), launch.emulation["per_node"]
     launching = outcome.wall_seconds - max(r.facts["end"] - r.facts["start"] for r in ranks)
-    retimed = retime(ranks, machine, per_node)
-
     vars(run).update(launch.emulation["record"])
+    if calibration := launch.emulation.get("calibration"):
+        ranks, run.folding = unfold(ranks, Folding(**calibration["folding"]), run.kind == "weak")
+    elif run.ranks_per_core != 1:
+        run.warnings.append(
+            "What sharing cores costs this program could not be measured, since copies of a "
+            "smaller run failed. So its time may be too long, and its interval is wide. Add a "
+            "count that fits the cores to --ranks, and give each run its own files with --input."
+        )
+    try:
+        retimed = retime(ranks, machine, per_node)
+    except NotReplayableError:
+        outcome.unreplayable = True
+        raise
+
     run.nodes = ceil(run.ranks / per_node)
     run.cores = run.ranks if run.nodes == 1 else run.nodes * machine.cores_per_node
     run.wall_seconds = max(0, launching) + max(rank.facts["end"] for rank in retimed)
-    run.warnings += _warnings([rank.processes[0] for rank in retimed])
     return retimed
 
 
-def _require_whole(launch: Launch, outcome: Outcome, ranks: Sequence[Rank]) -> None:
+def add_interval(run: Run, launch: Launch, events: Mapping[str, Any]) -> None:
+    assert launch.emulation and run.seconds
+    machine, calibration = (
+        Machine.of(launch.emulation["machine"]),
+        launch.emulation.get("calibration"),
+    )
+    weak, cores = run.kind == "weak", (calibration or {}).get("ranks", launch.emulation["cores"])
+    measured = calibration["folding"]["overall"] if calibration else None
+    folding = uncertainty.folding_range(
+        1 if run.ranks_per_core == 1 else measured, run.folding or 1, weak
+    )
+    contention = machine.contention_range(launch.emulation["per_node"], cores)
+    run.low_factor, run.high_factor = uncertainty.interval(
+        (run.ideal_seconds or run.seconds) / run.seconds,
+        uncertainty.cpu_share(events),
+        (folding[0] * contention[0], folding[1] * contention[1]),
+    )
+
+
+def require_whole(launch: Launch, outcome: Outcome, ranks: Sequence[Rank]) -> None:
     capacity = int(launch.environment["PERFKIT_TRACE"])
     if outcome.unmeasured:
         raise PerfkitError(f"Emulation needs a record of every MPI call, but {outcome.unmeasured}.")
@@ -59,14 +82,3 @@ def _require_whole(launch: Launch, outcome: Outcome, ranks: Sequence[Rank]) -> N
                 f"Rank {rank.number} made at least {needed:,} events, and its trace holds "
                 f"{capacity:,}. Emulate fewer steps, or raise --trace-events."
             )
-
-
-def _warnings(processes: Sequence[Process]) -> Iterator[str]:
-    joint = sum(
-        p.moments["end"].mpi[np.isin(p.call_sites[:, 1], _JOINT_IO), 2].sum() for p in processes
-    )
-    if joint / 1e9 > NOTABLE * sum(process.moments["end"].time for process in processes):
-        yield (
-            "Collective MPI-IO lasts as it did while the ranks shared cores, waits for each other "
-            "included, so this emulated I/O time is too long."
-        )

@@ -75,7 +75,7 @@ def _measure(
     shared = sum(rank.processes[0].head["shared_bytes"] for rank in ranks if rank.uses_mpi)
     run.memory_bytes = max(0, sum(rank.facts["peak_bytes"] for rank in ranks) - shared)
     if launch.emulation:
-        from perfkit.sweep.collect.emulated import emulate
+        from perfkit.sweep.collect.emulated import add_interval, emulate
 
         ranks = emulate(run, launch, outcome, ranks)
     if all(
@@ -93,6 +93,8 @@ def _measure(
             "ranks": as_columns("ranks", rank_rows(ranks, seconds, unknown)),
         }
         run.seconds = max(seconds)
+    if launch.emulation:
+        add_interval(run, launch, tables["events"])
     if outcome.unmeasured and run.timer == "whole":  # which may then hold MPI's start and end
         run.timer = "wall"
     run.warnings += gaps_in_record(outcome, ranks)

@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from perfkit.analysis.trace.matching import match, waits
 from perfkit.analysis.trace.timeline import innermost_at
-from perfkit.emulation.limits import NotReplayableError
 from perfkit.emulation.machine import IDEAL
 from perfkit.emulation.replay import Replay
+from perfkit.errors import NotReplayableError
 from perfkit.record.interposer.functions import NAMES
 from perfkit.store.schema import CATEGORIES, TABLES, UNMARKED
 from perfkit.sweep.collect.tables import RunTables

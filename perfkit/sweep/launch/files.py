@@ -85,6 +85,8 @@ class Outcome(Stored):
     """Why there was no interposer."""
     left_running: bool = False
     """Whether a process that the program started outlasted it for long."""
+    unreplayable: bool = False
+    """Whether the program does something that rules out emulating it."""
     output_offset: int = 0
     """Where the program's output begins, after that of `--before`."""
     launch_line: str = ""

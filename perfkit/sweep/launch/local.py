@@ -1,8 +1,11 @@
 """Runs one task after another from this process: on this machine, or in its batch job."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
-from perfkit.errors import PerfkitError
+from perfkit.errors import NotReplayableError, PerfkitError
 from perfkit.store.writer import StudyWriter
 from perfkit.sweep import machine
 from perfkit.sweep.launch.execute import OnStall, execute
@@ -11,6 +14,9 @@ from perfkit.sweep.launch.memory import require_memory, watching_memory
 from perfkit.sweep.launch.prepare import prepare
 from perfkit.sweep.plan.points import Point
 from perfkit.sweep.plan.schedule import Task
+
+Calibrate = Callable[[Point, Path], dict[str, Any] | None]
+"""Measures what sharing cores costs an emulated point, in a scratch folder."""
 
 
 def require_room(points: Sequence[Point]) -> None:
@@ -40,7 +46,11 @@ def require_room(points: Sequence[Point]) -> None:
 
 
 def run_here(
-    tasks: list[Task], study: StudyWriter, variables: Mapping[str, str], on_stall: OnStall
+    tasks: list[Task],
+    study: StudyWriter,
+    variables: Mapping[str, str],
+    on_stall: OnStall,
+    calibrate: Calibrate | None = None,
 ) -> Iterator[tuple[Launch, Outcome]]:
     """Tasks are taken off the list as they start."""
     if any((study.layout.scratch(run) / "job.json").exists() for run in study.unfinished_runs()):
@@ -56,8 +66,16 @@ def run_here(
             require_memory(task.point, study.runs)
         run = study.begin_run()
         launch = prepare(task, study.layout, run, variables)
-        with watching_memory(launch, study.layout.scratch(run) / "raw"):
-            outcome = execute(launch, study.layout.scratch(run), on_stall)
+        try:
+            if calibrate and launch.emulation and launch.emulation["record"]["ranks_per_core"] > 1:
+                launch.emulation["calibration"] = calibrate(task.point, study.layout.scratch(run))
+            with watching_memory(launch, study.layout.scratch(run) / "raw"):
+                outcome = execute(launch, study.layout.scratch(run), on_stall)
+        except NotReplayableError as error:
+            outcome = Outcome(time.time(), problem=str(error), unreplayable=True)
         if task.point.plan.nodes and (cores := machine.allocated_cores()):
             outcome.cores = sum(cores[: task.point.nodes])
         yield launch, outcome
+        if outcome.unreplayable:  # which collecting the run may also have found
+            series = task.point.series
+            tasks[:] = [t for t in tasks if not (t.point.emulation and t.point.series == series)]

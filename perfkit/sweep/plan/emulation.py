@@ -1,11 +1,11 @@
 """Which points are emulated, and how."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from math import ceil
 from pathlib import Path
 from typing import Any
 
-from perfkit.emulation.machine import DEFAULT, Machine, find_machine
+from perfkit.emulation.machine import Machine, find_machine
 from perfkit.errors import PerfkitError
 from perfkit.sweep.machine import (
     allocated_cores,
@@ -31,19 +31,40 @@ class Emulation:
     def nodes(self) -> int:
         return ceil(self.ranks / self.per_node)
 
+    @property
+    def ranks_per_core(self) -> int:
+        return ceil(self.ranks / whole_cores())
+
+    @property
+    def work_scale(self) -> float:
+        return self.machine.work_scale(self.per_node, min(self.ranks, whole_cores()))
+
+    @property
+    def clock_settings(self) -> str:
+        return f"{round(self.work_scale * 1e6)} {self.ranks_per_core}"
+
     def launch_settings(self, plan: Plan) -> tuple[dict[str, str], dict[str, Any]]:
         """What the ranks' environment gains, and what collecting them needs to know."""
-        cores = min(self.ranks, whole_cores())
-        scale = self.machine.work_scale(self.per_node, cores)
-        sharing = ceil(self.ranks / cores)
         events = min(EVENTS, available_memory() // EVENT_BYTES)
         environment = {
-            "PERFKIT_EMULATE": f"{round(scale * 1e6)} {sharing}",
+            "PERFKIT_EMULATE": self.clock_settings,
             "PERFKIT_TRACE": str(plan.trace_events or max(1, events // self.ranks)),
             "OMPI_MCA_mpi_yield_when_idle": "1",
         }
-        record = {"machine": self.machine.name, "work_scale": scale, "ranks_per_core": sharing}
-        return environment, {**asdict(self), "record": record, "timeline": plan.trace}
+        record = {"machine": self.machine.name, "work_scale": self.work_scale}
+        record |= {"ranks_per_core": self.ranks_per_core}
+        known = {"record": record, "timeline": plan.trace, "cores": min(self.ranks, node_cores())}
+        return environment, asdict(self) | known
+
+
+def node_cores() -> int:
+    return min(usable_cores(), whole_cores())
+
+
+def _like_this(ranks_per_node: int | None) -> Machine:
+    """A cluster of nodes like this one, whose contention for memory the recording has."""
+    cores = max(node_cores(), ranks_per_node or 0)
+    return replace(find_machine("generic"), name=f"{cores}-core nodes", cores_per_node=cores)
 
 
 def emulation_of(plan: Plan, ranks: int, nodes: int | None, threads: int) -> Emulation | None:
@@ -70,5 +91,5 @@ def emulation_of(plan: Plan, ranks: int, nodes: int | None, threads: int) -> Emu
     ):
         if wrong:
             raise PerfkitError(f"Emulation {cause}.")
-    machine = find_machine(plan.machine or DEFAULT)
+    machine = find_machine(plan.machine) if plan.machine else _like_this(plan.ranks_per_node)
     return Emulation(machine, ranks, machine.per_node(ranks, plan.ranks_per_node))

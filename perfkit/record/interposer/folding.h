@@ -1,0 +1,63 @@
+/* In an emulation a rank that waits must hand its core on, and must not count the wait as work. */
+
+/* Open MPI is told to yield. Any other MPI may spin, so a timer interrupts it and yields for it.
+   The timer runs only inside MPI calls, so the program never sees its signal. */
+enum { SPIN_NS = 8000, FILE_SPIN_NS = 200000 }; /* on a file, the interruptions count as work */
+static __thread volatile long spin_ns;
+static __thread bool has_spin_timer;
+static __thread timer_t spin_timer;
+
+static void set_spin_timer(long ns) { timer_settime(spin_timer, 0, &(struct itimerspec){.it_value.tv_nsec = ns}, NULL); }
+
+static void yield_for_mpi(int signal) {
+  int error = errno;
+  if (spin_ns) sched_yield(), set_spin_timer(spin_ns);
+  errno = error;
+}
+
+/* Yield every `ns`, or no more if that is 0. */
+static inline void watch_spinning(long ns) {
+#ifndef OPEN_MPI
+  if (!work_scale || ns == spin_ns) return;
+  if (!has_spin_timer) {
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGRTMAX - 7};
+    event._sigev_un._tid = thread_id();
+    sigaction(event.sigev_signo, &(struct sigaction){.sa_handler = yield_for_mpi, .sa_flags = SA_RESTART}, NULL);
+    if (!(has_spin_timer = !timer_create(CLOCK_MONOTONIC, &event, &spin_timer))) return;
+  }
+  set_spin_timer(spin_ns = ns);
+#endif
+}
+
+static inline void yield_after_poll(void) {
+#ifndef OPEN_MPI
+  if (work_scale) sched_yield();
+#endif
+}
+
+/* A call on a file counts as work. So before a collective one, its ranks wait for each other with
+   their clocks stopped, and the replay finds that wait. Each file has a communicator for this. */
+static MPI_Comm *comm_of_file(MPI_File file) {
+  static struct map files;
+  lock();
+  void **known = lookup(&files, (uintptr_t)file);
+  MPI_Comm *comm = *known ? *known : (*known = malloc(sizeof *comm));
+  unlock();
+  return comm;
+}
+
+static void join_for_file(struct call *call, MPI_Comm *comm) {
+  stop_clock(), watch_spinning(SPIN_NS);
+  if (HAS(filecomm)) REAL(Comm_dup)(ARGUMENT(MPI_Comm, filecomm), comm), lock(), communicator(*comm), unlock();
+  else *comm = *comm_of_file(HAS(file) ? ARGUMENT(MPI_File, file) : *ARGUMENT(MPI_File *, closed));
+  REAL(Barrier)(*comm);
+  watch_spinning(0), resume_clock();
+}
+
+static void report_file_join(struct call *call, MPI_Comm comm, bool succeeded) {
+  if (succeeded && HAS(opened)) *comm_of_file(*ARGUMENT(MPI_File *, opened)) = comm;
+  lock();
+  report(call, &(struct event){.operation = IN_COLLECTIVE, .comm = communicator(comm)->id, .peer = -1});
+  unlock();
+  if (succeeded ? HAS(closed) : HAS(opened)) REAL(Comm_free)(&comm);
+}
