@@ -168,7 +168,9 @@ def speed(given: argparse.Namespace) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="+", choices=["real", "planted", "folding", "spinning", "speed"])
+    parser.add_argument(
+        "parts", nargs="+", choices=["real", "planted", "folding", "spinning", "speed"]
+    )
     parser.add_argument("--ranks", type=int, nargs="+")
     parser.add_argument("--cores", type=int, default=1)
     parser.add_argument("--repeat", type=int, default=5)

@@ -1,10 +1,9 @@
-"""How well real series are predicted when their largest one or two rank counts are held out.
+"""How well real series are predicted from each prefix of three or more counts, out to 16 times.
 
-    python benchmarks/prediction.py DATA
+    python benchmarks/prediction.py DATA [EXTRAP.csv]
 
-DATA is a folder with `series.csv` (source, series, kind, ranks, rep, seconds) and Extra-P's
-predictions for the same cases in `extrap_predictions.csv`. At least four counts are fitted. An
-error is |predicted / measured - 1|, against the mean of the held-out runs.
+DATA has files `*series.csv` of source, series, kind, ranks and seconds. prediction_extrap.py writes
+EXTRAP.csv. An error is |predicted / measured - 1|, capped at 100%, against a point's median.
 """
 
 import argparse
@@ -18,104 +17,101 @@ from perfkit.analysis.models.model import fit_models
 from perfkit.analysis.models.points import points_to_fit
 from perfkit.analysis.models.tuning import TUNING
 
-BENDS, GROWTHS, CAUTIONS = np.arange(0, 3.1, 0.5), (0.05, 0.1, 0.15), (3, 5, 7)
-WIDTHS = np.arange(2, 4.1, 0.25)
+DISTANCES = {"to 2x": 2.01, "to 4x": 4.01, "to 8x": 8.01, "to 16x": 16.01}
+GRID = [
+    TUNING._replace(after_ideal=ideal, after_flat=flat, weak_share=share, law_penalty=penalty)
+    for ideal, (flat, share), penalty in product(
+        (-1, -0.95, -0.9), ((0.1, 0.4), (0.2, 0.5), (0.3, 0.6), (0.4, 0.7)), (0, 2, 4)
+    )
+]
+WIDTHS = np.arange(1, 6, 0.1)
 
 
 def cases(data: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The points to fit, and those held out with the predictions of the other methods."""
+    """The points to fit, and those held out."""
+    every = pd.concat(map(pd.read_csv, sorted(data.glob("*series.csv"))))
     fitted, held = [], []
-    for (source, series, kind), runs in pd.read_csv(data / "series.csv").groupby(
-        ["source", "series", "kind"]
-    ):
-        means = runs.groupby("ranks")["seconds"].mean()
-        for count in (n for n in (1, 2) if len(means) - n >= 4):
-            case = f"{source} {series} {count}"
-            (before, earlier), (last, latest) = means.iloc[-count - 2 : -count].items()
-            slope = np.log(latest / earlier) / np.log(last / before)
-            fitted.append(runs[runs["ranks"] <= last].assign(series=case))
-            for ranks, seconds in means.iloc[-count:].items():
-                two_point = latest * (ranks / last) ** slope
-                held.append((case, source, series, kind, count, ranks, seconds, two_point))
-    columns = ["case", "source", "series", "kind", "held_out", "ranks", "measured", "two_point"]
-    extrap = pd.read_csv(data / "extrap_predictions.csv").drop(columns="measured")
-    table = pd.DataFrame(held, columns=columns).merge(extrap, how="left", validate="1:1")
-    runs = pd.concat(fitted).assign(nodes=None, origin="measured")
-    return points_to_fit(runs), table
+    for (source, series, kind), runs in every.groupby(["source", "series", "kind"]):
+        ranks, seconds = runs.groupby("ranks")["seconds"].median().reset_index().to_numpy().T
+        for last in range(2, len(ranks) - 1):
+            case, ahead = len(fitted), ranks / ranks[last]
+            fitted.append(runs[runs["ranks"] <= ranks[last]].assign(series=case))
+            slope = np.log(seconds[last - 1] / seconds[last]) / np.log(ahead[last - 1])
+            for k in np.flatnonzero((ahead > 1) & (ahead <= 16)):
+                two_point = seconds[last] * ahead[k] ** slope
+                held.append(
+                    (case, source, series, kind, ranks[last], ranks[k], seconds[k], two_point)
+                )
+    columns = ["case", "source", "series", "kind", "last", "ranks", "measured", "two_point"]
+    table = pd.DataFrame(held, columns=columns)
+    edges = [1, *DISTANCES.values()]
+    table["distance"] = pd.cut(table["ranks"] / table["last"], edges, labels=list(DISTANCES))
+    table["family"] = table["source"].str.split("-").str[0].str.rstrip("2")  # left out together
+    return points_to_fit(pd.concat(fitted).assign(origin="measured")), table
 
 
 def predict(points, held, tuning):
-    """Rows of seconds, low and high."""
+    """Rows of seconds, low, high and the law's weight."""
     models = fit_models(points, tuning)
-    return np.array([models[row.case].predict(row.ranks) for row in held.itertuples()])
+    pairs = zip(map(models.get, held["case"]), held["ranks"], strict=True)
+    return np.array([(*model.predict(ranks), model.weight) for model, ranks in pairs])
 
 
 def errors(predicted, held):
-    return 100 * np.abs(predicted / held["measured"].to_numpy() - 1)
+    return 100 * np.abs(np.asarray(predicted) / held["measured"].to_numpy() - 1).clip(max=1)
 
 
 def inside(predictions, held):
-    return held["measured"].between(predictions[:, 1], predictions[:, 2]).to_numpy()
+    return 100 * held["measured"].between(predictions[:, 1], predictions[:, 2]).to_numpy()
 
 
-def interval_score(predictions, held):
-    """Winkler's score in log time: the width, plus 20 times any miss. Lower is better."""
-    low, high, measured = np.log([*predictions[:, 1:].T, held["measured"]])
-    return np.mean(high - low + 20 * (np.maximum(low - measured, measured - high)).clip(min=0))
+def leaving_sources_out(points, held):
+    """Each family of sources, as predicted with the constants that serve the others best.
 
-
-def leaving_sources_out(points, held, weights):
-    """Each source as predicted with the constants that serve the other sources best.
-
-    `weights` are those of the held-out points in that choice.
+    In that choice a point counts as one over the root of its source's number of points.
     """
-    grid = [
-        TUNING._replace(curvature=curvature, growth=growth, misfit_penalty=misfit_penalty)
-        for curvature, growth, misfit_penalty in product(BENDS, GROWTHS, CAUTIONS)
-    ]
-    capped = np.array([errors(predict(points, held, t)[:, 0], held).clip(max=100) for t in grid])
-    predictions = np.empty((len(held), 3))
-    for source in held["source"].unique():
-        own = (held["source"] == source).to_numpy()
-        best = grid[(capped @ (weights * ~own)).argmin()]
-        tried = [predict(points, held, best._replace(width=width)) for width in WIDTHS]
-        predictions[own] = min(tried, key=lambda p: abs(inside(p, held)[~own].mean() - 0.9))[own]
-    return predictions
+    weights = held.groupby("source")["ranks"].transform("size").to_numpy() ** -0.5
+    tried = [predict(points, held, tuning) for tuning in GRID]
+    missed, found = np.array([errors(p[:, 0], held) for p in tried]), np.empty((len(held), 4))
+    narrow_and_wide = {}
+    for kind, family in product(("strong", "weak"), held["family"].unique()):
+        alike, own = (held["kind"] == kind).to_numpy(), (held["family"] == family).to_numpy()
+        others = weights * (alike & ~own)
+        if (best := (missed @ others).argmin()) not in narrow_and_wide:
+            ends = (GRID[best]._replace(widths=(width,) * 4) for width in WIDTHS[[0, -1]])
+            narrow_and_wide[best] = [np.log(predict(points, held, t)[:, 1:3]) for t in ends]
+        bounds = np.exp(np.linspace(*narrow_and_wide[best], len(WIDTHS)))
+        outside = (bounds - held[["measured"]].to_numpy()) * [1, -1] > 0
+        chosen = np.abs(np.average(outside, axis=1, weights=others) - 0.05).argmin(axis=0)
+        found[alike & own] = tried[best][alike & own]
+        found[alike & own, 1:3] = bounds[chosen, :, [0, 1]].T[alike & own]
+    return found
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
-    points, held = cases(parser.parse_args().data)
-    sizes = held.groupby("source")["ranks"].transform("size").to_numpy()
-    ours = {
-        "perfkit": predict(points, held, TUNING),
-        "left out, sources alike": leaving_sources_out(points, held, 1 / sizes),
-        "left out, points alike": leaving_sources_out(points, held, 1),
-    }
-    methods = {name: predictions[:, 0] for name, predictions in ours.items()}
-    methods |= {"Extra-P's best": held["predicted"], "Two-point power law": held["two_point"]}
-    table = pd.DataFrame({name: errors(np.asarray(p), held) for name, p in methods.items()})
+    parser.add_argument("extrap", type=Path, nargs="?")
+    given = parser.parse_args()
+    points, held = cases(given.data)
+    ours = {"shipped": predict(points, held, TUNING), "left out": leaving_sources_out(points, held)}
+    table = pd.DataFrame({name: errors(p[:, 0], held) for name, p in ours.items()})
+    table["two-point"] = errors(held["two_point"], held)
+    if given.extrap:
+        extrap = pd.read_csv(given.extrap).astype({"last": float, "ranks": float})
+        table["Extra-P"] = errors(held.merge(extrap, how="left")["extrap"], held)
+    table = table.assign(**{f"inside, {name}": inside(p, held) for name, p in ours.items()})
+    table["high/low"] = ours["shipped"][:, 2] / ours["shipped"][:, 1]
 
-    print(f"{len(held)} points. Error in per cent: median / mean capped at 100 / 90th percentile")
-    groups = {"all": table, **dict(list(table.groupby(held["kind"])))}
-    summary = {
-        name: rows.agg(
-            lambda e: f"{e.median():.1f} / {e.clip(upper=100).mean():.1f} / {e.quantile(0.9):.1f}"
-        )
-        for name, rows in groups.items()
-    }
-    print(pd.DataFrame(summary).to_string(), "\n\nCapped mean by source")
-    print(table.clip(upper=100).groupby(held["source"]).mean().round(1).to_string(), "\n")
-
-    # For scale: one fixed band around our predictions, set with hindsight to hold 90%.
-    seconds = ours["perfkit"][:, :1]
-    band = np.quantile(held["measured"] / seconds[:, 0], [0.05, 0.95])
-    for name, p in {**ours, "fixed band, with hindsight": seconds * [1, *band]}.items():
-        print(
-            f"{name}: {inside(p, held).mean():.0%} inside, median high/low "
-            f"{np.median(p[:, 2] / p[:, 1]):.2f}, interval score {interval_score(p, held):.2f}"
-        )
+    law = pd.cut(ours["shipped"][:, 3], [-1, 0, 0.999, 1], labels=["trend", "between", "law"])
+    how = dict.fromkeys(table, "mean") | {"high/low": "median"}
+    print(f"{len(held)} points. Mean error and share inside the 90% interval, in per cent.")
+    for keys in ([held["kind"], held["distance"]], [law, held["distance"]], held["distance"]):
+        groups = table.groupby(keys, observed=True)
+        print(groups.agg(how).round(1).assign(points=groups.size()).to_string(), "\n")
+    by_source = table.groupby(held["source"]).mean()
+    means = {"points alike": table.mean(), "sources alike": by_source.mean()}
+    print(pd.DataFrame(means).T.drop(columns="high/low").round(1).to_string())
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """What `perfkit.fit` returns: the models of a study, their predictions and their advice."""
 
+import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,9 @@ from perfkit.analysis.prediction.costs import Allocation, allocations
 from perfkit.analysis.scaling.points import efficiency, successful
 from perfkit.errors import PerfkitError, unknown
 from perfkit.report.wording.advice import Advice, worded
+from perfkit.report.wording.command import sweep_command
 from perfkit.report.wording.models import model_sentence, too_few_sentence
+from perfkit.store.folder import StudyFolder
 from perfkit.store.schema import IDLE, UNMARKED
 
 if TYPE_CHECKING:
@@ -117,9 +120,17 @@ class Fit:
         regions = {} if self._nearest else self._own_times.get(series, {})
         model = self.models[series]
         adviser = Adviser(model, *self._base(model), regions, self._allocation(series))
-        return [
-            worded(topic, figures, self._study.unit) for topic, figures in adviser.advise(asked)
-        ]
+        answers = list(adviser.advise(asked))
+        for figures in (figures for topic, figures in answers if topic == "next_run"):
+            figures["command"] = None if self._nearest else self._command(series, figures["ranks"])
+        return [worded(topic, figures, self._study.unit) for topic, figures in answers]
+
+    def _command(self, series: str, count: int) -> str | None:
+        study = self._study
+        if not isinstance(study.source, StudyFolder):
+            return None
+        folder = os.path.relpath(study.source.layout.root)
+        return sweep_command(study.sweeps, series, count, study.unit, folder)
 
     def _base(self, model: Model) -> tuple[int, float]:
         """The baseline's count and its measured time, as `Study.scaling` has them."""

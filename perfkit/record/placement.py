@@ -151,7 +151,7 @@ class Placement:
     def bind(self, rank: int, ranks: int, threads: int, first_core: int) -> None:
         cores = cores_of(self.pool, self.places)
         if self.rule == "folded":  # on one core, a rank's CPU time is its working time
-            os.sched_setaffinity(0, cores[rank % len(cores)][1][:1])
+            os.sched_setaffinity(0, cores[(first_core + rank) % len(cores)][1][:1])
         elif self.rule == "launcher" or max(ranks, rank + 1) * threads > len(self.pool):
             return
         elif self.rule == "packed":

@@ -7,7 +7,7 @@ from perfkit.forecast import Fit
 from perfkit.frames import rows
 from perfkit.report.document import Card, Content, Section, Table, Text, column, words
 from perfkit.report.sections.verdict import warning_texts
-from perfkit.report.wording.models import far_warnings
+from perfkit.report.wording.models import far_warnings, jump_warnings
 from perfkit.report.wording.points import (
     in_own_units,
     interval_column,
@@ -64,7 +64,8 @@ def prediction_section(
 
 
 def prediction_warnings(study: Study, fit: Fit, ranks: Sequence[int]) -> list[str]:
-    return [*study.warnings, *far_warnings(list(fit.models.values()), ranks, study.unit)]
+    far = far_warnings(list(fit.models.values()), ranks, study.unit)
+    return [*study.warnings, *jump_warnings(fit.models, study.unit), *far]
 
 
 def predictions_table(fit: Fit, ranks: Sequence[int], unit: str) -> Table:

@@ -1,17 +1,8 @@
 """A formula for time against ranks."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from perfkit.analysis.models.terms import CONSTANT, SHARED, Shape, written_sum
-
-
-class Step(NamedTuple):
-    """Above `after` ranks, the time is multiplied by `factor` and `added` seconds longer."""
-
-    after: int
-    factor: float = 1
-    added: float = 0
 
 
 @dataclass(frozen=True)
@@ -19,7 +10,6 @@ class Curve:
     """A sum of terms with positive coefficients, so that a time is never negative."""
 
     terms: dict[Shape, float]
-    step: Step | None = None
     reciprocal: bool = False
     """Whether the terms sum to 1/T, as in Gustafson's law."""
 
@@ -27,23 +17,16 @@ class Curve:
         seconds = 0.0
         for shape, coefficient in self.terms.items():
             seconds += coefficient * shape.at(ranks)
-        if self.step and ranks > self.step.after:
-            return seconds * self.step.factor + self.step.added
         return 1 / seconds if self.reciprocal else seconds
 
     def times(self, factor: float) -> "Curve":
-        step = self.step and self.step._replace(added=self.step.added * factor)
         factor = 1 / factor if self.reciprocal else factor
-        return Curve({shape: c * factor for shape, c in self.terms.items()}, step, self.reciprocal)
+        return Curve({shape: c * factor for shape, c in self.terms.items()}, self.reciprocal)
 
     def __str__(self) -> str:
         ordered = sorted(self.terms.items(), key=lambda term: (term[0] != CONSTANT, term[0]))
         terms = written_sum((c, shape.written("p")) for shape, c in ordered)
-        if self.step:
-            after, factor, added = self.step
-            change = f"plus {added:.4g}" if added else f"times {factor:.4g}"
-            return f"T(p) = {terms}, {change} for p > {after}"
-        return f"T(p) = 1/({terms})" if self.reciprocal else f"T(p) = {terms}"
+        return f"1/({terms})" if self.reciprocal else terms
 
     @property
     def name(self) -> str:
@@ -60,7 +43,7 @@ class Curve:
             name = f"Amdahl's law with {cause}"
         else:
             name = "Amdahl's law" if CONSTANT in self.terms else "ideal speedup"
-        return f"{name}, with a step" if self.step else name
+        return name
 
     @property
     def serial_fraction(self) -> float | None:

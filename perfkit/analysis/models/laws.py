@@ -2,32 +2,26 @@
 
 from dataclasses import dataclass
 from functools import cache
-from math import log
 
 import numpy as np
 
-from perfkit.analysis.models.curve import Curve, Step
+from perfkit.analysis.models.curve import Curve
 from perfkit.analysis.models.points import SeriesBatch
 from perfkit.analysis.models.regression import Indices, evidence, normal_matrix, solve
 from perfkit.analysis.models.terms import CONSTANT, LINEAR, LOG, SHARED, Floats, Shape
 
-# Each term with its penalty: minus the log of how likely a program is to have it.
-_POWERS = {0: 0, 1: 1, -1: 0, 1 / 2: 2, -1 / 2: 2, 1 / 3: 3, -2 / 3: 3, -1 / 3: 3, 2: 3}
-_POWERS |= dict.fromkeys([1 / 4, 2 / 3, 3 / 4, 3 / 2, 3, -3 / 2, -2], 4)
-PENALTY = {
-    Shape(power, logs): penalty + [0, 1 if power in (0, 1) else 2, 4][logs]
-    for power, penalty in _POWERS.items()
-    for logs in range(3)
-    if logs == 0 or (abs(power) in (0, 1 / 2, 1, 2) and power >= -1)
-}
+PENALTY = {CONSTANT: 0, SHARED: 0, LOG: 1, LINEAR: 1, Shape(1, 1): 2}
+"""Each term, with minus the log of how likely a program is to have it."""
+PENALTY |= {Shape(1 / 2): 2, Shape(-1 / 2): 2, Shape(1 / 3): 3, Shape(-2 / 3): 3}
+PENALTY |= {Shape(-1, 1): 3, Shape(0, 2): 4, Shape(2): 4}
 SHAPES = list(PENALTY)
+TERM_PENALTY = 1
+AGREEMENT = 0.1
+"""Laws say the same if their log times differ by about this, at four times the largest count."""
 
-# Columns after those of SHAPES. A step is either at the first node boundary or where it shows.
-_FREE_POWER, _RATE, _RATE_SHARED, *_STEPS = range(len(SHAPES), len(SHAPES) + 7)
-_ADDED, _FACTORS = _STEPS[:2], _STEPS[2:]
+_FREE_POWER, _RATE, _RATE_SHARED = range(len(SHAPES), len(SHAPES) + 3)  # the further columns
 _FALLING = [column for column, shape in enumerate(SHAPES) if shape.power < 0]
-_MOST_TERMS = 4
-_TERM_PENALTY = 0.5
+_MOST_TERMS, _KEPT = 3, 8
 
 
 @dataclass
@@ -36,133 +30,78 @@ class Laws:
 
     evidence: Floats
     """The log probability density of the times, given that some law holds."""
-    log_seconds: Floats
-    """The best law's predictions, by series and distance."""
+    agreement: Floats
+    """The probability, given that, of the laws that say the same as the best."""
     variance: Floats
-    """Their variance: from scatter, uncertain coefficients, and laws that fit nearly as well."""
+    """Of its predictions, by series and distance: from scatter, coefficients and other laws."""
     scatter: Floats
     """The standard deviation of log times about the law."""
     columns: Indices
     coefficients: Floats
     power: Floats
-    steps: Floats
 
     def curve(self, row: int) -> Curve:
-        terms, step, reciprocal = {}, None, False
-        for column, value in zip(self.columns[row], self.coefficients[row].tolist(), strict=True):
-            if column in _STEPS:
-                after = int(self.steps[row, _STEPS.index(column) % 2])
-                step = (
-                    Step(after, added=value) if column in _ADDED else Step(after, 1 / (1 - value))
-                )
-            elif column >= 0:
-                own = [Shape(float(self.power[row])), CONSTANT, SHARED]
-                terms[[*SHAPES, *own][column]] = value
-                reciprocal = column >= _RATE
-        return Curve(terms, step, bool(reciprocal))
+        shapes = [*SHAPES, Shape(float(self.power[row])), CONSTANT, SHARED]
+        pairs = zip(self.columns[row].tolist(), self.coefficients[row].tolist(), strict=True)
+        terms = {shapes[column]: value for column, value in pairs if column >= 0}
+        return Curve(terms, bool(self.columns[row, 0] == _RATE))
 
 
-def fit_laws(batch: SeriesBatch, doublings: Floats, misfit_penalty: float) -> Laws:
+def fit_laws(batch: SeriesBatch, doublings: Floats) -> Laws:
     """Weigh every law, and predict at `doublings` past each series' last point."""
     x, y = np.log(batch.ranks), np.log(batch.seconds)
     centred = x - x.mean(axis=1, keepdims=True)
     power = ((centred * y).sum(axis=1) / (centred**2).sum(axis=1)).clip(-6, 6).round(4)
-    steps = _steps(batch)
-    ahead = batch.ranks[:, -1:] * 2**doublings
 
     # Rows are divided by the time, so that errors are relative and the right-hand side is 1.
-    columns = _columns(batch.ranks, power, steps)
+    columns = _columns(batch.ranks, power)
     columns[..., :_RATE] /= batch.seconds[..., None]
-    columns[..., _ADDED] /= batch.seconds[..., None]
-    columns[..., [_RATE, _RATE_SHARED]] *= batch.seconds[..., None]
+    columns[..., _RATE:] *= batch.seconds[..., None]
     normal = normal_matrix(columns)
 
     found = []
     for sets, penalty in _candidates():
-        terms = sets.shape[1]
-        freedom = x.shape[1] - terms - (_FREE_POWER in sets)
+        freedom = x.shape[1] - sets.shape[1] - (_FREE_POWER in sets)
         if freedom >= 1:
             coefficients, inverse, squares = solve(normal, sets)
-            score, variance = evidence(squares, freedom, batch.noise, misfit_penalty)
-            score += _plausibility(batch, sets, coefficients, steps) - penalty[:, None]
+            score, variance = evidence(squares, freedom, batch.noise, batch.rounding)
+            allowed = (coefficients > 0).all(axis=0) & ((sets[:, :1] != _RATE) | batch.weak)
+            odd = np.isin(sets, _FALLING).any(axis=1)[:, None] & batch.weak
+            score = np.where(allowed, score - penalty[:, None] - 3 * odd, -np.inf)
             found.append((sets, coefficients, inverse * variance, variance, score))
-    return _best(found, _columns(ahead, power, steps), power, steps)
+    ahead = _columns(batch.ranks[:, -1:] * 2 ** np.append(doublings, 2), power)
+    return _best(found, ahead, power)
 
 
-def _columns(ranks: Floats, power: Floats, steps: Floats) -> Floats:
-    beyond = [ranks > steps[:, [k]] for k in (0, 1)]
-    own = [ranks ** power[:, None], np.ones_like(ranks), 1 / ranks, *beyond, *beyond]
+def _columns(ranks: Floats, power: Floats) -> Floats:
+    own = [ranks ** power[:, None], np.ones_like(ranks), 1 / ranks]
     return np.stack([*(shape.over(ranks) for shape in SHAPES), *own], axis=-1)
-
-
-def _steps(batch: SeriesBatch) -> Floats:
-    """The rank counts after which time may jump: the last on one node, and at the oddest slope."""
-    gaps = np.diff(np.log(batch.ranks))
-    slopes = np.diff(np.log(batch.seconds)) / gaps
-    padded = np.pad(slopes, ((0, 0), (1, 1)), mode="reflect")
-    odd = np.abs(slopes - np.median([padded[:, :-2], slopes, padded[:, 2:]], axis=0)) * gaps
-    inner = odd[:, 1:-1]  # a lone point at either end may be an outlier
-    seen = (
-        batch.ranks[np.arange(len(odd)), inner.argmax(axis=1) + 1] if inner.size else 0 * odd[:, 0]
-    )
-    return np.column_stack([(batch.ranks * batch.one_node).max(axis=1), seen])
 
 
 @cache
 def _candidates() -> list[tuple[Indices, Floats]]:
     """Sets of columns with their penalties, in groups that have equally many parameters."""
-    laws: dict[tuple[int, ...], float] = {}
-    seen = set()
-
-    def add(*shapes: Shape, step: tuple[int, ...] = (), penalty: float = 0) -> None:
-        unique = dict.fromkeys(shapes)
-        law = (*map(SHAPES.index, unique), *step)
-        if frozenset(law) not in seen:
-            seen.add(frozenset(law))
-            laws[law] = penalty + sum(PENALTY[s] for s in unique) + _TERM_PENALTY * len(law)
-
-    bases = [(CONSTANT,), (SHARED,), (CONSTANT, SHARED)]
-    for shape in SHAPES:
-        for base in [(), *bases]:
-            add(*base, shape)
-    add(SHARED, LOG, LINEAR)
-    add(CONSTANT, LOG, LINEAR)
-    add(CONSTANT, SHARED, LOG, LINEAR)
-    for base in [*bases, (CONSTANT, LOG), (CONSTANT, LINEAR), (CONSTANT, SHARED, LOG)]:
-        for column in _STEPS:
-            add(*base, step=(column,), penalty=3 * (_STEPS.index(column) % 2))
-    laws[_RATE, _RATE_SHARED] = 3
-
+    laws = {
+        tuple(sorted(map(SHAPES.index, terms))): sum(PENALTY[t] + TERM_PENALTY for t in terms)
+        for base in [(), (CONSTANT,), (SHARED,), (CONSTANT, SHARED)]
+        for terms in ({*base, shape} for shape in SHAPES)
+    }
+    laws[_RATE, _RATE_SHARED] = 2 + 2 * TERM_PENALTY
     sizes = [[law for law in laws if len(law) == n + 1] for n in range(_MOST_TERMS)]
-    groups = [(np.array(same), np.array([laws[law] for law in same])) for same in sizes]
-    return [*groups, (np.array([[_FREE_POWER]]), np.array([2.0]))]
-
-
-def _plausibility(batch: SeriesBatch, sets: Indices, coefficients: Floats, steps: Floats) -> Floats:
-    """Rules out negative terms, and penalises those that fall with the ranks in a weak series."""
-    last = sets[:, -1:]
-    scaled = np.isin(last, _FACTORS)
-    allowed = (coefficients[:-1] > 0).all(axis=0)
-    allowed &= np.where(scaled, coefficients[-1] < 0.9, coefficients[-1] > 0)
-    allowed &= (last != _RATE_SHARED) | batch.weak
-    # A factor's column shrinks the residuals after its step, which is no merit of the law.
-    beyond = (batch.ranks[..., None] > steps[:, None]).sum(axis=1)
-    count = np.where(last == _FACTORS[0], beyond[:, 0], beyond[:, 1])
-    shrinking = count * np.log(np.where(scaled & allowed, 1 - coefficients[-1], 1))
-    odd = np.isin(sets, _FALLING).any(axis=1)[:, None] & batch.weak
-    return np.where(allowed, shrinking - 3 * odd, -np.inf)
+    groups = [(np.array(same), np.array([laws[law] for law in same], float)) for same in sizes]
+    return [*groups, (np.array([[_FREE_POWER]]), np.array([2.0 + 2 * TERM_PENALTY]))]
 
 
 def _best(
-    found: list[tuple[Indices, Floats, Floats, Floats, Floats]],
-    ahead: Floats,
-    power: Floats,
-    steps: Floats,
+    found: list[tuple[Indices, Floats, Floats, Floats, Floats]], ahead: Floats, power: Floats
 ) -> Laws:
+    """The last of `ahead` is where laws are asked to agree."""
     scores = np.concatenate([group[-1] for group in found])
     series = np.arange(scores.shape[1])
-    top = np.argsort(-scores, axis=0)[:6]
+    top = np.argsort(-scores, axis=0)[:_KEPT]
     weights = np.exp(scores[top, series] - scores.max(axis=0))
+    support = scores.max(axis=0) + np.log(weights.sum(axis=0))
+    weights /= weights.sum(axis=0)
 
     columns = np.full((*top.shape, _MOST_TERMS), -1)
     coefficients, scatter = np.zeros(columns.shape), np.zeros(top.shape)
@@ -177,22 +116,10 @@ def _best(
         first += len(sets)
 
     values = ahead[series[:, None], :, columns]  # (law, series, term, distance)
-    factor = np.isin(columns, _FACTORS)[..., None]
-    total = (values * coefficients[..., None] * ~factor).sum(axis=2).clip(min=1e-300)
-    kept = (1 - (values * coefficients[..., None] * factor).sum(axis=2)).clip(min=0.1)
-    predicted = np.log(total / kept) * np.where(columns[..., :1] == _RATE, -1, 1)
-    gradient = values / np.where(factor, kept[:, :, None], total[:, :, None].clip(min=1e-100))
-    variance = scatter[..., None] + (gradient * (covariance @ gradient)).sum(axis=2)
-    variance += (predicted - predicted[0]) ** 2
-    variance = (weights[..., None] * variance).sum(axis=0) / weights.sum(axis=0)[:, None]
-    support = scores.max(axis=0) + np.log(weights.sum(axis=0)) - log(4)
-    return Laws(
-        support,
-        predicted[0],
-        variance,
-        np.sqrt(scatter[0]),
-        columns[0],
-        coefficients[0],
-        power,
-        steps,
-    )
+    total = (values * coefficients[..., None]).sum(axis=2).clip(min=1e-100)
+    predicted = np.log(total) * np.where(columns[..., :1] == _RATE, -1, 1)
+    gradient, apart = values / total[:, :, None], predicted - predicted[0]
+    variance = scatter[..., None] + (gradient * (covariance @ gradient)).sum(axis=2) + apart**2
+    variance = (weights[..., None] * variance).sum(axis=0)[:, :-1]
+    agreement = (weights * np.exp(-((apart[..., -1] / AGREEMENT) ** 2) / 2)).sum(axis=0)
+    return Laws(support, agreement, variance, scatter[0] ** 0.5, columns[0], coefficients[0], power)

@@ -8,7 +8,7 @@ from perfkit.analysis.models.model import Model, fit_models
 from perfkit.analysis.models.points import points_to_fit
 from perfkit.store.schema import CATEGORIES
 
-_RUN = ["run", "series", "kind", "ranks", "nodes", "origin"]
+_RUN = ["run", "series", "kind", "ranks", "origin", "timer", "low_factor", "high_factor"]
 
 
 class Part(NamedTuple):

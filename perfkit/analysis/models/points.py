@@ -9,10 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from perfkit.analysis.models.terms import Floats
+from perfkit.analysis.scaling.points import emulation_errors
 
-# Emulation errs both ways, and more with more ranks: those that share a core evict each other's
-# data, and those of a real node compete for its memory. See docs/benchmarks.md.
-ERROR_PER_RANK, EMULATION_ERRORS = 0.04, (0.1, 0.6)
+MOST_DIGITS = 9
 MOST_AT_ONCE = 256
 """Series in a batch. With more, its arrays would outgrow the processor's cache."""
 
@@ -26,15 +25,16 @@ class SeriesBatch:
     noise: Floats
     """Per series, the standard error of a point's log time, from its repeats; 0 without any."""
     weak: NDArray[np.bool_]
-    one_node: NDArray[np.bool_]
-    emulation_error: Floats
-    """Per series, the largest of its points; 0 where all are measured."""
+    rounding: Floats
+    """Per series, the standard error of a log time that comes from its few digits."""
+    emulated: Floats
+    """1 for each point that is, and else 0."""
 
 
 def points_to_fit(runs: pd.DataFrame) -> pd.DataFrame:
     """Median times, by series and then ranks. A measured point hides an emulated one.
 
-    `runs` needs series, kind, ranks, nodes, origin and seconds. Times of zero are left out.
+    `runs` needs series, kind, ranks, origin and seconds. Times of zero are left out.
     """
     runs = runs[runs["seconds"] > 0]
     series, names = pd.factorize(runs["series"])
@@ -50,7 +50,9 @@ def points_to_fit(runs: pd.DataFrame) -> pd.DataFrame:
     medians = (seconds[starts + (repeats - 1) // 2] + seconds[starts + repeats // 2]) / 2
     logs, point = np.log(seconds), np.repeat(np.arange(len(starts)), repeats)
     squares = np.bincount(point, (logs - (np.bincount(point, logs) / repeats)[point]) ** 2)
-    errors = emulated * np.clip(ranks * ERROR_PER_RANK, *EMULATION_ERRORS)
+    below, above = emulation_errors(runs)
+    written = runs["timer"].isin(["imported", "program"]).to_numpy() if "timer" in runs else True
+    rounding = (_last_digit(series[order], seconds) / seconds / 12**0.5)[starts]
     points = pd.DataFrame(
         {
             "series": names[series[first]],
@@ -59,11 +61,29 @@ def points_to_fit(runs: pd.DataFrame) -> pd.DataFrame:
             "runs": repeats,
             "squares": squares,
             "weak": (runs["kind"] == "weak").to_numpy(bool)[first],
-            "one_node": runs["nodes"].to_numpy(float, na_value=np.nan)[first] == 1,
-            "emulation_error": errors[first],
+            "rounding": rounding * np.broadcast_to(written, len(runs))[first],
+            "below": below[first],
+            "above": above[first],
         }
     )
     return points.take(np.flatnonzero(changes[:2, starts].any(axis=0)))
+
+
+def _last_digit(series: Any, seconds: Floats) -> Floats:
+    """What each time's last digit is worth, at most a second.
+
+    A series is taken to have been written to a fixed number of decimals, or of digits.
+    """
+    leading, digits = np.floor(np.log10(seconds)), np.full(len(seconds), MOST_DIGITS)
+    for count in range(MOST_DIGITS - 1, 0, -1):
+        scaled = seconds / 10.0 ** (leading - count + 1)
+        digits[np.abs(scaled - np.rint(scaled)) < 1e-12 * scaled] = count
+    starts = np.flatnonzero(np.diff(series, prepend=-1))
+    most, finest = (
+        np.maximum.reduceat(digits, starts),
+        np.minimum.reduceat(leading - digits, starts),
+    )
+    return np.asarray(10.0 ** (np.maximum(leading - most[series], finest[series]) + 1).clip(max=0))
 
 
 def batches(points: pd.DataFrame, fewest: int) -> Iterator[tuple[list[Any], SeriesBatch]]:
@@ -77,12 +97,13 @@ def batches(points: pd.DataFrame, fewest: int) -> Iterator[tuple[list[Any], Seri
         for chosen in np.split(alike, range(MOST_AT_ONCE, len(alike), MOST_AT_ONCE)):
             rows = {c: v[starts[chosen, None] + np.arange(count)] for c, v in columns.items()}
             variance = rows["squares"].sum(axis=1) / np.maximum((rows["runs"] - 1).sum(axis=1), 1)
+            emulation = np.minimum(rows["below"], rows["above"]) / 1.645 / 2  # half is shared
             batch = SeriesBatch(
                 ranks=rows["ranks"].astype(float),
                 seconds=rows["seconds"],
-                noise=np.sqrt(variance * (1 / rows["runs"]).mean(axis=1)),
+                noise=np.sqrt((variance[:, None] / rows["runs"] + emulation**2).mean(axis=1)),
                 weak=rows["weak"][:, 0],
-                one_node=rows["one_node"],
-                emulation_error=rows["emulation_error"].max(axis=1),
+                rounding=np.sqrt((rows["rounding"] ** 2).mean(axis=1)),
+                emulated=(rows["below"] > 0).astype(float),
             )
             yield names[chosen].tolist(), batch

@@ -9,7 +9,8 @@ from perfkit.analysis.models.terms import Floats
 
 Indices = NDArray[np.intp]
 
-_SCATTERS = np.array([1e-6, 1e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.02, 0.04, 0.08])
+_SCATTERS = np.array([1e-7, 1e-4, 1e-3, 3e-3, 0.01, 0.02, 0.04])[:, None, None]
+MISFIT_PENALTY = 4
 
 
 class Solutions(NamedTuple):
@@ -48,18 +49,18 @@ def solve(normal: Floats, sets: Indices) -> Solutions:
 
 
 def evidence(
-    squares: Floats, freedom: int, noise: Floats, misfit_penalty: float = 0
+    squares: Floats, freedom: int, noise: Floats, rounding: Floats
 ) -> tuple[Floats, Floats]:
     """The log density of the residuals, and the variance of one, averaged over likely scatters.
 
-    The scatter is at least `noise`, which the repeats show. `misfit_penalty` counts against more:
-    a few real points often come within some per cent of a law by chance, and then leave it.
+    The scatter is at least that of the repeats and of rounding, and more counts against a law: a
+    few real points often come within some per cent of one by chance, and then leave it. Round
+    numbers that meet a law exactly, with two points to spare, may also be exact.
     """
-    scatters = _SCATTERS[:, None, None]
-    variances = scatters**2 + noise**2
-    logs = squares.clip(max=1e6) * (-0.5 / variances)
-    logs -= freedom / 2 * np.log(2 * np.pi * variances)
-    logs -= misfit_penalty / freedom * np.log1p(scatters / 0.002)
+    variances = _SCATTERS**2 + noise**2 + rounding**2
+    fitting = np.where((_SCATTERS < 1e-6) & (freedom > 1), _SCATTERS**2 + noise**2, variances)
+    logs = squares.clip(max=1e6) * (-0.5 / fitting) - freedom / 2 * np.log(2 * np.pi * fitting)
+    logs -= MISFIT_PENALTY / freedom * np.log1p(_SCATTERS / 0.002)
     peak = logs.max(axis=0)
     weights = np.exp((logs - peak).clip(min=-30))
     total = weights.sum(axis=0)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perfkit.analysis.models.intervals import DOUBLINGS, law_half_width, widened
+from perfkit.analysis.models.intervals import DOUBLINGS, law_half_width, widening
 from perfkit.analysis.models.model import FEWEST_POINTS, Model
 from perfkit.analysis.models.size_laws import SizeLaw, fit_size_law
 from perfkit.errors import PerfkitError, unknown
@@ -91,11 +91,13 @@ def _from_law(law: SizeLaw, rows: pd.DataFrame, name: str, size: float) -> Model
     curve, doublings = law.curve(size), np.array(DOUBLINGS, float)
     outside = math.log2(max(size / rows["size"].max(), rows["size"].min() / size, 1))
     variance = law.variance(ranks[-1] * 2**doublings, size)
-    error = float(rows["emulation_error"].max())
-    half_width = widened(law_half_width(variance, law.scatter, np.hypot(doublings, outside)), error)
+    half_width = law_half_width(variance, law.scatter, np.hypot(doublings, outside))
     seconds = [max(curve.at(count), 1e-300) for count in ranks]
-    weak, sides = bool(rows["weak"].iloc[0]), half_width.clip(max=20).tolist()
-    return Model(curve, True, weak, error > 0, ranks, seconds, sides, sides, law.written(name))
+    weak, sides = bool(rows["weak"].iloc[0]), widening(half_width).tolist()
+    errors = rows.groupby("ranks")[["below", "above"]].max().to_numpy().T.tolist()
+    return Model(
+        curve, 1, 0, 0, weak, ranks, seconds, sides, sides, *errors, over_size=law.written(name)
+    )
 
 
 def _from_neighbours(fitted: list[tuple[float, Model]], name: str, size: float) -> Model:
@@ -108,7 +110,7 @@ def _from_neighbours(fitted: list[tuple[float, Model]], name: str, size: float) 
     formula = f"T(p, {name}) = ({name}/{nearest:g})^{power:g}·T(p), where {model.formula}"
     return replace(
         model,
-        curve=model.curve.times(factor),
+        law=model.law and model.law.times(factor),
         seconds=[seconds * factor for seconds in model.seconds],
         below=[math.hypot(half_width, error) for half_width in model.below],
         above=[math.hypot(half_width, error) for half_width in model.above],

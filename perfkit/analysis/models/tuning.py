@@ -4,14 +4,16 @@ from typing import NamedTuple
 
 
 class Tuning(NamedTuple):
-    curvature: float = 2.0
-    """How many doublings' worth of a steady curvature is added to a strong trend's middle slope."""
-    growth: float = 0.1
-    """The usual slope of a weak series, as a power of p."""
-    misfit_penalty: float = 5.0
-    """How strongly a misfit that the repeats do not explain counts against a law."""
-    width: float = 3.0
-    """Half of a trend's interval, in multiples of its typical error."""
+    after_ideal: float = -0.95
+    """The slope, in log time against log ranks, with which a strong series at slope -1 goes on."""
+    after_flat: float = 0.3
+    """The same for one that has stopped getting faster."""
+    weak_share: float = 0.6
+    """How much of a weak series' growth goes on."""
+    law_penalty: float = 2.0
+    """Minus the log of the prior odds of a law against the trend."""
+    widths: tuple[float, ...] = (1.7, 3.3, 1.3, 3.7)
+    """A trend's interval, in its typical errors: below and above if strong, and then if weak."""
 
 
 TUNING = Tuning()

@@ -18,6 +18,11 @@ HORIZON = 64
 LEAST_SHARE = 0.002
 """A region with less of the time than this is too small to extrapolate."""
 
+TOO_UNCERTAIN = 2
+"""A prediction is too uncertain to act on if its high end is this many times its low end."""
+WORTHWHILE = 0.05
+"""Without a law, a smaller saving does not make a count the fastest."""
+
 Figures = dict[str, Any]
 
 
@@ -77,6 +82,8 @@ class Adviser:
                 yield "campaign", self._campaign(asked.runs, ranks)
         if dominant := self._dominant(max(asked.ranks, default=16 * largest)):
             yield "dominant", dominant
+        if next_run := self._next_run(max(asked.ranks, default=4 * largest)):
+            yield "next_run", next_run
         if self.allocation.one_node:
             yield "one_node", {}
         if asked.machine:
@@ -84,8 +91,24 @@ class Adviser:
             yield "instance_size", instance_size(self.model, self.allocation.startup, *limits)
 
     def _efficient(self, least: float, horizon: int) -> Figures:
+        """Emulation leaves a range of counts, from `fewest` to `most`, which may be None."""
+        ranks, limited = self._last_efficient(least, horizon, lambda count: 0)
+        figures = self._at(ranks) | {"limited": limited, "least": least, "baseline": self.baseline}
+        if self.model.emulated:
+            errors = self.model.emulation_errors
+            figures["fewest"], _ = self._last_efficient(least, horizon, lambda p: errors(p)[1])
+            most, limited = self._last_efficient(least, horizon, lambda p: -errors(p)[0])
+            figures["most"] = most if limited else None
+        return figures
+
+    def _last_efficient(
+        self, least: float, horizon: int, longer: Callable[[int], float]
+    ) -> tuple[int, bool]:
+        """With times that are `longer`, in log time. Also whether there is a limit in sight."""
+
         def keeps(ranks: int) -> bool:
-            return ranks <= self.baseline or self._efficiency(ranks) >= least - 1e-9
+            enough = (least - 1e-9) * math.exp(longer(ranks))
+            return ranks <= self.baseline or self._efficiency(ranks) >= enough
 
         counts = self._counts(horizon)
         ranks = next(filter(keeps, reversed(counts)))
@@ -93,17 +116,43 @@ class Adviser:
             ranks = _last(keeps, ranks, counts[counts.index(ranks) + 1])
         else:
             ranks = next(filter(keeps, reversed(self._counts(int(self.model.ranks[-1])))))
-        return self._at(ranks) | {"limited": limited, "least": least, "baseline": self.baseline}
+        return ranks, limited
 
     def _fastest(self, horizon: int) -> Figures:
-        at, counts, largest = self.model.at, self._counts(horizon), int(self.model.ranks[-1])
+        """Times on the two sides of the join of measured and emulated points are not compared."""
+        model, at, largest = self.model, self.model.at, int(self.model.ranks[-1])
+        counts = [count for count in self._counts(horizon) if count >= model.ranks[model.join]]
+        saving = 1 - at(4 * largest) / at(largest)
+        if not model.is_law and saving < WORTHWHILE:
+            run = [count for count in counts if count in model.ranks]
+            enough = min(map(at, run)) / (1 - WORTHWHILE)
+            return self._at(next(p for p in run if at(p) <= enough)) | {"largest": largest}
         index = counts.index(min(counts, key=at))
         if counts[index] == horizon:
-            saving = 1 - at(4 * largest) / at(largest)
-            return {"ranks": None, "largest": largest, "further": 4 * largest, "saving": saving}
+            below, above = model.half_widths(2)
+            least, most = (1 - (1 - saving) * math.exp(side) for side in (above, -below))
+            savings = {"saving": saving, "least_saving": least, "most_saving": most}
+            return {"ranks": None, "largest": largest, "further": 4 * largest, **savings}
         sides = pairwise(counts[max(index - 1, 0) : index + 2])
         turns = (_last(lambda p: at(p) < at(p - 1), *side) for side in sides)
         return self._at(min(counts[index], *turns, key=at)) | {"largest": largest}
+
+    def _next_run(self, target: int) -> Figures | None:
+        """The cheapest count to measure, from which the prediction would be near enough."""
+        model, asked = self.model, self.model.predict(target)
+        if asked.high < TOO_UNCERTAIN * asked.low or target < model.ranks[0]:
+            return None
+        last = int(model.ranks[-1])
+        doublings = (last << k for k in range(not model.emulated, target.bit_length()))
+        settling = [
+            count
+            for count in doublings
+            if count < target
+            and sum(model.half_widths(math.log2(target / count))) < math.log(TOO_UNCERTAIN)
+        ]
+        ranks = min([*settling, target], key=lambda p: self.allocation.core_hours(p, model.at(p)))
+        factor = {"target": target, "factor": asked.high / asked.low}
+        return self._campaign(1, ranks) | factor
 
     def _campaign(self, runs: int, ranks: int) -> Figures:
         costs = (runs * self.allocation.core_hours(ranks, s) for s in self.model.predict(ranks))
@@ -142,10 +191,10 @@ class Adviser:
         return {"ranks": ranks, **time, "efficiency": self._efficiency(ranks)}
 
     def _counts(self, last: int) -> list[int]:
-        """Counts up to `last`, between which the time has at most one turn, and no step."""
-        model, step = self.model, self.model.curve.step
+        """Counts up to `last`, between which the time has at most one turn."""
+        model = self.model
         doublings = (int(model.ranks[0]) << k for k in range(last.bit_length()))
-        counts = {*map(int, model.ranks), *doublings, *([step.after + 1] if step else [])}
+        counts = {*map(int, model.ranks), *doublings}
         return [*sorted(count for count in counts if count < last), last]
 
 

@@ -30,6 +30,12 @@ def _time(f: Figures) -> str:
 def _efficient(f: Figures, unit: str) -> str:
     least, ranks = percent(f["least"]), plural(f["ranks"], unit)
     against = f"Efficiency against {plural(f['baseline'], unit)}"
+    if "fewest" in f and f["fewest"] != f["most"] and (f["limited"] or f["fewest"] != f["ranks"]):
+        further = f"as far as {f['most']:,}" if f["most"] else "on any number"
+        return (
+            f"{against} stays at {least} or more up to {plural(f['fewest'], unit)}. It may do so "
+            f"{further}: emulation is too uncertain to tell."
+        )
     if not f["limited"]:
         return (
             f"{against} is still {least} or more on {ranks}, and is predicted to stay so on more."
@@ -43,9 +49,12 @@ def _fastest(f: Figures, unit: str) -> str:
     if f["ranks"] is None:
         if f["saving"] < 0.02:
             return f"More than {plural(f['largest'], unit)} will hardly make it faster."
+        doubt = ", but may save nothing"
+        if f["least_saving"] > 0:
+            doubt = f" ({percent(f['least_saving'])} to {percent(f['most_saving'])})"
         return (
             f"Going from {f['largest']:,} to {plural(f['further'], unit)} is predicted to save "
-            f"{percent(f['saving'])} of the time."
+            f"{percent(f['saving'])} of the time{doubt}."
         )
     ranks, times = plural(f["ranks"], unit), f["ranks"] / f["largest"]
     if times < 2:
@@ -69,6 +78,16 @@ def _dominant(f: Figures, unit: str) -> str:
         f"'{short_path(f['region'])}' takes {percent(f['share_now'])} of the time on "
         f"{plural(f['largest'], unit)}. On {f['ranks']:,} it is predicted to be the costliest "
         f"region, with {percent(f['share'])}."
+    )
+
+
+def _next_run(f: Figures, unit: str) -> str:
+    command = f": {f['command']}" if f["command"] else "."
+    return (
+        f"The time on {plural(f['target'], unit)} is uncertain by a factor of {f['factor']:.1f}. "
+        f"The cheapest run that would settle it is on {plural(f['ranks'], unit)}, for "
+        f"{number(f['core_hours'])} {cost_unit(unit)} ({number(f['low'])} to {number(f['high'])})"
+        f"{command}"
     )
 
 
@@ -111,6 +130,7 @@ _BY_TOPIC: dict[str, Callable[[Figures, str], str]] = {
     "fastest": _fastest,
     "campaign": _campaign,
     "dominant": _dominant,
+    "next_run": _next_run,
     "one_node": _one_node,
     "instance_size": _instance_size,
 }

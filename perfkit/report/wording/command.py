@@ -8,7 +8,15 @@ from perfkit.redaction import redact_all
 
 _LEFT_OUT = {"workload", "command", "ranks", "nodes", "cores", "out", "repeat", "until", "warmup"}
 _LEFT_OUT |= {"emulate", "machine", "trace", "trace_events", "scalene", "scalene_memory"}
-_LEFT_OUT |= {"for_result", "checked", "stdin_withheld", "exclusive", "max_queued", "launcher"}
+_LEFT_OUT |= {
+    "sample",
+    "for_result",
+    "checked",
+    "stdin_withheld",
+    "exclusive",
+    "max_queued",
+    "launcher",
+}
 
 
 def sweep_command(
@@ -30,6 +38,7 @@ def sweep_command(
     kept["set"] = [part for part in parts if part.partition("=")[0] in plan.get("set", {})]
     kept["threads"] = scale["threads"] if scale["threads"] > 1 else None
     kept["launcher"] = None if launcher == "local" else launcher
+    kept["no_sample"] = "sample" not in plan
     options = {"ranks": scale["ranks"], "repeat": 1, **kept, "out": study}
     workload = [plan["workload"]] if plan.get("workload") else []
     command = ["--", *plan["command"]] if plan.get("command") else []

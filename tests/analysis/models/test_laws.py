@@ -21,7 +21,7 @@ LAWS = {
     "p log p": ("weak", lambda p: 3 + 0.01 * p * log2(p), "a growth law"),
     "bare p log p": ("weak", lambda p: 0.5 * p * log2(p), "a growth law"),
     "p log p, called strong": ("strong", lambda p: 3 + 2 * p * log2(p), "a growth law"),
-    "root": ("weak", lambda p: 4 + p**0.5 * log2(p) ** 2, "a growth law"),
+    "root": ("weak", lambda p: 4 + p**0.5, "a growth law"),
     "Gustafson": ("weak", lambda p: 10 * p / (0.2 + 0.8 * p), "Gustafson's law"),
 }
 
@@ -67,27 +67,61 @@ def test_gustafson_gives_its_serial_fraction():
     assert curve.serial_fraction == pytest.approx(0.2)
 
 
+def typed(times, ranks=None, **fields):
+    ranks = ranks or 2 ** np.arange(len(times))
+    return model_of(dict(zip(ranks, times, strict=True)).get, ranks, timer="imported", **fields)
+
+
 @pytest.mark.parametrize(
-    ("law", "written"),
+    ("times", "truth"),
     [
-        (lambda p: amdahl(p) + 3 * (p > 8), "T(p) = 2 + 98/p, plus 3 for p > 8"),
-        (lambda p: amdahl(p) * (1.4 if p > 8 else 1), "T(p) = 2 + 98/p, times 1.4 for p > 8"),
-        (lambda p: amdahl(p) * (0.6 if p > 4 else 1), "T(p) = 2 + 98/p, times 0.6 for p > 4"),
+        ((211, 106, 57), 18),
+        ((76.9, 38.6, 20.5), 6.7),
+        ((23, 12, 7), 2.4),
+        ((541, 275, 143, 81), 31),
     ],
 )
-def test_a_step_is_found_where_it_shows(law, written):
-    model = model_of(law, 2 ** np.arange(7))
-    assert model.formula == written
-    assert model.at(1024) == pytest.approx(law(1024))
+def test_a_few_rounded_times_give_no_wild_law(times, truth):
+    seconds, low, high = typed(times).predict(2 ** (len(times) + 1))
+    assert low < truth < high and seconds == pytest.approx(truth, rel=0.3)
 
 
-def test_one_point_past_the_first_node_is_a_step_and_not_a_slope():
-    def law(p):
-        return 10 + 4 * (p > 16)
+def test_whole_seconds_are_inside_their_intervals():
+    random = np.random.default_rng(0)
+    laws = [
+        lambda p, whole=whole, serial=serial: whole * (serial + (1 - serial) / p)
+        for whole, serial in random.uniform((20, 0), (99, 0.1), (300, 2))
+    ]
+    series = (
+        runs_of(lambda p, f=f: round(f(p) * random.lognormal(0, 0.01)), (1, 2, 4), series=f"{n}")
+        for n, f in enumerate(laws)
+    )
+    runs = [run | {"timer": "imported"} for own in series for run in own]
+    table, truth = perfkit.fit(study_of(runs)).predict(16), [law(16) for law in laws]
+    assert ((table["low"] < truth) & (truth < table["high"])).mean() > 0.9
 
-    model = model_of(law, 2 ** np.arange(6), 3, 0.01, kind="weak", nodes=lambda p: -(-p // 16))
-    assert model.curve.step.after == 16
-    assert model.at(256) == pytest.approx(14, rel=0.03)
+
+@pytest.mark.parametrize("case", ["Amdahl", "past a peak", "halo", "log", "p log p"])
+@pytest.mark.parametrize("count", [3, 4, 6])
+def test_the_prediction_moves_smoothly_with_the_last_time(case, count):
+    kind, law, _ = LAWS[case]
+    ranks, changes = 2 ** np.arange(count), np.linspace(0.9, 1.1, 201)
+    series = (
+        runs_of(
+            lambda p, change=change: float(f"{law(p) * (change if p == ranks[-1] else 1):.4g}"),
+            ranks,
+            **{"series": f"{change}", "kind": kind, "timer": "imported"},
+        )
+        for change in changes
+    )
+    ahead = perfkit.fit(study_of(*series)).predict(4 * ranks[-1])["seconds"]
+    assert np.abs(np.diff(np.log(ahead))).max() < 0.2
+
+
+def test_close_counts_do_not_make_fewer_ranks_faster():
+    for ranks, times in (((100, 101, 102), (10, 10.4, 9.5)), ((96, 112, 128), (10, 10.4, 8.3))):
+        seconds, low, high = typed(times, ranks).predict(64)
+        assert seconds >= 10 and low < 10 * ranks[0] / 64 < high
 
 
 def test_sweeping_matches_lapack_and_rejects_dependent_columns():

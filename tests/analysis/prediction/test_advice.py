@@ -38,6 +38,24 @@ def test_the_fastest_count_is_that_of_a_full_search(contention):
     assert advice(law)["fastest"].figures["ranks"] == min(range(1, 1000), key=law)
 
 
+@pytest.mark.parametrize("last", [24.9, 25.1])
+def test_a_series_that_has_stopped_scaling_promises_no_saving(last):
+    answers = advice({1: 100, 2: 50, 4: 25, 8: last}.get, fields={"ranks": (1, 2, 4, 8)})
+    assert answers["fastest"].sentence.startswith("More than 4 ranks will not make it faster")
+
+
+def test_an_uncertain_prediction_names_a_run_that_settles_it():
+    rough = {1: 100, 2: 51, 4: 28, 8: 14.5, 16: 8.4}
+    fit = perfkit.fit(study_of(runs_of(rough.get, rough)))
+    [run] = (a.figures for a in fit.advice("strong", ranks=256) if a.topic == "next_run")
+    assert 16 < run["ranks"] <= 256 and run["factor"] > 2 and run["command"] is None
+    seconds = fit.models["strong"].at(run["ranks"])
+    assert run["core_hours"] == pytest.approx(run["ranks"] * seconds / 3600)
+    rough[run["ranks"]] = seconds
+    assert "next_run" not in advice(rough.get, fields={"ranks": rough}, ranks=256)
+    assert "next_run" not in advice(amdahl, ranks=256)
+
+
 def test_points_on_one_node_ask_for_a_run_on_two():
     assert "two nodes" in advice(amdahl, fields={"nodes": 1})["one_node"].sentence
     assert "one_node" not in advice(amdahl, fields={"nodes": lambda p: -(-p // 8)})
