@@ -7,7 +7,7 @@ from typing import Any
 from perfkit.redaction import redact_all
 
 _LEFT_OUT = {"workload", "command", "ranks", "nodes", "cores", "out", "repeat", "until", "warmup"}
-_LEFT_OUT |= {"emulate", "machine", "trace", "trace_events", "scalene", "scalene_memory"}
+_LEFT_OUT |= {"emulate", "machine", "trace", "trace_events", "scalene", "scalene_memory", "sample"}
 _LEFT_OUT |= {
     "sample",
     "for_result",
