@@ -11,7 +11,7 @@ from perfkit.analysis.models.tuning import Tuning
 STRONG_ERROR, WEAK_ERROR = 0.15, 0.06
 """A trend's typical error in log time over one doubling, before its series has shown its own."""
 PRIOR_POINTS = 2  # how many of the series' own errors that is worth
-RECENCY = 8.0  # a point's weight falls by this for each doubling
+RECENCY = 6.0  # a point's weight falls by this for each doubling
 RIDGE = 1e-3
 """Draws the slope of points that lie within a few per cent of each other towards the ideal."""
 

@@ -123,7 +123,8 @@ class Adviser:
         model, at, largest = self.model, self.model.at, int(self.model.ranks[-1])
         counts = [count for count in self._counts(horizon) if count >= model.ranks[model.join]]
         saving = 1 - at(4 * largest) / at(largest)
-        if not model.is_law and saving < WORTHWHILE:
+        latest = 1 - at(largest) / at(largest / 2) if largest / 2 >= counts[0] else saving
+        if not model.is_law and min(saving, latest) < WORTHWHILE:
             run = [count for count in counts if count in model.ranks]
             enough = min(map(at, run)) / (1 - WORTHWHILE)
             return self._at(next(p for p in run if at(p) <= enough)) | {"largest": largest}
