@@ -98,11 +98,13 @@ def _parts(fit: Fit, ranks: Sequence[int], unit: str) -> Table:
 
 
 def _model(model: "Model", counts: Sequence[int]) -> dict[str, Any]:
+    law = model.law if model.weight > 0.5 else None
     return {
         "kind": "weak" if model.weak else "strong",
-        "law": model.curve.name if model.is_law else None,
+        "law": law and law.name,
+        "law_weight": model.weight,
         "formula": model.formula,
-        "serial_fraction": model.curve.serial_fraction if model.is_law else None,
+        "serial_fraction": law and law.serial_fraction,
         "predictions": [
             {"ranks": count, "origin": "predicted", **model.predict(count)._asdict()}
             for count in counts

@@ -12,7 +12,7 @@ DOUBLINGS = (0, 0.5, 1, 2, 3, 4, 6, 10)
 """The distances from the measured range at which a model keeps the width of its interval."""
 NORMAL_95 = 1.645
 LAW_DRIFT = 3
-LEAVING, MOST_MISFIT = np.array([0.05, 0.22])[:, None, None], 0.004
+LEAVING, MOST_MISFIT = np.array([0.08, 0.4])[:, None, None], 0.004
 """Real series often leave a law that they missed by this much: how far, below and above."""
 
 
@@ -26,7 +26,8 @@ def half_widths(
     drift = np.hypot(drift, NORMAL_95 * batch.rounding[:, None] * (1 + doublings))
     lawful = law_half_width(laws.variance, laws.scatter[:, None], doublings)
     misfit = np.sqrt((laws.scatter**2 - batch.noise**2 - batch.rounding**2).clip(min=0))[:, None]
-    leaving = LEAVING * (misfit / MOST_MISFIT).clip(max=1) * np.sqrt(doublings)
+    unexplained = (misfit / MOST_MISFIT).clip(max=1) * misfit / laws.scatter[:, None]
+    leaving = LEAVING * unexplained * np.sqrt(doublings)
     lawful = np.where(weight > 0, np.hypot(lawful, leaving), 0)
     return widening(np.sqrt(weight * lawful**2 + (1 - weight) * drift**2))
 

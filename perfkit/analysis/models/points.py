@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from perfkit.analysis.models.terms import Floats
 from perfkit.analysis.scaling.points import emulation_errors
 
+SHARED_ERROR = 0.05
+"""Of an emulated point's interval, the part that it shares with the others of its series."""
 MOST_DIGITS = 9
 MOST_AT_ONCE = 256
 """Series in a batch. With more, its arrays would outgrow the processor's cache."""
@@ -97,7 +99,7 @@ def batches(points: pd.DataFrame, fewest: int) -> Iterator[tuple[list[Any], Seri
         for chosen in np.split(alike, range(MOST_AT_ONCE, len(alike), MOST_AT_ONCE)):
             rows = {c: v[starts[chosen, None] + np.arange(count)] for c, v in columns.items()}
             variance = rows["squares"].sum(axis=1) / np.maximum((rows["runs"] - 1).sum(axis=1), 1)
-            emulation = np.minimum(rows["below"], rows["above"]) / 1.645 / 2  # half is shared
+            emulation = (np.minimum(rows["below"], rows["above"]) - SHARED_ERROR).clip(min=0) / 3
             batch = SeriesBatch(
                 ranks=rows["ranks"].astype(float),
                 seconds=rows["seconds"],

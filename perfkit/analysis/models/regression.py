@@ -61,7 +61,9 @@ def evidence(
     fitting = np.where((_SCATTERS < 1e-6) & (freedom > 1), _SCATTERS**2 + noise**2, variances)
     logs = squares.clip(max=1e6) * (-0.5 / fitting) - freedom / 2 * np.log(2 * np.pi * fitting)
     logs -= MISFIT_PENALTY / freedom * np.log1p(_SCATTERS / 0.002)
+    if freedom == 1:  # among so many laws, one meets a single spare point closely by chance
+        logs = np.where((_SCATTERS >= 0.01) | (variances < 1e-12), logs, -np.inf)
     peak = logs.max(axis=0)
-    weights = np.exp((logs - peak).clip(min=-30))
+    weights = np.exp((logs - peak).clip(min=-50))
     total = weights.sum(axis=0)
     return peak + np.log(total / len(_SCATTERS)), (weights * variances).sum(axis=0) / total

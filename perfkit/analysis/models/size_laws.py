@@ -10,7 +10,7 @@ from perfkit.analysis.models.laws import PENALTY
 from perfkit.analysis.models.regression import normal_matrix, solve
 from perfkit.analysis.models.terms import Floats, Shape, written_sum
 
-_OF_RANKS = list(PENALTY)
+_OF_RANKS = sorted(PENALTY, key=lambda shape: shape.power != 0)
 _OF_SIZE = {Shape(power): 0 for power in (0, 1, 2, 3)} | {Shape(0, 1): 2, Shape(1, 1): 1}
 _OF_SIZE |= {Shape(power): 2 for power in (1 / 2, 2 / 3, 3 / 2)}
 _OF_SIZE |= {Shape(power): 3 for power in (1 / 3, 4 / 3, 4)} | {Shape(2, 1): 3, Shape(3, 1): 3}

@@ -2,7 +2,7 @@
 
 /* Open MPI is told to yield. Any other MPI may spin, so a timer interrupts it and yields for it.
    The timer runs only inside MPI calls, so the program never sees its signal. */
-enum { SPIN_NS = 8000, FILE_SPIN_NS = 200000 }; /* on a file, the interruptions count as work */
+enum { SPIN_NS = 16000, LONGEST_SPIN_NS = 80000, FILE_SPIN_NS = 200000 }; /* on a file, they count as work */
 static __thread volatile long spin_ns;
 static __thread bool has_spin_timer;
 static __thread timer_t spin_timer;
@@ -11,11 +11,12 @@ static void set_spin_timer(long ns) { timer_settime(spin_timer, 0, &(struct itim
 
 static void yield_for_mpi(int signal) {
   int error = errno;
+  if (spin_ns && spin_ns < LONGEST_SPIN_NS) spin_ns += spin_ns / 4; /* the signal itself may take all of the time */
   if (spin_ns) sched_yield(), set_spin_timer(spin_ns);
   errno = error;
 }
 
-/* Yield every `ns`, or no more if that is 0. */
+/* Yield after `ns`, or no more if that is 0. */
 static inline void watch_spinning(long ns) {
 #ifndef OPEN_MPI
   if (!work_scale || ns == spin_ns) return;

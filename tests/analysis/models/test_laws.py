@@ -102,7 +102,7 @@ def test_whole_seconds_are_inside_their_intervals():
 
 
 @pytest.mark.parametrize("case", ["Amdahl", "past a peak", "halo", "log", "p log p"])
-@pytest.mark.parametrize("count", [3, 4, 6])
+@pytest.mark.parametrize("count", [3, 4, 5, 6])
 def test_the_prediction_moves_smoothly_with_the_last_time(case, count):
     kind, law, _ = LAWS[case]
     ranks, changes = 2 ** np.arange(count), np.linspace(0.9, 1.1, 201)

@@ -76,7 +76,7 @@ def test_one_wild_run_does_not_move_a_point():
 def test_measured_points_hide_emulated_ones_which_widen_the_interval():
     hidden = runs_of(lambda p: 999, (1, 2), origin="emulated")
     real = perfkit.fit(study_of(hidden, runs_of(amdahl))).models["strong"]
-    emulated = runs_of(amdahl, (4, 8, 16), origin="emulated")
+    emulated = runs_of(amdahl, (4, 8, 16), origin="emulated", low_factor=0.96, high_factor=1.2)
     mixed = perfkit.fit(study_of(hidden, runs_of(amdahl, (1, 2)), emulated))
     seconds, _, high = mixed.models["strong"].predict(32)
     assert seconds == pytest.approx(real.at(32)) == pytest.approx(amdahl(32))
