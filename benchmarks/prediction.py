@@ -21,7 +21,7 @@ DISTANCES = {"to 2x": 2.01, "to 4x": 4.01, "to 8x": 8.01, "to 16x": 16.01}
 GRID = [
     TUNING._replace(after_ideal=ideal, after_flat=flat, weak_share=share, law_penalty=penalty)
     for ideal, (flat, share), penalty in product(
-        (-1, -0.95, -0.9), ((0.1, 0.4), (0.2, 0.5), (0.3, 0.6), (0.4, 0.7)), (0, 1.5, 3)
+        (-1, -0.95, -0.9), ((0.1, 0.4), (0.2, 0.5), (0.3, 0.6), (0.4, 0.7)), (-1, 0.5, 2)
     )
 ]
 WIDTHS = np.arange(1, 6, 0.1)

@@ -12,7 +12,7 @@ DOUBLINGS = (0, 0.5, 1, 2, 3, 4, 6, 10)
 """The distances from the measured range at which a model keeps the width of its interval."""
 NORMAL_95 = 1.645
 LAW_DRIFT = 3
-LEAVING, MOST_MISFIT = np.array([0.08, 0.4])[:, None, None], 0.004
+LEAVING, MOST_MISFIT = np.array([0.12, 0.45])[:, None, None], 0.002
 """Real series often leave a law that they missed by this much: how far, below and above."""
 
 

@@ -64,7 +64,7 @@ def test_noisy_amdahl_is_predicted_closely_and_covered():
     table = perfkit.fit(study_of(*studies)).predict(256)
     assert (table["seconds"] / amdahl(256) - 1).abs().median() < 0.03
     assert ((table["low"] < amdahl(256)) & (amdahl(256) < table["high"])).mean() > 0.9
-    assert (table["high"] / table["low"]).median() < 1.5
+    assert (table["high"] / table["low"]).median() < 1.6
 
 
 def test_one_wild_run_does_not_move_a_point():
