@@ -55,7 +55,7 @@ def unfold(ranks: Sequence[Rank], folding: Folding, weak: bool) -> tuple[list[Ra
     slowdown = pd.Series(folding.slowdown).reindex(totals.index).fillna(folding.overall)
     if not weak:  # the copies had more data per rank, so take out only what the work has grown by
         grown = totals / pd.Series(folding.alone).reindex(totals.index)
-        slowdown = np.fmin(slowdown, grown).clip(lower=1)
+        slowdown = slowdown.clip(upper=grown.fillna(np.inf)).clip(lower=1)
     lengths = [work.lengths / slowdown[work.phases].to_numpy()[work.phase] for work in works]
 
     # Bursts at one place differ between ranks by the program's doing and by chance. The two add in

@@ -27,7 +27,7 @@ from perfkit.sweep.launch.files import Launch, Outcome
 from perfkit.sweep.launch.folder import copies_folder
 from perfkit.sweep.launch.memory import watching_memory
 from perfkit.sweep.launch.prepare import prepare
-from perfkit.sweep.plan.emulation import Emulation, node_cores
+from perfkit.sweep.plan.emulation import node_cores
 from perfkit.sweep.plan.points import Point, expand
 from perfkit.sweep.plan.schedule import Task
 from perfkit.sweep.progress import say
@@ -109,7 +109,7 @@ class Calibrator:
             folder.mkdir(parents=True)
         barrier = {"sync_point": "mpi", "ready": str(ready), "go": str(go), "pause": PAUSE * copies}
         assert small.emulation
-        together = Emulation(**vars(small.emulation) | {"ranks": copies * small.ranks})
+        together = replace(small.emulation, ranks=copies * small.ranks)
         for copy, number in enumerate(range(2, 2 + copies)):
             launch = launches[number] = self._prepare(small, layout, number)
             launch.environment["PERFKIT_EMULATE"] = together.clock_settings

@@ -174,7 +174,7 @@ def fit_models(points: pd.DataFrame, tuning: Tuning = TUNING) -> dict[Any, Model
         if name in fitted:
             *how, below, above = fitted[name]
             ranks, seconds, *errors = (column[start:end] for column in columns)
-            models[name] = Model(*how, ranks, seconds, below, above, *errors)  # type: ignore[call-arg, arg-type]
+            models[name] = Model(*how, ranks, seconds, below, above, *errors)  # type: ignore[call-arg]
     return models
 
 

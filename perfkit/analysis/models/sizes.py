@@ -94,10 +94,9 @@ def _from_law(law: SizeLaw, rows: pd.DataFrame, name: str, size: float) -> Model
     half_width = law_half_width(variance, law.scatter, np.hypot(doublings, outside))
     seconds = [max(curve.at(count), 1e-300) for count in ranks]
     weak, sides = bool(rows["weak"].iloc[0]), widening(half_width).tolist()
-    errors = rows.groupby("ranks")[["below", "above"]].max().to_numpy().T.tolist()
-    return Model(
-        curve, 1, 0, 0, weak, ranks, seconds, sides, sides, *errors, over_size=law.written(name)
-    )
+    below, above = rows.groupby("ranks")[["below", "above"]].max().to_numpy().T.tolist()
+    formula = law.written(name)
+    return Model(curve, 1, 0, 0, weak, ranks, seconds, sides, sides, below, above, formula)
 
 
 def _from_neighbours(fitted: list[tuple[float, Model]], name: str, size: float) -> Model:

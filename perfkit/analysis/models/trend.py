@@ -1,6 +1,7 @@
 """What predicts where no law shows: a power of p through the last point, from the latest slope."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from perfkit.analysis.models.tuning import Tuning
 
 STRONG_ERROR, WEAK_ERROR = 0.15, 0.06
 """A trend's typical error in log time over one doubling, before its series has shown its own."""
+MOST_ERROR = 1.0
 PRIOR_POINTS = 2  # how many of the series' own errors that is worth
 RECENCY = 6.0  # a point's weight falls by this for each doubling
 RIDGE = 1e-3
@@ -42,9 +44,13 @@ def fit_trends(batch: SeriesBatch, tuning: Tuning) -> Trends:
     gaps = np.diff(x)[:, 1:]
     misses = np.abs(np.diff(y)[:, 1:] - onward[:, :-1] * gaps) * np.log(2) / spread(gaps)
     typical = np.hypot(np.where(weak, WEAK_ERROR, STRONG_ERROR), 1.5 * batch.noise[:, None])
-    recent = 0.5 ** (x[:, -1:] - x[:, 2:]) * gaps.clip(max=1)
+    recent = (
+        0.5 ** (x[:, -1:] - x[:, 2:]) * gaps.clip(max=1) * (np.diff(batch.emulated)[:, 1:] == 0)
+    )
     weight = PRIOR_POINTS + recent.sum(axis=1)
-    error = (PRIOR_POINTS * typical[:, 0] + (recent * misses).sum(axis=1)) / weight
+    error = (
+        PRIOR_POINTS * typical[:, 0] + (recent * misses.clip(max=MOST_ERROR)).sum(axis=1)
+    ) / weight
     evidence = -(misses / typical + np.log(2 * typical * spread(gaps))).sum(axis=1)
     return Trends(onward[:, -1], before.clip(ideal[:, 0], ideal[:, 0] + 1), error, evidence)
 
@@ -54,9 +60,7 @@ def spread(doublings: Floats) -> Floats:
     return np.sqrt(0.1 + 0.9 * doublings**2.3)
 
 
-def _slopes(
-    x: Floats, y: Floats, emulated: Floats, at: Floats, used: Floats, ideal: Floats
-) -> Floats:
+def _slopes(x: Floats, y: Floats, emulated: Floats, at: Any, used: Any, ideal: Any) -> Any:
     """By weighted least squares, around each point `at` and over the points `used` for it.
 
     Measured and emulated points have intercepts of their own, so their join has no say.
