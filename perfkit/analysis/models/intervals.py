@@ -22,7 +22,7 @@ def half_widths(
     """The interval below and above the prediction, in log time, by (side, series, distance)."""
     doublings, weight = np.array(DOUBLINGS, float), weight[:, None]
     widths = np.reshape(tuning.widths, (2, 2))[batch.weak.astype(int)].T
-    drift = (widths * trends.error)[..., None] * spread(doublings)
+    drift = (widths * trends.error)[..., None] * spread(doublings, batch.weak[:, None])
     drift = np.hypot(drift, NORMAL_95 * batch.rounding[:, None] * (1 + doublings))
     lawful = law_half_width(laws.variance, laws.scatter[:, None], doublings)
     misfit = np.sqrt((laws.scatter**2 - batch.noise**2 - batch.rounding**2).clip(min=0))[:, None]

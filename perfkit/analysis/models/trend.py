@@ -42,7 +42,7 @@ def fit_trends(batch: SeriesBatch, tuning: Tuning) -> Trends:
 
     # Each point from the third on, as the points before it would have predicted it.
     gaps = np.diff(x)[:, 1:]
-    misses = np.abs(np.diff(y)[:, 1:] - onward[:, :-1] * gaps) * np.log(2) / spread(gaps)
+    misses = np.abs(np.diff(y)[:, 1:] - onward[:, :-1] * gaps) * np.log(2) / spread(gaps, weak)
     typical = np.hypot(np.where(weak, WEAK_ERROR, STRONG_ERROR), 1.5 * batch.noise[:, None])
     recent = (
         0.5 ** (x[:, -1:] - x[:, 2:]) * gaps.clip(max=1) * (np.diff(batch.emulated)[:, 1:] == 0)
@@ -51,13 +51,13 @@ def fit_trends(batch: SeriesBatch, tuning: Tuning) -> Trends:
     error = (
         PRIOR_POINTS * typical[:, 0] + (recent * misses.clip(max=MOST_ERROR)).sum(axis=1)
     ) / weight
-    evidence = -(misses / typical + np.log(2 * typical * spread(gaps))).sum(axis=1)
+    evidence = -(misses / typical + np.log(2 * typical * spread(gaps, weak))).sum(axis=1)
     return Trends(onward[:, -1], before.clip(ideal[:, 0], ideal[:, 0] + 1), error, evidence)
 
 
-def spread(doublings: Floats) -> Floats:
+def spread(doublings: Floats, weak: Any) -> Floats:
     """How a trend's error grows with distance, as a multiple of that at one doubling."""
-    return np.sqrt(0.1 + 0.9 * doublings**2.3)
+    return np.asarray(np.sqrt(0.1 + 0.9 * doublings ** np.where(weak, 1.8, 2.3)))
 
 
 def _slopes(x: Floats, y: Floats, emulated: Floats, at: Any, used: Any, ideal: Any) -> Any:

@@ -12,7 +12,7 @@ class Tuning(NamedTuple):
     """How much of a weak series' growth goes on."""
     law_penalty: float = 0.5
     """Minus the log of the prior odds of a law against the trend."""
-    widths: tuple[float, ...] = (1.7, 3.3, 1.3, 3.7)
+    widths: tuple[float, ...] = (1.7, 3.3, 1.2, 3.6)
     """A trend's interval, in its typical errors: below and above if strong, and then if weak."""
 
 

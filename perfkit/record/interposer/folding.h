@@ -1,7 +1,23 @@
 /* In an emulation a rank that waits must hand its core on, and must not count the wait as work. */
 
-/* Open MPI is told to yield. Any other MPI may spin, so a timer interrupts it and yields for it.
-   The timer runs only inside MPI calls, so the program never sees its signal. */
+/* Open MPI is told to yield. MPICH, from 4.3 on, calls a hook each time that it looks for progress. */
+static bool has_hook;
+static __thread int looks; /* in this call */
+
+static int yield_in_progress(void *unused) {
+  if (looks++) sched_yield();
+  return !has_hook; /* whether it is done, which MPI_Finalize waits for */
+}
+
+static void hook_progress(void) {
+#ifdef MPIX_STREAM_NULL
+  int (*start)(int (*)(void *), void *, MPIX_Stream) = work_scale ? mpi_symbol("PMPIX_Async_start") : NULL;
+  has_hook = start && start(yield_in_progress, NULL, MPIX_STREAM_NULL) == MPI_SUCCESS;
+#endif
+}
+
+/* Any other MPI may spin, so a timer interrupts it and yields for it. The timer runs only inside
+   MPI calls, so the program never sees its signal. */
 enum { SPIN_NS = 16000, LONGEST_SPIN_NS = 80000, FILE_SPIN_NS = 200000 }; /* on a file, they count as work */
 static __thread volatile long spin_ns;
 static __thread bool has_spin_timer;
@@ -19,7 +35,7 @@ static void yield_for_mpi(int signal) {
 /* Yield after `ns`, or no more if that is 0. */
 static inline void watch_spinning(long ns) {
 #ifndef OPEN_MPI
-  if (!work_scale || ns == spin_ns) return;
+  if (!work_scale || (looks = 0, has_hook) || ns == spin_ns) return;
   if (!has_spin_timer) {
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGRTMAX - 7};
     event._sigev_un._tid = thread_id();

@@ -48,7 +48,7 @@ static int initialize(struct call *call) {
     int rank, size, level;
     REAL(Comm_rank)(MPI_COMM_WORLD, &rank), REAL(Comm_size)(MPI_COMM_WORLD, &size);
     REAL(Query_thread)(&level);
-    communicator(MPI_COMM_WORLD), answer_supervisor();
+    communicator(MPI_COMM_WORLD), answer_supervisor(), hook_progress();
     if (!tell_python) main_thread = pthread_self(), threads_overlap = level == MPI_THREAD_MULTIPLE;
     record->rank = rank, record->size = size, record->first_sync = synchronise();
     pass_moment(AT_INIT_END, now());
@@ -63,7 +63,7 @@ static int finalize_now(void) {
   inside_mpi = true, stop_clock();
   record->call_start = read_clock(CLOCK_MONOTONIC), record->waiting = true;
   settle_samples(-1), enter_call(__builtin_frame_address(0));
-  record->last_sync = synchronise();
+  record->last_sync = synchronise(), has_hook = false;
   int result = call_real(&(struct call){.arguments = (word[13]){0}, .entry = finalizing});
   end_waiting(), pass_moment(AT_FINALIZE_END, now()), skip_time(), resume_clock();
   return result;
