@@ -268,7 +268,7 @@ def test_the_benchmark_tells_nodes_apart_by_their_names(on_one_core, here):
         unavailable("naming a second host needs root")
     os.sched_setaffinity(0, on_one_core)
     (here / "hosts.sh").write_text('hostname "node$((OMPI_COMM_WORLD_RANK / 2))"; exec "$@"')
-    line = "mpiexec --oversubscribe --bind-to none -n {ranks} unshare --uts sh hosts.sh"
+    line = "mpiexec --map-by :oversubscribe --bind-to none -n {ranks} unshare --uts sh hosts.sh"
     options = ("--nodes", 2, "--ranks-per-node", 2, "--mpiexec", line)
     done = perfkit("machine", *options, env=MPI_ENVIRONMENT)
     (here / "pair.toml").write_text(done.stdout)

@@ -16,6 +16,8 @@ PENALTY |= {Shape(1 / 2): 2, Shape(-1 / 2): 2, Shape(1 / 3): 3, Shape(-2 / 3): 3
 PENALTY |= {Shape(-1, 1): 3, Shape(0, 2): 4, Shape(2): 4}
 SHAPES = list(PENALTY)
 TERM_PENALTY = 1
+ENOUGH_POINTS = 5
+"""With fewer, one of the many laws often fits closely by chance."""
 AGREEMENT = 0.1
 """Laws say the same if their log times differ by about this, at four times the largest count."""
 
@@ -64,7 +66,9 @@ def fit_laws(batch: SeriesBatch, doublings: Floats) -> Laws:
         freedom = x.shape[1] - sets.shape[1] - (_FREE_POWER in sets)
         if freedom >= 1:
             coefficients, inverse, squares = solve(normal, sets)
-            score, variance = evidence(squares, freedom, batch.noise, batch.rounding)
+            is_amdahl = (sets < 2).all(axis=1, keepdims=True)
+            by_chance = (freedom == 1) | (~is_amdahl & (x.shape[1] < ENOUGH_POINTS))
+            score, variance = evidence(squares, freedom, batch.noise, batch.rounding, by_chance)
             allowed = (coefficients > 0).all(axis=0) & ((sets[:, :1] != _RATE) | batch.weak)
             odd = np.isin(sets, _FALLING).any(axis=1)[:, None] & batch.weak
             score = np.where(allowed, score - penalty[:, None] - 3 * odd, -np.inf)

@@ -108,7 +108,9 @@ def test_the_prediction_moves_smoothly_with_the_last_time(case, count):
     ranks, changes = 2 ** np.arange(count), np.linspace(0.9, 1.1, 201)
     series = (
         runs_of(
-            lambda p, change=change: float(f"{1.2345 * law(p) * (change if p == ranks[-1] else 1):.4g}"),
+            lambda p, change=change: float(
+                f"{1.2345 * law(p) * (change if p == ranks[-1] else 1):.4g}"
+            ),
             ranks,
             **{"series": f"{change}", "kind": kind, "timer": "imported"},
         )
