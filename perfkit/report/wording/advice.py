@@ -84,8 +84,9 @@ def _dominant(f: Figures, unit: str) -> str:
 def _next_run(f: Figures, unit: str) -> str:
     command = f": {f['command']}" if f["command"] else "."
     return (
-        f"The time on {plural(f['target'], unit)} is uncertain by a factor of {number(f['factor'])}. "
-        f"The cheapest run that would settle it is on {plural(f['ranks'], unit)}, for "
+        f"The time on {plural(f['target'], unit)} is uncertain by a factor of "
+        f"{number(f['factor'])}. The cheapest run that would settle it is on "
+        f"{plural(f['ranks'], unit)}, for "
         f"{number(f['core_hours'])} {cost_unit(unit)} ({number(f['low'])} to {number(f['high'])})"
         f"{command}"
     )
