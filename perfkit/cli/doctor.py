@@ -1,15 +1,34 @@
 import sys
+from typing import Any
 
 import click
 
+from perfkit.cli._plan import options
+
 
 @click.command()
-def command() -> None:
+@options(
+    ("--launcher", "local|slurm", "With slurm, check the cluster with one short two-node job."),
+    ("--account", "NAME", "Slurm account."),
+    ("--partition", "NAME", "Slurm partition."),
+    ("--setup", "LINE...", "A shell line at the start of the job, such as a module load."),
+    ("--sbatch", "OPTION...", "An option of sbatch, as in --sbatch=--qos=debug."),
+    ("--mpiexec", "LINE", "The launch line."),
+    ("--bind", "spread|packed|launcher", "Where ranks run."),
+)
+def command(**given: Any) -> None:
     """Check what is installed with a real two-rank run, and say how to get what is missing."""
+    from perfkit.errors import PerfkitError
     from perfkit.sweep.doctor import checks
+    from perfkit.sweep.site_check import site_checks
+
+    given = {option: value for option, value in given.items() if value}
+    on_cluster = given.get("launcher", "local") != "local"
+    if given.keys() - {"launcher"} and not on_cluster:
+        raise PerfkitError("Those options are for checking a cluster. Add --launcher slurm.")
 
     broken = False
-    for check in checks():
+    for check in site_checks(given) if on_cluster else checks():
         state, colour = ("ok", "green") if check.remedy is None else ("missing", "yellow")
         if check.remedy and check.vital:
             state, colour, broken = "FAILED", "red", True

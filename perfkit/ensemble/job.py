@@ -27,7 +27,7 @@ def run_job(trial: Trial, job: int) -> None:
         launch = prepare(task, trial.layout, trial.runs[instance], trial.variables)
         launch.hosts, launch.first_core = own_hosts, slot.first_core
         launch.start_barrier = barrier.settings(
-            instance, trial.sync_point, len(trial.runs) * task.point.ranks
+            instance, trial.sync_point, len(trial.runs) * len(slot.nodes)
         )
         launch.environment["PERFKIT_INSTANCE"] = str(instance)
         launch.environment["PERFKIT_SEED"] = str(trial.seed + instance)

@@ -1,7 +1,6 @@
 """Carries out a job's launches side by side, from a start that they share with all other jobs."""
 
 import contextlib
-import os
 import signal
 import subprocess
 import time
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from perfkit.ensemble.start_barrier import StartBarrier
 from perfkit.record.rank import end_with_parent
+from perfkit.record.start_barrier import ready_ranks
 from perfkit.sweep.launch.files import Launch, Outcome
 from perfkit.sweep.launch.process import python_module
 
@@ -27,9 +27,7 @@ class LaunchGroup:
 
     def is_ready(self) -> bool:
         assert self.launch.start_barrier
-        return len(os.listdir(self.launch.start_barrier["ready"])) >= int(
-            self.launch.record["ranks"]
-        )
+        return bool(ready_ranks(self.launch.start_barrier["ready"]) >= self.launch.record["ranks"])
 
 
 @contextlib.contextmanager

@@ -1,8 +1,8 @@
 """A common start for separate jobs, which share nothing but a folder.
 
-Each rank flags itself in its group's folder. Its job flags the group's instances once all of those
-ranks are there, or have died. The first job to see every instance flagged, or to time out,
-writes the file in `go`, which lists the instances that are absent.
+Each node flags its ready ranks in their group's folder. The job flags the group's instances once
+all of those ranks are there, or have died. The first job to see every instance flagged, or to time
+out, writes the file in `go`, which lists the instances that are absent.
 """
 
 import json
@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 SHORTEST_PAUSE = 0.005  # seconds between two looks at the flags
-MOST_LOOKS = 100_000  # per second, by all ranks together
+MOST_LOOKS = 100_000  # per second, by all nodes together
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,11 @@ class StartBarrier:
         for name in ("go", "flagged", "ranks"):
             (self.folder / name).mkdir(parents=True)
 
-    def settings(self, group: int, sync_point: str, all_ranks: int) -> dict[str, Any]:
-        """What the ranks of one launch need in order to wait."""
+    def settings(self, group: int, sync_point: str, lookers: int) -> dict[str, Any]:
+        """What the ranks of one launch need in order to wait. One on each node looks."""
         ready = self.folder / "ranks" / str(group)
         ready.mkdir()
-        pause = max(SHORTEST_PAUSE, all_ranks / MOST_LOOKS)
+        pause = max(SHORTEST_PAUSE, lookers / MOST_LOOKS)
         return {
             "sync_point": sync_point,
             "ready": str(ready),

@@ -40,6 +40,7 @@ class NodeFolder:
 
     def __init__(self, path: str, raw: str, pack: "Callable[[str, str], None]") -> None:
         self.path, self.raw, self.pack = path, raw, pack
+        self.after_leaving: Callable[[], object] = bool
         own = f"{os.uname().nodename.replace('.', '_')}-{os.getpid()}"
         self.stem = f"{path}/{own}"
         while not self._join(own):  # all ranks so far have just left
@@ -111,6 +112,7 @@ class NodeFolder:
 
     def leave(self) -> None:
         self._in_turn(self._leave)
+        self.after_leaving()
 
     def _in_turn(self, action: "Callable[[], object]") -> None:
         try:

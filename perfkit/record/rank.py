@@ -1,7 +1,7 @@
 """Runs one rank's program: pins it, preloads the recorder, and makes sure that it ends.
 
 The launcher starts this file as a script, so it imports nothing of perfkit:
-    python -I -S rank.py RAW_FOLDER
+    python -I -S rank.py RAW_FOLDER [LOCAL_COPY]
 The command comes in that folder's file `launch`, so that no launcher or shell can alter it.
 """
 
@@ -123,13 +123,12 @@ def let_finish(group: int, node: "NodeFolder", have_all_succeeded: "Callable[[],
         open(f"{node.raw}/left_running", "w").close()
 
 
-def become_program(group: int, added: dict[str, str], command: list[str]) -> None:
+def become_program(group: int, added: dict[str, str], command: list[str], boot: str) -> None:
     os.setpgid(0, group)
     end_with_parent(signal.SIGKILL)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
-    boot = os.path.join(os.path.dirname(__file__), "boot")
     paths = ":".join(filter(None, [boot, os.environ.get("PYTHONPATH")]))
     os.environ.update(added, PYTHONPATH=paths)
     try:
@@ -150,14 +149,16 @@ def system_counts() -> tuple[float, int]:
         return 0, 0
 
 
-def main(folder: str) -> None:
-    with open(os.path.join(folder, "launch"), "rb") as file:
+def main(folder: str, copy_folder: str | None = None) -> None:
+    sys.path.append(os.path.dirname(__file__))
+    if copy := copy_folder and __import__("local_copy").LocalCopy(copy_folder):
+        copy.restore_environment()
+    with open(os.path.join(copy_folder or folder, "launch"), "rb") as file:
         launch = marshal.load(file)
     os.environ.update(launch["environment"])
     os.chdir(launch["folder"])
     end_with_parent(signal.SIGTERM)
     host = os.uname().nodename
-    sys.path.append(os.path.dirname(__file__))
     placing = __import__("placement")
     rank, (local_rank, local_ranks) = placing.launcher_rank(), placing.local_rank()
     has_stdin = launch["stdin"] and rank <= 0
@@ -170,6 +171,8 @@ def main(folder: str) -> None:
     nodes, pack = __import__("node"), __import__("packing").pack
     node = nodes.NodeFolder(nodes.choose_folder(launch["token"], launch["room"]), folder, pack)
     stem, note = node.stem, node.note
+    if copy:
+        node.after_leaving = copy.release
     placement = placing.Placement(*launch["binding"])
     placement.bind(
         node.ticket() if local_rank is None else local_rank,
@@ -178,7 +181,7 @@ def main(folder: str) -> None:
         launch["first_core"],
     )
     barrier = launch["start_barrier"] and __import__("start_barrier").BarrierMember(
-        note, **launch["start_barrier"]
+        node, local_ranks or 1, **launch["start_barrier"]
     )
     stopping = [signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGALRM]
     signal.pthread_sigmask(signal.SIG_BLOCK, stopping)
@@ -189,7 +192,7 @@ def main(folder: str) -> None:
     group, start = guard(node), time.monotonic()
     child = os.fork()
     if not child:
-        become_program(group, added, launch["command"])
+        become_program(group, added, launch["command"], launch["boot"])
     if barrier:
         barrier.listen()
     if launch["preload"]:
@@ -237,8 +240,6 @@ def main(folder: str) -> None:
         cpu_seconds=usage.ru_utime + usage.ru_stime,
         peak_bytes=usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024),
     )
-    if barrier:
-        barrier.close()
     if code:
         node.send_so_far("failed")  # before the launcher learns of it, and kills the other ranks
         node.leave()
@@ -254,4 +255,4 @@ def main(folder: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

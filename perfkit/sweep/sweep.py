@@ -21,6 +21,7 @@ from perfkit.sweep.launch.job_script import greatest_cost, job_script
 from perfkit.sweep.launch.line import launch_line
 from perfkit.sweep.launch.mpi import launcher_at_hand, mpi_of
 from perfkit.sweep.launch.prepare import describe
+from perfkit.sweep.launch.supervisor import remove_archives
 from perfkit.sweep.location import default_folders, has_jobs, program_name, stored_fingerprint
 from perfkit.sweep.plan import schedule
 from perfkit.sweep.plan.inputs import filled_decks
@@ -190,6 +191,7 @@ def _tidying(study: StudyWriter) -> Iterator[None]:
             for run in study.unfinished_runs():
                 study.abandon_run(run)
             shutil.rmtree(copies_folder(study.layout), ignore_errors=True)
+            remove_archives(copies_folder(study.layout).parent)
 
 
 def _collect_ended_jobs(root: Path) -> None:

@@ -1,9 +1,10 @@
 """A large run, made of copies of a real rank's raw files on hosts with their own clocks."""
 
 import struct
+from pathlib import Path
 
 import pytest
-from sweeping import sweep
+from sweeping import succeeded, sweep, sweep_python
 
 import perfkit
 from perfkit.record.header import FIELDS, MOMENTS
@@ -11,6 +12,7 @@ from perfkit.record.packing import pack
 from perfkit.store.writer import StudyWriter, writing
 from perfkit.sweep.collect.raw import RECORD, offset_of
 from perfkit.sweep.collect.run import collect
+from perfkit.sweep.launch import supervisor
 from perfkit.sweep.launch.files import Launch, Outcome
 from perfkit.sweep.records import rank_files
 
@@ -33,6 +35,24 @@ def copy_rank(facts, record, raw, rank):
         file.write(record[offset_of("library") :][:256])
         file.seek(offset_of("total"))
         file.write(record[offset_of("total") : offset_of("total") + 4096])
+
+
+def test_on_a_cluster_supervisors_run_from_one_copy_on_each_node(here, monkeypatch):
+    monkeypatch.setattr(supervisor, "MANY_RANKS", 2)
+    monkeypatch.setenv("SLURM_JOB_ID", "1")
+    monkeypatch.setenv("odd%name", "kept")  # which some shells drop
+    monkeypatch.setenv("LD_LIBRARY_PATH", "/own")
+    source = """
+        import os
+        assert (os.environ["odd%name"], os.environ["LD_LIBRARY_PATH"]) == ("kept", "/own")
+        with perfkit.region("work"): print(os.readlink(f"/proc/{os.getppid()}/exe"))
+        """
+    study = succeeded(sweep_python(source))
+    (python,) = set(study.source.last_output(1).split())
+    assert python.startswith(("/dev/shm/", "/tmp/perfkit-")) and "work" in set(
+        study.timings["region"]
+    )
+    assert not Path(python).parent.parent.exists()
 
 
 def test_3600_ranks_leave_as_few_files_as_one(here, planted, monkeypatch):

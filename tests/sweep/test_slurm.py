@@ -175,6 +175,15 @@ def test_open_mpi_across_nodes(here, cluster, planted):
     assert ranks["communication"].notna().all()
 
 
+def test_doctor_checks_a_site_with_one_job(here, cluster, pypi_mpich):
+    known, module = set(cluster.jobs()), f"export PATH={pypi_mpich}/bin:$PATH MPICH_CC=gcc"
+    done = cluster.perfkit("doctor", "--launcher", "slurm", "--setup", module)
+    assert "ran 4 ranks on one and two" in done.stdout
+    assert len(set(cluster.jobs()) - known) == 1 and not list(here.iterdir())
+    done = cluster.perfkit("doctor", "--launcher", "slurm", "--mpiexec", "srun", status=1)
+    assert "4 separate one-rank programs" in done.stdout
+
+
 def test_inside_an_allocation_the_sweep_runs_there(here, cluster, planted):
     known = set(cluster.jobs())
     inner = [sys.executable, "-m", "perfkit", *SLURM, "--ranks", "2", "--", planted, "none"]

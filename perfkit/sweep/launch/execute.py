@@ -29,6 +29,7 @@ from perfkit.sweep.launch.node_folder import send_what_is_left
 from perfkit.sweep.launch.preload import corrected, library, preload
 from perfkit.sweep.launch.process import run_to_end
 from perfkit.sweep.launch.stall import StallWatch
+from perfkit.sweep.launch.supervisor import RECORD, supervisor
 from perfkit.sweep.machine import allocated_cores
 from perfkit.sweep.provenance import NOTED_VARIABLES
 from perfkit.sweep.records import rank_files
@@ -86,7 +87,7 @@ def _start_ranks(
 ) -> None:
     threads, watch = launch.record["threads"], StallWatch(launch, raw)
     environment = {**dict.fromkeys(THREAD_COUNTS, str(threads)), **launch.environment}
-    ranks = launch.record["ranks"]
+    ranks, token = launch.record["ranks"], os.urandom(8).hex()
     per_node = min(ranks, launch.ranks_per_node or ranks)
     settings = {
         "command": launch.command,
@@ -102,7 +103,8 @@ def _start_ranks(
         "stdin": launch.stdin,
         "timeout": launch.timeout,
         "watch": (watch.pause, watch.least),
-        "token": os.urandom(8).hex(),
+        "token": token,
+        "boot": str(RECORD / "boot"),
         "room": (RECORD_BYTES + EVENT_BYTES * int(environment.get("PERFKIT_TRACE", 0))) * per_node,
         "preload": preload(launch, mpi, outcome),
     }
@@ -121,9 +123,9 @@ def _start_ranks(
             on_stall(raw, seconds)
         return bool(outcome.deadlocked)
 
-    supervisor = [sys.executable, "-I", "-S", "-Wignore", rank.__file__, str(raw)]
+    command = [*line, *supervisor(launch, raw, token)]
+    variables = launcher_environment(launch, mpi)
     outcome.started, start = time.time(), time.monotonic()
-    command, variables = [*line, *supervisor], launcher_environment(launch, mpi)
     try:
         outcome.exit_code = run_to_end(
             command, launch, variables, SPARE_SECONDS, should_stop, watch.pause
