@@ -3,13 +3,10 @@
     mpiexec --bind-to core -n 2 python benchmarks/adjoint_acoustic.py
 
 A pulse crosses four layers of rock, and their wave speeds are recovered from what the surface
-records. Memory is the rise in a rank's peak resident size while it evaluates one gradient.
+records. Memory is what XLA allocates on the first rank for one gradient.
 """
 
-import re
-import time
 from math import isqrt
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -44,18 +41,9 @@ def recording(speeds, steps, checkpoint=True):
     return lax.scan(jax.checkpoint(leg) if checkpoint else leg, (pulse, pulse), length=legs)[1]
 
 
-def megabytes(name):
-    return int(re.search(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1e3
-
-
-def gradient_cost(steps, checkpoint):
+def megabytes(steps, checkpoint):
     gradient = jax.jit(jax.grad(lambda speeds: (recording(speeds, steps, checkpoint) ** 2).sum()))
-    compiled = gradient.lower(TRUTH).compile()
-    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    WORLD.Barrier()
-    before, start = megabytes("VmRSS"), time.perf_counter()
-    compiled(TRUTH).block_until_ready()
-    return f"{megabytes('VmHWM') - before:,.0f} | {time.perf_counter() - start:.2f}"
+    return gradient.lower(TRUTH).compile().memory_analysis().temp_size_in_bytes / 1e6
 
 
 def misfit(thousandths, observed):
@@ -64,10 +52,10 @@ def misfit(thousandths, observed):
 
 if __name__ == "__main__":
     jax.config.update("jax_enable_x64", True)
-    lines = ["| Steps | Checkpointed, MB | Seconds | Plain, MB | Seconds |", "|---" * 5 + "|"]
+    lines = ["| Steps | Checkpointed, MB | Plain, MB |", "|---|---|---|"]
     for steps in (500, 2000, 8000):
         lines.append(
-            f"| {steps:,} | {gradient_cost(steps, True)} | {gradient_cost(steps, False)} |"
+            f"| {steps:,} | {megabytes(steps, True):.0f} | {megabytes(steps, False):,.0f} |"
         )
     observed = jax.jit(recording, static_argnums=1)(TRUTH, 2000)
     found = adjoint.minimize(misfit, np.full(4, 105.0), (observed,), max_evaluations=40)
