@@ -38,9 +38,9 @@ REAL = {
     "imbalanced": {"command": [*OWN, "imbalanced"]},
 }
 PERFECT = {  # the steps at each side
-    "hypre_pairs": {100: 100, 424: 6},
+    "hypre_pairs": {100: 100, 212: 50, 424: 6},
     "product_pairs": {60: 12000, 200: 1200},
-    "product": {200: 1200, 600: 120, 1200: 25},
+    "product": {120: 6000, 200: 1200, 350: 800, 600: 120, 1200: 25},
 }
 UNIT = 0.01  # seconds
 PLANTED = {

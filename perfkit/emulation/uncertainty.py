@@ -7,8 +7,10 @@ import numpy as np
 
 WORK_ERROR = 0.06
 """Of work, in log time, where folding costs nothing."""
-FOLDING_ERROR = 0.2
-"""The further error, as a share of the log of the slowdown that was taken out."""
+FOLDING_ERROR, MOST_ERROR = 0.5, 0.2
+"""The further error, as a share of the log of the slowdown that was taken out, and their limit."""
+COLD_SECONDS = 5e-6
+"""What work may lose each time that a rank gets its core back, however little data it has."""
 WORST_FOLDING = 2.6
 SENSITIVITY = 8
 """A smaller share of the problem may be slowed by this power of the slowdown that was measured."""
@@ -16,17 +18,29 @@ TRANSFER_ERROR = 2
 """Moving data may take this many times more or less than the machine's description says."""
 
 
-def folding_range(measured: float | None, removed: float, weak: bool) -> tuple[float, float]:
+def folding_range(
+    measured: float | None, removed: float, weak: bool, cold: float = 0
+) -> tuple[float, float]:
     """What the work may still have to be multiplied by, at least and at most.
 
     `measured` is the slowdown of the folded copies, or None if they could not be run.
+    `cold` comes from `cold_share`.
     """
-    error = exp(WORK_ERROR + FOLDING_ERROR * log(removed))
+    error = exp(min(WORK_ERROR + FOLDING_ERROR * log(removed), MOST_ERROR))
     if measured is None:
         return 1 / WORST_FOLDING, error
     if weak:
         return 1 / error, error
-    return min(1, removed / min(measured**SENSITIVITY, WORST_FOLDING)) / error, removed * error
+    worst = min(measured**SENSITIVITY / (1 - cold), WORST_FOLDING)
+    return min(1, removed / worst) / error, removed * error
+
+
+def cold_share(events: Any) -> float:
+    """Of a trace's work, the most that is the cost of starting each burst on a cold core."""
+    work = np.nan_to_num(np.asarray(events["work"]))
+    return float(
+        np.minimum(work * (1 - 1 / WORST_FOLDING), COLD_SECONDS).sum() / (work.sum() + 1e-9)
+    )
 
 
 def cpu_share(events: Any) -> float:

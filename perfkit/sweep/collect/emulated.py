@@ -49,9 +49,10 @@ def add_interval(run: Run, launch: Launch, events: Mapping[str, Any]) -> None:
     )
     weak, cores = run.kind == "weak", (calibration or {}).get("ranks", launch.emulation["cores"])
     measured = calibration["folding"]["overall"] if calibration else None
-    folding = uncertainty.folding_range(
-        1 if run.ranks_per_core == 1 else measured, run.folding or 1, weak
+    measured, cold = (
+        (1, 0) if run.ranks_per_core == 1 else (measured, uncertainty.cold_share(events))
     )
+    folding = uncertainty.folding_range(measured, run.folding or 1, weak, cold)
     contention = machine.contention_range(launch.emulation["per_node"], cores)
     run.low_factor, run.high_factor = uncertainty.interval(
         (run.ideal_seconds or run.seconds) / run.seconds,
