@@ -39,8 +39,8 @@ REAL = {
 }
 PERFECT = {  # the steps at each side
     "hypre_pairs": {100: 100, 212: 50, 424: 6},
-    "product_pairs": {60: 12000, 200: 1200},
-    "product": {120: 6000, 200: 1200, 350: 800, 600: 120, 1200: 25},
+    "product_pairs": {60: 12000, 120: 6000, 200: 1200},
+    "product": {200: 1200, 350: 800, 600: 120, 1200: 25},
 }
 UNIT = 0.01  # seconds
 PLANTED = {
