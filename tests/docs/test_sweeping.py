@@ -63,7 +63,7 @@ def test_finding_mending_and_confirming_a_scaling_defect(here):
         execute(*blocks("tuning.md", "sh")[0].splitlines()[0].split())
         shorter = [word.replace("1,2,16", "1,16") for word in arguments]
         printed.append(typed(name, "--repeat", "1", *shorter).stdout)
-    assert re.search("Largest loss: .*Rank 0 .* between MPI_Gather and MPI_Send", printed[0])
+    assert re.search("Largest loss: serial section.* Rank 0 .* `entropy`", printed[0])
     assert re.search(r"16  emulated .* faster", typed(*compare, status=None).stdout)
 
 

@@ -141,7 +141,7 @@ def costliest(runs: pd.DataFrame, table: pd.DataFrame, most: int = 20) -> pd.Dat
     is_clear = (table["samples"] >= 20) | (table["seconds"] > 0.05)
     weight = (table["seconds"] / table["whole"]).where(is_clear, 0)
     best = weight.groupby([table["series"], table["function"]]).max()
-    kept = best[best > 0.02].groupby("series", group_keys=False).nlargest(most).reset_index()
+    kept = best[best > 0.02].sort_values().groupby("series").tail(most).reset_index()
     return table.merge(kept[["series", "function"]])[["run", "function", "seconds", "samples"]]
 
 
