@@ -13,12 +13,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from statistics import median
 
 import numpy as np
 from playwright.sync_api import sync_playwright
-from views_study import RANKS, generate, write_run
+from views_study import RANKS, generate, generate_many, write_run
 
 from perfkit.store.writer import writing
 
@@ -57,7 +58,7 @@ def commands(study, repeats):
     print(f"report: {seconds:.2f} s, {memory:.0f} MB of memory, a file of {size:.2f} MB")
 
 
-def dashboard(study, repeats, scale):
+def dashboard(study, repeats, tour):
     """Each repeat has a new server, and a browser with an empty cache."""
     times, memory = {}, 0
     with sync_playwright() as playwright:
@@ -73,7 +74,7 @@ def dashboard(study, repeats, scale):
                 )
                 try:
                     page = browser.new_page(viewport={"width": 1366, "height": 768})
-                    for name, seconds in tour(page, server.stdout.readline().strip(), copy, scale):
+                    for name, seconds in tour(page, server.stdout.readline().strip(), copy):
                         times.setdefault(name, []).append(seconds)
                     status = Path(f"/proc/{server.pid}/status").read_text()
                     memory = max(memory, int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6)
@@ -86,16 +87,27 @@ def dashboard(study, repeats, scale):
     print(f"dashboard server: {memory:.0f} MB of memory")
 
 
+def stopwatch(page, action, section, text=""):
+    started = time.perf_counter()
+    action()
+    seconds = []
+    for everything in (False, True):
+        page.wait_for_function(DRAWN, arg=[section, text, everything], polling=10)
+        seconds.append(time.perf_counter() - started)
+    page.wait_for_timeout(300)  # a user looks before clicking again
+    return seconds
+
+
+def watch(page, url, study):
+    timed = partial(stopwatch, page)
+    yield "3,000 runs, first view", timed(lambda: page.goto(url, wait_until="commit"), "scaling")
+    with writing(study) as writer:
+        write_run(writer, 49, 0, np.random.default_rng(1))
+    yield "3,000 runs, a finished run appears", timed(lambda: None, "verdict", "On 49 ranks")
+
+
 def tour(page, url, study, scale):
-    def timed(action, section, text=""):
-        started = time.perf_counter()
-        action()
-        seconds = []
-        for everything in (False, True):
-            page.wait_for_function(DRAWN, arg=[section, text, everything], polling=10)
-            seconds.append(time.perf_counter() - started)
-        page.wait_for_timeout(300)  # a user looks before clicking again
-        return seconds
+    timed = partial(stopwatch, page)
 
     def click(target):
         target.scroll_into_view_if_needed()
@@ -113,6 +125,7 @@ def tour(page, url, study, scale):
     yield "click the largest point", timed(click(point), "point", largest)
     yield "click another point", timed(link(other), "point", other)
     yield "click Breakdown", timed(link("Breakdown"), "breakdown")
+    yield "click Functions", timed(link("Functions"), "flame")
     yield "click Overview", timed(link("Overview"), "scaling")
     page.fill("#predict", "99999")
     yield "predict", timed(lambda: page.keyboard.press("Enter"), "scaling", "99,999")
@@ -134,7 +147,10 @@ def main():
         if not study.exists():
             generate(study, options.scale)
         commands(study, options.repeat)
-        dashboard(study, options.repeat, options.scale)
+        dashboard(study, options.repeat, partial(tour, scale=options.scale))
+        if not (many := study.with_name("many")).exists():
+            generate_many(many)
+        dashboard(many, options.repeat, watch)
 
 
 if __name__ == "__main__":

@@ -2,21 +2,27 @@
 
     python benchmarks/views_study.py FOLDER [--scale 10]
 
-15 points up to 3,600 ranks, 5 repeats and 50 regions make 2.3 million rows of timings. The times
-are synthetic. `--scale` multiplies every rank count, and so the rows.
+15 points up to 3,600 ranks, 5 repeats and 50 regions make 2.3 million rows of timings. Each run
+has about 2,000 sampled stacks. The times are synthetic.
+ `--scale` multiplies every rank count, and so the rows.
 """
 
 import argparse
+import json
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
-from perfkit.store.schema import CATEGORIES, Run
+from perfkit.store.schema import CATEGORIES, TABLES, Run
 from perfkit.store.writer import writing
 
 RANKS = [side**2 for side in (*range(1, 11), 20, 30, 40, 50, 60)]
 REPEATS, STEPS, RANKS_PER_NODE = 5, 10, 64
+STACKS = 40
 
 
 def regions(ranks):
@@ -34,6 +40,37 @@ def regions(ranks):
     return rows
 
 
+def samples(paths, categories, seconds):
+    """STACKS call stacks in each region, 20 to 30 deep, through 500 functions. Alike in all runs."""
+    shape, stacks = np.random.default_rng(0), []
+    for path, category, whole in list(zip(paths, categories, seconds, strict=True))[1:]:
+        for share in shape.dirichlet(np.full(STACKS, 0.3)):
+            forks = np.cumsum(shape.integers(1, 4, shape.integers(4, 14)) ** 4) % 500
+            called = [*(f"outer_{n}" for n in range(16)), *(f"kernel_{n}" for n in forks)]
+            stacks.append((path, category, called, whole * share))
+    paths, categories, called, seconds = zip(*stacks, strict=True)
+    own, total = Counter(), Counter()
+    for functions, spent in zip(called, seconds, strict=True):
+        own[functions[-1]] += spent
+        total.update(dict.fromkeys(functions, spent))
+    return {
+        "stacks": {
+            **{"stack": range(len(paths)), "region": paths, "category": categories},
+            "concurrent": [False] * len(paths),
+            "activity": ["communication" if c == "communication" else "native" for c in categories],
+            **{"functions": called, "libraries": [["solver"] * len(c) for c in called]},
+            "samples": [1 + int(1e4 * spent) for spent in seconds],
+            **dict.fromkeys(["seconds", "cpu_seconds", "slowest_seconds"], seconds),
+        },
+        "functions": {
+            **{"function": list(total), "library": ["solver"] * len(total)},
+            **dict.fromkeys(["file", "line"], [None] * len(total)),
+            **{"samples": [1000] * len(total), "self_mean": [own[name] for name in total]},
+            **dict.fromkeys(["total_mean", "total_max"], list(total.values())),
+        },
+    }
+
+
 def tables(ranks, random):
     paths, categories, means = zip(*regions(ranks), strict=True)
     seconds = np.array(means)[:, None] * random.lognormal(0, 0.02, (len(paths), ranks))
@@ -49,7 +86,7 @@ def tables(ranks, random):
     destination = source + np.repeat([-1, 1, -side, side], ranks)
     inside = (destination >= 0) & (destination < ranks)
     waited = [index for index, path in enumerate(paths) if path.endswith("/MPI")]
-    return {
+    return samples(paths, categories, seconds.mean(axis=1)) | {
         "timings": {
             "rank": np.tile(rank, len(paths)),
             "region": pa.array(paths).take(region),
@@ -116,6 +153,27 @@ def generate(folder, scale=1):
         for repeat in range(REPEATS):
             for ranks in RANKS:
                 write_run(study, scale * ranks, repeat, random)
+
+
+def generate_many(folder, runs=3000):
+    """Ten series of five points. Runs of one rank count share their tables."""
+    random = np.random.default_rng(0)
+    with writing(folder) as study:
+        for ranks in RANKS[:5]:
+            write_run(study, ranks, 0, random)
+        layout, first = study.layout, list(study.runs)
+    for number in range(len(first) + 1, runs + 1):
+        like = first[(number - 1) % len(first)]
+        noise, series = random.lognormal(0, 0.01), f"n={(number - 1) // len(first) % 10}"
+        run = replace(like, run=number, series=series, seconds=like.seconds * noise)
+        layout.record(number).write_text(json.dumps(vars(run)))
+        for name in TABLES:
+            if layout.table(name, like.run).exists():
+                table = pq.read_table(layout.table(name, like.run))
+                table = table.set_column(
+                    0, "run", pa.repeat(pa.scalar(number, pa.int32()), len(table))
+                )
+                pq.write_table(table, layout.table(name, number))
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from perfkit.study import Study
 
 ILLUSTRATED = [
     *("throughput", "scaling", "layouts", "metrics"),
-    *("breakdown", "parts", "point", "results"),
+    *("breakdown", "flame", "parts", "point", "results"),
 ]
 
 

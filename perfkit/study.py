@@ -23,6 +23,7 @@ from perfkit.analysis.scaling import layouts as by_layout
 from perfkit.analysis.scaling import points as by_point
 from perfkit.analysis.scaling.compare import Comparison, compare, with_functions
 from perfkit.analysis.scaling.history import History
+from perfkit.analysis.scaling.history import stacked as stacked
 from perfkit.analysis.scaling.layouts import as_run as as_run
 from perfkit.analysis.scaling.metrics import metric_changes, point_metrics
 from perfkit.analysis.scaling.outliers import outliers
@@ -259,6 +260,14 @@ class Study:
         columns = ["run", "activity", "functions", "libraries", "samples", "seconds"]
         return by_function.own_times(self.source.table("stacks", columns=columns))
 
+    @_cached
+    def point_functions(self) -> pd.DataFrame:
+        """`run_functions` for each point, from its median runs."""
+        runs = self.median_runs
+        own = Study(self.source.only(runs["run"])).run_functions
+        own = by_function.of_points(runs, own, ["seconds"])
+        return own.groupby([*POINT, "function"], as_index=False)[["seconds"]].sum()
+
     def costliest_functions(self) -> pd.DataFrame:
         """The rows of `run_functions` that matter in their series."""
         return by_function.costliest(self.runs, self.run_functions)
@@ -455,10 +464,10 @@ class Study:
             if other._scales != self._scales:
                 self.compare(other)  # which refuses what cannot be compared
         names = [study.runs["series"].unique() for study in studies]
-        runs = history.stacked([study.runs for study in studies], names)
+        runs = stacked([study.runs for study in studies], names)
         reference = history.reference(runs, len(earlier), threshold)
         overall = self.compare(earlier[reference], threshold, len(earlier))
-        points = history.stacked([study.points() for study in studies], names)
+        points = stacked([study.points() for study in studies], names)
         return History(points, history.steps(runs, threshold), reference, overall)
 
     @property

@@ -56,6 +56,7 @@ def add_run(study, series, ranks, region="assemble", slowdown=1.0, seed=0, **fie
             "function": ["MPI_Wait" if c == "communication" else None for c in categories],
         },
     }
+    tables |= samples(region, times)
     number = study.begin_run()
     results = study.layout.results(number)
     results.mkdir(parents=True)
@@ -67,6 +68,32 @@ def add_run(study, series, ranks, region="assemble", slowdown=1.0, seed=0, **fie
     times = {"seconds": working.max(), "wall_seconds": working.max() + 0.5}
     means = {category: values.mean() for category, values in spent.items()}
     study.finish_run(Run(number, series, ranks, -(-ranks // 4), **times, **means, **fields), tables)
+
+
+def samples(name, times):
+    """Each region's time, as if it had all been in one function under `main`."""
+    called = {
+        f"step/forward/{name}": name,
+        "step/forward/solver": "relax",
+        "step/backward/solver": "relax",
+        "step/save": "write_mesh",
+    }
+    kept = [(path, category, own) for (path, category), own in times.items() if path in called]
+    paths, categories, by_rank = zip(*kept, strict=True)
+    seconds, leaves = np.mean(by_rank, axis=1), [called[path] for path in paths]
+    stacks = {
+        **{"stack": range(4), "region": paths, "category": categories, "concurrent": [False] * 4},
+        **{"functions": [["main", leaf] for leaf in leaves], "libraries": [["solver"] * 2] * 4},
+        **{"activity": ["native"] * 4, "samples": (1000 * seconds).astype(int)},
+        **{"seconds": seconds, "cpu_seconds": seconds, "slowest_seconds": np.max(by_rank, axis=1)},
+    }
+    own = {leaf: seconds[np.equal(leaves, leaf)].sum() for leaf in leaves}
+    functions = {
+        **{"function": list(own), "library": ["solver"] * 3, "samples": [100] * 3},
+        **{"file": [None] * 3, "line": [None] * 3},
+        **dict.fromkeys(["self_mean", "total_mean", "total_max"], list(own.values())),
+    }
+    return {"stacks": stacks, "functions": functions}
 
 
 def write_series(root, series="strong", ranks=(1, 2, 4, 8), repeat=2, **fields):

@@ -21,7 +21,34 @@ function figure({ text, width, isLinear, isDark }) {
   const { dark } = JSON.parse(text);
   const darken = (key, value) => (isDark && /color$|^1$/.test(key) && dark[value]) || value;
   const { layout, linear, ...rest } = JSON.parse(text, isDark ? darken : undefined);
-  return { ...rest, layout: { ...layout, ...(isLinear && linear), width } };
+  const whole = { ...rest, layout: { ...layout, ...(isLinear && linear), width } };
+  if (isFlame(whole)) whole.data[0].text = fittedNames(whole, layout.xaxis.range);
+  return whole;
+}
+
+const isFlame = ({ data }) => Boolean(data[0]?.meta?.names);
+
+// A flame graph's names, each cut to what shows of its bar, and as text that holds no markup.
+function fittedNames({ data: [{ base, x, meta }], layout: { width, margin } }, [from, to]) {
+  const letters = (width - margin.l - margin.r) / 7 / (to - from);
+  return meta.names.map((name, at) => {
+    const room = Math.floor((Math.min(to, base[at] + x[at]) - Math.max(from, base[at])) * letters) - 1;
+    if (room < 3) return "";
+    const cut = name.includes(" › ") ? `…${name.slice(1 - room)}` : `${name.slice(0, room - 1)}…`;
+    return (name.length > room ? cut : name).replace(/[<>&$%]/g, (c) => `&#${c.charCodeAt(0)};`);
+  });
+}
+
+// A click on a bar widens it to the whole plot, and a second one shows everything again.
+function makeZoomable(plot) {
+  plot.on("plotly_click", ({ points: [{ pointIndex: at, data }] }) => {
+    const range = [data.base[at], data.base[at] + data.x[at]];
+    const whole = JSON.parse(plot.dataset.figure).layout.xaxis.range;
+    Plotly.relayout(plot, { "xaxis.range": `${range}` === `${plot.layout.xaxis.range}` ? whole : range });
+  });
+  plot.on("plotly_relayout", () => {
+    Plotly.restyle(plot, { text: [fittedNames(plot, plot.layout.xaxis.range)] });
+  });
 }
 
 function draw(plot) {
@@ -30,6 +57,7 @@ function draw(plot) {
   drawn.set(plot, now);
   if (before?.width === now.width) return Plotly.react(plot, data, layout, config);
   Plotly.newPlot(plot, data, layout, config); // only this makes room for a legend that wraps anew
+  if (isFlame(plot)) return makeZoomable(plot);
   plot.on("plotly_click", ({ points }) =>
     document.dispatchEvent(new CustomEvent("point", { detail: points[0].customdata })),
   );

@@ -24,6 +24,7 @@ TABS = {
         ["layouts", "verdict", "warnings", "throughput", "scaling", "table", "metrics"],
     ),
     "breakdown": ("Breakdown", ["breakdown", "parts", "efficiencies"]),
+    "functions": ("Functions", ["flame", "functions"]),
     "point": ("Ranks and regions", ["point", "regions", "lines"]),
     "results": ("Results", ["results"]),
     "compare": ("Compare", []),

@@ -21,13 +21,15 @@ from perfkit.report.figures.history import history_figure
 from perfkit.report.figures.style import LINES
 from perfkit.report.wording.comparison import history_sentences, result_sentences
 from perfkit.report.wording.points import in_own_units, interval_column, time_column
-from perfkit.study import POINT, Study, largest_points
+from perfkit.study import POINT, Study, largest_points, stacked
 from perfkit.units import percent, scale, signed, size
 
 if TYPE_CHECKING:
     from perfkit.analysis.scaling.history import History
 
 MEASURES = {"seconds": "Time", "efficiency": "Efficiency", "memory_bytes": "Peak memory"}
+OWN_TIME = "Each with the basic libraries that it calls, and without MPI."
+SHOWN_STUDIES = 6
 EXPORTED = ["study", *POINT, "runs", "seconds", "low", "high", "efficiency", "memory_bytes"]
 
 
@@ -46,10 +48,11 @@ def changes_section(studies: Sequence[Study], threshold: float = 0.05, *, charts
     points = history.points.join(about, on="study")
 
     def overview() -> Iterator[Content]:
+        functions = _functions(studies, history.points).join(about, on="study")
         if charts:
-            group = Group("", _charts(history, about, unit))
+            group = Group("", _charts(history, functions, about, unit))
             yield attributed(group, f"{labels[0]} to {labels[-1]}")
-        yield _table(points, unit)
+        yield [_table(points, unit), _functions_table(functions, unit)]
 
     overall = comparison_section(
         earlier[history.reference],
@@ -68,7 +71,9 @@ def changes_section(studies: Sequence[Study], threshold: float = 0.05, *, charts
     return Section("history", f"History of {len(studies):,} studies", overall.content, data)
 
 
-def _charts(history: "History", about: pd.DataFrame, unit: str) -> Iterator[Chart]:
+def _charts(
+    history: "History", functions: pd.DataFrame, about: pd.DataFrame, unit: str
+) -> Iterator[Chart]:
     """A line for each point, or for each series' largest if there are more than colours."""
     ticks = about["commit" if about["commit"].all() and about["commit"].is_unique else "name"]
     points = history.points
@@ -86,6 +91,32 @@ def _charts(history: "History", about: pd.DataFrame, unit: str) -> Iterator[Char
             figure = history_figure(own, measure, title, list(ticks), list(points["line"].unique()))
             name = f"history-{measure.removesuffix('_bytes')}"
             yield Chart(name, title, figure, caption * (measure == "seconds"))
+    for series, own in functions.groupby("series", sort=False):
+        own = own.assign(line=own["function"].str[:80], step=False)
+        figure = history_figure(own, "seconds", "", list(ticks), list(own["line"].unique()))
+        title = f"Costliest functions: {series}, {_lines(own, unit)[0]}"
+        yield Chart(f"history-functions-{series}", title, figure, OWN_TIME)
+
+
+def _functions(studies: Sequence[Study], points: pd.DataFrame) -> pd.DataFrame:
+    """At each series' largest point, the functions that took longest in some study."""
+    own = stacked([study.point_functions() for study in studies], [s.series for s in studies])
+    own = own.merge(_largest(points).astype(own.dtypes[POINT].to_dict()))
+    longest = own.sort_values("seconds", ascending=False).drop_duplicates(["series", "function"])
+    kept = longest.groupby("series").head(len(LINES)).sort_values("series", kind="stable")
+    return kept[["series", "function"]].merge(own)
+
+
+def _functions_table(functions: pd.DataFrame, unit: str) -> Table:
+    """In the first study and the latest ones."""
+    wide = functions.pivot_table("seconds", ["series", "function"], "study", sort=False)
+    wide, named = wide.sort_index(axis=1), dict(functions[["study", "name"]].to_numpy())
+    shown = dict.fromkeys([*wide.columns[:1], *wide.columns[1 - SHOWN_STUDIES :]])
+    series, called = (wide.index.get_level_values(level) for level in (0, 1))
+    columns = [words("Function", called, "code"), *(column(named[at], wide[at]) for at in shown)]
+    title = "Costliest functions at the largest point, in seconds per rank"
+    exact = in_own_units(functions, unit)
+    return Table(title, columns, list(series), OWN_TIME, "history-functions", exact)
 
 
 def _largest(points: pd.DataFrame) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from perfkit.report.document import Content, Document, Section, attributed
 from perfkit.report.sections import (
     breakdown,
+    flame,
     functions,
     layouts,
     metrics,
@@ -37,6 +38,7 @@ SECTIONS = {
     "table": Entry("Time and cost", points.table, points.data),
     "metrics": Entry("The program's own figures", metrics.content),
     "breakdown": Entry("Where the time goes", breakdown.content),
+    "flame": Entry("Flame graph", flame.content),
     "parts": Entry("Shares", breakdown.parts),
     "efficiencies": Entry("Efficiency", points.efficiencies),
     "point": Entry("Ranks and regions", ranks.content),
@@ -57,7 +59,7 @@ FOLDED = {
     "results",
     "provenance",
 }
-PAGE_ONLY = {"scaling", "parts", "point", "results", "provenance"}
+PAGE_ONLY = {"scaling", "flame", "parts", "point", "results", "provenance"}
 DETAILS = {"efficiencies", "regions", "functions"}
 WHOLE_PROGRAM = {*DETAILS, "lines", "metrics"}
 

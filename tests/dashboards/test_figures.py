@@ -11,7 +11,10 @@ from studies import write_study
 
 import perfkit
 from perfkit.dashboards import plots
+from perfkit.report.document import leaves
+from perfkit.report.figures.flame import flame_figure
 from perfkit.report.figures.style import CATEGORIES, LINES
+from perfkit.report.history import changes_section
 from perfkit.store.schema import Run
 from perfkit.store.source import Source
 
@@ -81,6 +84,37 @@ def test_heat_map_and_messages_show_the_planted_ranks(figures):
     sent = cells(figures[f"messages-{point}"].data[0])
     assert (sent[15, 0], sent[0, 1]) == (16_000, 1000)
     assert np.isnan(sent[0, 15])
+
+
+def test_the_flame_graph_nests_and_colours_the_planted_losses(tmp_path):
+    bars = plots(perfkit.load(write_series(tmp_path, ranks=[1, 8], repeat=1)))["flame"].data[0]
+    at = {name: place for place, name in enumerate(bars.meta["names"])}
+    assert bars.x[at["step"]] == pytest.approx(9 / 8 + 0.5 / 8 + 0.05, rel=0.03)
+    lost = [bars.marker.color[at[name]] for name in ("relax", "write_mesh")]
+    assert lost == pytest.approx([0, 7 / 8], abs=0.03)
+    spans = [
+        (y, base, base + x + 1e-6) for y, base, x in zip(bars.y, bars.base, bars.x, strict=True)
+    ]
+    for depth, start, end in spans:
+        parents = [d == depth - 1 and s <= start and end <= e + 1e-6 for d, s, e in spans]
+        assert sum(parents) == bool(depth)
+
+
+def test_a_deep_chain_of_calls_shares_one_bar():
+    depth = np.arange(2000)
+    tree = pd.DataFrame({"node": depth, "parent": depth - 1, "name": "f", "library": "a.py"})
+    figure = flame_figure(tree.assign(seconds=1.0, ideal=np.nan, loss=np.nan))
+    assert figure["data"][0]["y"] == [0] and not figure["data"][0]["marker"]["showscale"]
+
+
+def test_a_history_follows_the_costliest_functions(tmp_path):
+    slowdowns = {"a": 1, "b": 1, "c": 1.5}
+    paths = [write_series(tmp_path / n, ranks=[2], slowdown=s) for n, s in slowdowns.items()]
+    section = changes_section(list(map(perfkit.load, paths)), charts=True)
+    found = {getattr(block, "name", ""): block for block in leaves(section.content())}
+    line = found["history-functions-strong"].figure["data"][0]
+    assert (line["name"], line["y"]) == ("relax", pytest.approx([4, 4, 6], rel=0.03))
+    assert [c.heading for c in found["history-functions"].columns] == ["Function", "a", "b", "c"]
 
 
 def test_fields_of_a_group_share_a_scale(figures):

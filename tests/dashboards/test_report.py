@@ -47,10 +47,11 @@ def test_a_whole_study_offline(page, everything, tmp_path):
         path.as_uri()
     ]
     assert sections(path) == [
-        *("verdict", "warnings", "scaling", "table", "breakdown", "parts", "efficiencies"),
-        *("point", "regions", "lines", "results", "provenance", "failures"),
+        *("verdict", "warnings", "scaling", "table", "breakdown", "flame", "parts"),
+        *("efficiencies", "point", "regions", "functions"),
+        *("lines", "results", "provenance", "failures"),
     ]
-    assert page.locator(".plot .cartesianlayer").count() == 8  # the rest is folded away
+    assert page.locator(".plot .cartesianlayer").count() == 10  # the rest is folded away
     page.get_by_role("link", name="Ranks and regions").click()
     page.wait_for_selector("#point .cartesianlayer")
     unfold(page)
@@ -68,6 +69,19 @@ def test_a_whole_study_offline(page, everything, tmp_path):
     assert list(exported["series"].unique()) == [f"'{FORMULA}", MARKUP]
     assert list(exported["origin"][3:6]) == ["measured", "emulated", "predicted"]
     assert r"\%\{x\} \$y\$" in saved(page, page.locator("#table a", has_text="LaTeX")).read_text()
+
+    flame = page.locator("#flame .plot").first
+    at = flame.evaluate("plot => plot.data[0].meta.names.indexOf('write_mesh')")
+    flame.scroll_into_view_if_needed()
+    flame.locator(".point path").nth(at).hover(force=True)
+    flame.locator(".point path").nth(at).click(force=True)
+    page.wait_for_function(
+        "plot => !plot.textContent.includes('relax')", arg=flame.element_handle()
+    )
+    start, end = flame.evaluate("plot => plot.layout.xaxis.range")
+    assert end - start == pytest.approx(0.05, rel=0.03) and "write_mesh" in flame.text_content()
+    functions = page.locator("#flame table").first.inner_text()
+    assert "16 ranks (emulated)" in functions and MARKUP in functions
 
     time = page.locator("#scaling figure").first
     with page.expect_download() as download:

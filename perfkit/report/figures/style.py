@@ -25,10 +25,11 @@ CATEGORIES = {
 }
 AMOUNTS = [[0, "#f3f7fb"], [0.35, "#9cc7e4"], [0.7, "#1f7fb9"], [1, "#08304f"]]
 DIFFERENCES = [[0, "#0072b2"], [0.5, "#f6f7f8"], [1, "#d55e00"]]
+LOSSES = [[0, "#dce8f2"], [0.4, "#fbd9a8"], [1, "#f08a3c"]]
 DARK = {
     **{"#fff": "#1a212b", INK: "#e6eaf0", MUTED: "#a3aebc", RULE: "#5a6676", GRID: "#29323f"},
     **{"#0072b2": "#3d9be0", "#000000": "#ffffff", "#dde1e6": "#46505e", "#f6f7f8": "#29323f"},
-    **{"#56b4e9": "#a8dcfa"},
+    **{"#56b4e9": "#a8dcfa", "#dce8f2": "#2f4256", "#fbd9a8": "#7a5426", "#f08a3c": "#b8500c"},
 }
 """What a page in dark mode shows in place of each colour."""
 SYMBOLS = {"measured": "circle", "emulated": "square", "predicted": "diamond"}
