@@ -157,7 +157,7 @@ class Fit:
         # In a program that marks no regions, functions say more.
         automatic = {UNMARKED, IDLE, "MPI", "import", "interpreter", "MPI-IO", "POSIX-IO"}
         unmarked = [series for series, own in models.items() if own.keys() <= automatic]
-        for part, model in self._functions.items():
+        for part, model in self._functions.items() if unmarked else ():
             if part.series in unmarked:
                 models[part.series].pop(UNMARKED, None)
                 models[part.series][part.name] = model
@@ -165,7 +165,8 @@ class Fit:
 
     @cached_property
     def _functions(self) -> dict[Part, Model]:
-        return function_models(self._runs, self._study.costliest_functions())
+        read = self._runs["run"].isin(self._study.run_functions["run"])
+        return function_models(self._runs[read], self._study.costliest_functions())
 
     @cached_property
     def _allocations(self) -> dict[str, Allocation]:

@@ -48,7 +48,7 @@ from perfkit.units import scale
 RANKS_AT_ONCE = 4096
 """Runs are read together up to this many ranks, so that memory does not grow with their number."""
 TIMELINE_RANKS, STRETCHES = 16, 2400
-SHOWN_POINTS = 40
+SHOWN_POINTS, SAMPLED_RUNS = 40, 6
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -131,6 +131,21 @@ class Study:
     def only(self, *series: str) -> "Study":
         """The study of just these series, whose analyses read no other's files."""
         return Study(self.source.only(self.runs["run"][self.runs["series"].isin(series)]))
+
+    def parts(self) -> list["Study"]:
+        """A study of each series if there are samples, which take long to analyse; or else itself."""
+        sampled = any(self.source.has("stacks", run) for run in self.median_runs["run"])
+        return [self.only(series) for series in self.series] if sampled else [self]
+
+    def inherit(self, earlier: "Study") -> None:
+        """From an earlier reading of this folder, keep what `only` gave of unchanged series."""
+        for (method, *series), part in earlier._cache.items():
+            if method == "only":
+                own = self.runs[self.runs["series"].isin(series)].reset_index(drop=True)
+                if own.equals(part.runs):
+                    self._cache[method, *series] = part
+                else:
+                    self.only(*series).inherit(part)
 
     def to_extrap(self) -> str:
         """The measured runs in Extra-P's text format."""
@@ -256,9 +271,13 @@ class Study:
 
     @cached_property
     def run_functions(self) -> pd.DataFrame:
-        """Each run's `seconds` in each function, with the basic libraries that it calls."""
+        """Each run's `seconds` in each function, with the basic libraries that it calls.
+
+        Stacks are slow to read, so this has only the latest SAMPLED_RUNS of each point.
+        """
+        runs = by_point.successful(self.runs).groupby(POINT).tail(SAMPLED_RUNS)["run"]
         columns = ["run", "activity", "functions", "libraries", "samples", "seconds"]
-        return by_function.own_times(self.source.table("stacks", columns=columns))
+        return by_function.own_times(self.source.table("stacks", runs, columns))
 
     @_cached
     def point_functions(self) -> pd.DataFrame:

@@ -51,6 +51,8 @@ class StudyIndex:
         if path not in self._opened or self._opened[path][0] != stamp:
             study = load(path, **self.reading)
             study.name = study.name if path == self.root else path.relative_to(self.root).as_posix()
+            if path in self._opened and _is_study(path):
+                study.inherit(self._opened[path][1])
             self._opened[path] = stamp, study
         return self._opened[path][1]
 

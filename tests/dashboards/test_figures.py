@@ -17,6 +17,7 @@ from perfkit.report.figures.style import CATEGORIES, LINES
 from perfkit.report.history import changes_section
 from perfkit.store.schema import Run
 from perfkit.store.source import Source
+from perfkit.study_index import StudyIndex
 
 
 @pytest.fixture(scope="module")
@@ -115,6 +116,16 @@ def test_a_history_follows_the_costliest_functions(tmp_path):
     line = found["history-functions-strong"].figure["data"][0]
     assert (line["name"], line["y"]) == ("relax", pytest.approx([4, 4, 6], rel=0.03))
     assert [c.heading for c in found["history-functions"].columns] == ["Function", "a", "b", "c"]
+
+
+def test_a_new_run_leaves_the_other_series_analyses_alone(tmp_path):
+    for series in "ab":
+        write_series(tmp_path / "study", series, [1, 2], repeat=1)
+    index = StudyIndex(tmp_path)
+    a, b = index.open("study").parts()
+    write_series(tmp_path / "study", "b", [4], repeat=1)
+    same, grown = index.open("study").parts()
+    assert same is a and (len(b.runs), len(grown.runs)) == (2, 3)
 
 
 def test_fields_of_a_group_share_a_scale(figures):

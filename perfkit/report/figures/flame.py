@@ -14,7 +14,7 @@ from perfkit.units import duration, percent
 
 ROW = 18  # pixels
 LETTERS = 130  # across a notebook's figure; assets/plots.js fits the names to a page's
-DEEP, MOST_BARS = 24, 1500
+DEEP, MOST_BARS = 24, 500
 PASSED_ON = 0.98
 """In a DEEP tree, a caller shares the bar of a callee that has this much of its time."""
 
@@ -28,11 +28,12 @@ class Bar(NamedTuple):
 def flame_figure(tree: pd.DataFrame) -> Figure:
     """`tree` has one series' rows of `Study.call_tree`."""
     below = defaultdict(list)
-    for node in rows(tree.sort_values("seconds", ascending=False, kind="stable").head(MOST_BARS)):
+    for node in rows(tree.sort_values("seconds", ascending=False, kind="stable")):
         below[node.parent].append(node)
     bars = list(_bars(below, joined=False))
     if max(bar.depth for bar in bars) >= DEEP:
         bars = list(_bars(below, joined=True))
+    bars = sorted(bars, key=lambda bar: (-bar.nodes[0].seconds, bar.depth))[:MOST_BARS]
     whole, depth = sum(node.seconds for node in below[-1]), 1 + max(bar.depth for bar in bars)
     seconds, loss = np.array([(bar.nodes[0].seconds, bar.nodes[0].loss) for bar in bars]).T
     names = [" › ".join(node.name for node in bar.nodes)[-400:] for bar in bars]

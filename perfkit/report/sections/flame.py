@@ -17,7 +17,10 @@ SHOWN_FUNCTIONS, SHOWN_POINTS, EXPORTED_FUNCTIONS = 12, 7, 50
 
 
 def content(study: Study, view: View) -> Iterator[Content]:
-    study = view.shown(study)
+    return (_groups(part, view) for part in view.shown(study).parts())
+
+
+def _groups(study: Study, view: View) -> Iterator[Group]:
     trees, points = study.call_tree(baseline=view.baseline), study.points(baseline=view.baseline)
     for point in rows(largest_points(points)):
         if (tree := trees[trees["series"] == point.series]).empty:

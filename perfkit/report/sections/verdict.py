@@ -34,7 +34,9 @@ def content(study: Study, view: View) -> Iterator[Content]:
         )
     scored = _score_card(study.score) if study.score and view.charts else None
     trials = [scored] if scored else list(trial_cards(shown, latest=view.charts))
-    cards = Group("", [trials, _cards(shown, view, scaling_only=bool(trials))])
+    parts = shown.parts() if view.charts else [shown]  # a live page makes only the changed anew
+    remark = "provisional" * bool(provisional(study.state))
+    cards = Group("", [trials, (_cards(part, view, bool(trials), remark) for part in parts)])
     said = [
         *([] if scored else study.notes),
         *([time_note(view.points(study), study.unit, view.region)] if trials else []),
@@ -58,7 +60,7 @@ def _score_card(score: "Score") -> Card:
     return Card(score.benchmark, [content, None if score.weak else dropped_table(score)], "MLPerf")
 
 
-def _cards(study: Study, view: View, scaling_only: bool) -> Iterator[Card]:
+def _cards(study: Study, view: View, scaling_only: bool, remark: str) -> Iterator[Card]:
     """Beside instances, whose card speaks of the one that ran alone too, one point has no card."""
     points, unit = view.points(study), study.unit
     of_series, largest = by_series(points), rows(largest_points(points))
@@ -91,8 +93,7 @@ def _cards(study: Study, view: View, scaling_only: bool) -> Iterator[Card]:
             else _outlook(study, name, view),
         ]
         kind = f"{point.kind} scaling against {plural(point.baseline, unit)}"
-        remarks = [kind] * (len(own) > 1) + ["provisional"] * bool(provisional(study.state))
-        yield Card(name, blocks, ", ".join(remarks), name)
+        yield Card(name, blocks, ", ".join(filter(None, [kind * (len(own) > 1), remark])), name)
 
 
 def _limits(points: Sequence[Any], machines: Sequence[Any]) -> Iterator[str]:
