@@ -41,7 +41,7 @@ def regions(ranks):
 
 
 def samples(paths, categories, seconds):
-    """STACKS call stacks in each region, 20 to 30 deep, through 500 functions. Alike in all runs."""
+    """STACKS call stacks in each region, 20 to 30 deep, through 500 functions, in every run."""
     shape, stacks = np.random.default_rng(0), []
     for path, category, whole in list(zip(paths, categories, seconds, strict=True))[1:]:
         for share in shape.dirichlet(np.full(STACKS, 0.3)):
@@ -66,7 +66,7 @@ def samples(paths, categories, seconds):
             **{"function": list(total), "library": ["solver"] * len(total)},
             **dict.fromkeys(["file", "line"], [None] * len(total)),
             **{"samples": [1000] * len(total), "self_mean": [own[name] for name in total]},
-            **dict.fromkeys(["total_mean", "total_max"], list(total.values())),
+            **{key: list(total.values()) for key in ["total_mean", "total_max"]},
         },
     }
 

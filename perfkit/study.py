@@ -133,7 +133,7 @@ class Study:
         return Study(self.source.only(self.runs["run"][self.runs["series"].isin(series)]))
 
     def parts(self) -> list["Study"]:
-        """A study of each series if there are samples, which take long to analyse; or else itself."""
+        """A study of each series if there are samples, which are slow to analyse; else itself."""
         sampled = any(self.source.has("stacks", run) for run in self.median_runs["run"])
         return [self.only(series) for series in self.series] if sampled else [self]
 

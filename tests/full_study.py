@@ -91,7 +91,7 @@ def samples(name, times):
     functions = {
         **{"function": list(own), "library": ["solver"] * 3, "samples": [100] * 3},
         **{"file": [None] * 3, "line": [None] * 3},
-        **dict.fromkeys(["self_mean", "total_mean", "total_max"], list(own.values())),
+        **{key: list(own.values()) for key in ["self_mean", "total_mean", "total_max"]},
     }
     return {"stacks": stacks, "functions": functions}
 

@@ -88,8 +88,10 @@ def build_app(index: StudyIndex, prefix: str, include_output: bool) -> Dash:
         built = page(index, address)
         parts: list[Sequence[Node]] = [[built.masthead], built.tabs, built.content]
         typed = no_update if request["isUpdate"] else " ".join(address.predict.split(","))
-        components = ([_component(node, address) for node in part] for part in parts)
-        return [*components, request | shown | {"title": f"{built.title} · perfkit"}, typed]
+        outputs = [[_component(node, address) for node in part] for part in parts]
+        if address.study and not address.tab and not request["isUpdate"]:
+            prepare(replace(address, tab="functions"))  # the slowest tab, while the browser draws
+        return [*outputs, request | shown | {"title": f"{built.title} · perfkit"}, typed]
 
     @server.get("/report")
     def report() -> flask.Response:
