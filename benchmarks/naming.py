@@ -2,8 +2,8 @@
 
     python benchmarks/naming.py [--ranks 3600] [-- COMMAND]
 
-The command, by default the Poisson workload, really runs on two ranks, --runs times. A larger run
-is made of copies of all their records, so its stacks vary less than a real one's would.
+The command, by default the Poisson workload, really runs on two ranks. A larger run is made of
+copies of their records, so its stacks vary less than a real one's would.
 """
 
 import argparse
@@ -21,7 +21,7 @@ from unittest import mock
 from perfkit.store.schema import Run
 from perfkit.store.writer import writing
 from perfkit.sweep.collect.raw import read_ranks
-from perfkit.sweep.collect.run import collect
+from perfkit.sweep.collect.run import collect, without_garbage_collection
 from perfkit.sweep.collect.tables import RunTables
 from perfkit.sweep.plan.options import make_plan
 from perfkit.sweep.sweep import Sweep
@@ -29,19 +29,20 @@ from perfkit.sweep.sweep import Sweep
 
 def record(options, kept):
     def keep(study, launch, outcome):
-        for file in (study.layout.scratch(launch.record["run"]) / "raw").glob("*.node"):
-            (kept / f"{launch.record['run']}.node").write_bytes(file.read_bytes())
+        (file,) = (study.layout.scratch(launch.record["run"]) / "raw").glob("*.node")
+        (kept / "1.node").write_bytes(file.read_bytes())
         return collect(study, launch, outcome)
 
     with mock.patch("perfkit.sweep.storing.collect", keep):
         Sweep([make_plan(options)]).run()
 
 
+@without_garbage_collection()
 def measure(kept, count):
-    raw, files = kept / f"raw{count}", sorted(kept.glob("*.node"))
+    raw = kept / f"raw{count}"
     raw.mkdir()
     for node in range(count // 2):
-        os.link(files[node % len(files)], raw / f"{node}.node")
+        os.link(kept / "1.node", raw / f"{node}.node")
     with writing(kept / f"study{count}") as study:
         run = Run(run=study.begin_run(), series="strong", ranks=count)
         start = time.perf_counter()
@@ -57,12 +58,11 @@ def measure(kept, count):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--ranks", type=int, default=3600)
-    parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("command", nargs="*")
     given = parser.parse_args()
     program = {"command": given.command} if given.command else {"workload": "poisson"}
     with tempfile.TemporaryDirectory() as scratch:
-        options = program | {"ranks": 2, "repeat": given.runs, "out": f"{scratch}/real"}
+        options = program | {"ranks": 2, "repeat": 1, "out": f"{scratch}/real"}
         with open(os.devnull, "w") as sink, contextlib.redirect_stderr(sink):
             record(options, Path(scratch))
         print("  ranks   stacks sample rows  seconds  peak MB", flush=True)

@@ -3,9 +3,9 @@
 import contextlib
 import io
 import marshal
-from collections.abc import Iterator
-from functools import partial
-from itertools import pairwise
+from collections.abc import Iterator, Mapping
+from functools import lru_cache, partial
+from itertools import chain, count, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from perfkit.sweep.records import PackedFile, RankFiles, rank_files
 # These mirror record/interposer/record.h.
 INTERPRETER, OTHER_THREAD, FIRST_TIMER = 0, -1, -2
 TIMERS, TOTALS = 1 << 12, 1 << 18
-_TIMER = [*((name, "i8") for name in ("parent", "calls", "ns", "start")), ("name", "S96")]
+_TIMER = np.dtype([*((n, "i8") for n in ("parent", "calls", "ns", "start")), ("name", "S96")])
 _SAVED = np.dtype([("timer", "i8", (TIMERS, 2)), ("total", "i8", (TOTALS, 3))])
 RECORD = np.dtype(
     [
@@ -48,35 +48,58 @@ class InterposerFile:
         names = part(offset_of("library"), "S256", self.head["libraries"])
         self.libraries = [name.decode(errors="replace") for name in names]
         self.timers = part(offset_of("timer"), _TIMER, timers)
-        self.totals = part(offset_of("total"), "6i8", totals)
+        self.totals = part(offset_of("total"), ("i8", 6), totals)
         self.long_calls = part(offset_of("long_call"), EVENT, self.head["long_calls"])
+        self.started = self.head["init_end"] / 1e9
+        self.final = np.column_stack([self.timers["calls"], self.timers["ns"]]), self.totals[:, 3:]
         self.saved = {}
         for index, mark in enumerate(header.MARKS):
             if self.head[mark]:
                 at = offset_of("saved") + index * _SAVED.itemsize
                 at_totals = at + offset_of("total", _SAVED)
-                self.saved[mark] = part(at, "2i8", timers), part(at_totals, "3i8", totals)
+                self.saved[mark] = part(at, ("i8", 2), timers), part(at_totals, ("i8", 3), totals)
 
-    def _part(self, offset: int, kind: Any, count: int) -> Any:
-        return np.frombuffer(self.file.read(offset, count * np.dtype(kind).itemsize), kind)
+    def _part(self, offset: int, kind: Any, length: int) -> Any:
+        return np.frombuffer(self.file.read(offset, length * np.dtype(kind).itemsize), kind)
 
     def events(self) -> Any:
         return self._part(RECORD.itemsize, EVENT, self.head["events"])
 
     def nodes(self) -> dict[int, Node]:
         nodes = {OTHER_THREAD: Node("other threads", is_thread=True)}
-        for index, (parent, *_, name) in enumerate(self.timers.tolist()):
-            text = name.decode(errors="replace").strip("/") or "stage"
-            nodes[FIRST_TIMER - index] = Node(text, parent, automatic=True)
-        return nodes
+        timers = map(_timer_node, self.timers["name"].tolist(), self.timers["parent"].tolist())
+        return nodes | dict(zip(count(FIRST_TIMER, -1), timers))
 
-    def totals_at(self, moment: str, time: float) -> tuple[dict[int, tuple[int, float]], Any]:
+    def totals_at(self, moment: str, time: float) -> tuple[Any, Any]:
         """Of its timers and call sites. Only a mark falls between MPI's start and end."""
-        final = self.timers[["calls", "ns"]], self.totals[:, 3:]
-        timers, totals = self.saved.get(moment, final)
-        if time <= self.head["init_end"] / 1e9:
-            return {}, np.zeros_like(totals)
-        return {FIRST_TIMER - i: (n, ns / 1e9) for i, (n, ns) in enumerate(timers.tolist())}, totals
+        timers, totals = self.saved.get(moment, self.final)
+        return (timers[:0], np.zeros_like(totals)) if time <= self.started else (timers, totals)
+
+
+@lru_cache(TIMERS)  # ranks have much the same
+def _timer_node(name: bytes, parent: int) -> Node:
+    return Node(name.decode(errors="replace").strip("/") or "stage", parent, automatic=True)
+
+
+class _Totals(Mapping[int, Any]):
+    """A snapshot's regions and timers. The many timers stay an array until they are read."""
+
+    def __init__(self, regions: dict[int, Any], timers: Any) -> None:
+        self.regions, self.timers = regions, timers
+
+    def __getitem__(self, node: int) -> Any:
+        if 0 <= FIRST_TIMER - node < len(self.timers):
+            return (self.timers[FIRST_TIMER - node] / (1, 1e9)).tolist()
+        return self.regions[node]
+
+    def __iter__(self) -> Iterator[int]:
+        return chain(self.regions, range(FIRST_TIMER, FIRST_TIMER - len(self.timers), -1))
+
+    def __len__(self) -> int:
+        return len(self.regions) + len(self.timers)
+
+    def items(self) -> Any:
+        return zip(self, [*self.regions.values(), *(self.timers / (1, 1e9)).tolist()], strict=True)
 
 
 class RecorderFile:
@@ -192,7 +215,7 @@ def _process(
         if not mpi:
             return Snapshot(time, regions)
         timers, totals = mpi.totals_at(moment, time)
-        return Snapshot(time, regions | timers, totals)
+        return Snapshot(time, _Totals(regions, timers), totals)
 
     times = {"begin": share[0], "done": seen.get("exit", share[1]), "end": share[1]}
     if "init_end" in seen:

@@ -1,6 +1,9 @@
 """Turns the files of a run that has ended into its record and tables."""
 
+import gc
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +38,19 @@ _TIMED = {
 }
 
 
+@contextmanager
+def without_garbage_collection() -> Iterator[None]:
+    """Thousands of ranks make millions of objects, which it would search over and over."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@without_garbage_collection()
 def collect(study: StudyWriter, launch: Launch, outcome: Outcome) -> tuple[Run, Tables]:
     run = Run(**launch.record, started=outcome.started, wall_seconds=outcome.wall_seconds)
     raw = study.layout.scratch(run.run) / "raw"

@@ -1,6 +1,8 @@
 """Turns the ranks' raw records into a run's tables."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -116,15 +118,17 @@ class RunTables:
         yield from ((rank, path, "startup", calls, scale * s) for path, calls, s in outside)
 
     def _outside(self, rank: int) -> Iterator[tuple[str, int, float]]:
+        spent, entered = defaultdict[str, float](float), Counter[str]()
         whole = self._times(rank, self.window.stages[rank])
-        rows = (
-            (branch.startup_path, sign * times.calls[branch] * (not branch.automatic), sign * spent)
-            for sign, parts in ((1, whole), (-1, self.timed[rank]))
-            for _, times in parts
-            for branch, spent in times.seconds.items()
-            if not branch.thread
-        )
-        for path, calls, seconds in summed(rows, keys=1):
+        for sign, parts in ((1, whole), (-1, self.timed[rank])):
+            for _, times in parts:
+                for branch, seconds in times.seconds.items():
+                    if not branch.thread:
+                        spent[branch.startup_path] += sign * seconds
+                        if not branch.automatic:
+                            entered[branch.startup_path] += sign * times.calls[branch]
+        for path, seconds in spent.items():
+            calls = entered[path]
             if seconds > 1e-7 or calls:
                 yield path, calls, max(0, seconds)
 
@@ -158,7 +162,7 @@ class RunTables:
             libraries = [_library_name(name) for name in process.libraries]
             whole = process.moments["end"].mpi / (1, 1, 1e9)
             timed = (times.call_sites for own, times in self.timed[number] if own is tree)
-            inside = sum(np.reshape(sites, whole.shape) for sites in timed) + np.zeros(whole.shape)
+            inside = sum(timed, np.zeros(whole.shape))
             parts = process.call_sites.tolist(), inside.tolist(), (whole - inside).tolist()
             for (region, function, caller), *amounts in zip(*parts, strict=True):
                 branch = tree.branch(region)
@@ -179,8 +183,7 @@ class RunTables:
 def _overlapped(tree: RegionTree, times: Times) -> float:
     """What its threads spent in MPI while the main thread did not wait for them."""
     calls = (b for (_, is_io), b in tree.mpi_branches.items() if b.thread and not is_io)
-    sites = zip(tree.process.call_sites[:, 1].tolist(), times.call_sites, strict=True)
-    awaited = sum(threads_ns for function, (_, threads_ns, _) in sites if function == AWAITED)
+    awaited = float(times.call_sites[tree.process.call_sites[:, 1] == AWAITED, 1].sum())
     return max(0, sum(times.seconds.get(branch, 0) for branch in calls) - awaited / 1e9)
 
 
@@ -229,9 +232,7 @@ def summed(rows: Iterable[tuple[Any, ...]], keys: int) -> Rows:
     sums: dict[tuple[Any, ...], tuple[Any, ...]] = {}
     for row in rows:
         key, amounts = row[:keys], row[keys:]
-        sums[key] = (
-            tuple(map(sum, zip(sums[key], amounts, strict=True))) if key in sums else amounts
-        )
+        sums[key] = tuple(map(add, sums[key], amounts)) if key in sums else amounts
     return [(*key, *amounts) for key, amounts in sums.items()]
 
 

@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from math import inf
+from typing import Any
 
 from perfkit.record.interposer.functions import FUNCTIONS
 from perfkit.store.records import AWAITED, Process, Snapshot
 from perfkit.sweep.collect.window import Stretch
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Branch:
     name: str
     category: str | None = None
@@ -35,7 +36,7 @@ class Times:
     calls: Counter[Branch] = field(default_factory=Counter)
     seconds: dict[Branch, float] = field(default_factory=dict)
     """Self time. That of the main thread's branches adds up to the stretch."""
-    call_sites: list[list[float]] = field(default_factory=list)
+    call_sites: Any = None
     """Calls, bytes and seconds for each of the process's call sites."""
 
 
@@ -86,21 +87,24 @@ class RegionTree:
         return times
 
     def between(self, first: Snapshot, last: Snapshot) -> Times:
-        times, inclusive = Times(), dict[Branch, float]()
-        for number, (calls, seconds) in last.regions.items():
-            if branch := self.branches.get(number):
-                calls_before, seconds_before = first.regions.get(number, (0, 0))
-                times.calls[branch] = round(calls - calls_before)
+        """Branches that were not visited are left out."""
+        sites, before = (last.mpi - first.mpi) / (1, 1, 1e9), dict(first.regions.items())
+        calls, inclusive = Counter[Branch](), dict[Branch, float]()
+        for number, (count, seconds) in last.regions.items():
+            count_before, seconds_before = before.get(number) or (0, 0)
+            changed = count != count_before or seconds != seconds_before
+            if changed and (branch := self.branches.get(number)):
+                calls[branch] = round(count - count_before)
                 inclusive[branch] = seconds - seconds_before
-        times.call_sites = ((last.mpi - first.mpi) / (1, 1, 1e9)).tolist()
-        for branch, (calls, _, seconds) in zip(self.sites, times.call_sites, strict=True):
-            if branch:
-                times.calls[branch] += round(calls)
+        (used,) = sites.any(axis=1).nonzero()
+        for site, (count, _, seconds) in zip(used.tolist(), sites[used].tolist(), strict=True):
+            if branch := self.sites[site]:
+                calls[branch] = calls.get(branch, 0) + round(count)
                 inclusive[branch] = inclusive.get(branch, 0) + seconds
-        times.seconds = dict(_self_times(self.root, last.time - first.time, inclusive))
+        own = dict(_self_times(self.root, last.time - first.time, inclusive))
         for top in (top for thread in self.threads for top in thread.children):
-            times.seconds.update(_self_times(top, inclusive.get(top, 0), inclusive))
-        return times
+            own.update(_self_times(top, inclusive.get(top, 0), inclusive))
+        return Times(calls, own, sites)
 
     def _drop_head(self, times: Times, since: float, until: float) -> None:
         """Take out what the rank did before the window opened.
@@ -109,13 +113,13 @@ class RegionTree:
         had entered by then.
         """
         left, seconds = until - since, times.seconds
-        calls = self.process.long_calls
+        calls, (regions, functions, _) = self.process.long_calls, self.process.call_sites.T
         calls = calls[(calls["start"] < until * 1e9) & (calls["end"] > since * 1e9)]
         for start, end, region, function, *_ in calls.tolist():
             if not (branch := self.mpi_branch(region, function)).thread:
                 taken = min(min(end / 1e9, until) - max(start / 1e9, since), seconds.get(branch, 0))
                 seconds[branch], left = seconds.get(branch, 0) - taken, left - taken
-                here = (self.process.call_sites[:, :2] == (region, function)).all(axis=1)
+                here = (regions == region) & (functions == function)
                 for site in (times.call_sites[index] for index in here.nonzero()[0]):
                     site[2], taken = max(0, site[2] - taken), max(0, taken - site[2])
         main = [branch for branch in seconds if not branch.thread]
@@ -156,8 +160,11 @@ def _self_times(
     pending = [(top, seconds)]
     while pending:
         branch, seconds = pending.pop()
-        spent = [max(0, inclusive.get(child, 0)) for child in branch.children]
-        # Children can exceed their parent where a PETSc stage outlives the region that pushed it.
-        scale = min(1, seconds / sum(spent)) if sum(spent) > 0 else 1
-        yield branch, max(0, seconds - scale * sum(spent))
-        pending += reversed([(c, scale * s) for c, s in zip(branch.children, spent, strict=True)])
+        if spent := [(c, max(0, inclusive[c])) for c in branch.children if c in inclusive]:
+            total = sum([seconds for _, seconds in spent])
+            # Children exceed their parent where a PETSc stage outlives the region that pushed it.
+            if total > seconds:
+                spent = [(child, own * max(0, seconds) / (total or 1)) for child, own in spent]
+            pending += spent[::-1]
+            seconds -= total
+        yield branch, seconds if seconds > 0 else 0

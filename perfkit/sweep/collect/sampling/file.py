@@ -42,7 +42,7 @@ def read_samples(
     entries = part("entry", _ENTRY, head["entries"])
 
     def at(mark: str) -> Any:
-        return part("saved", "3i8", len(entries), MARKS.index(mark) * _ENTRIES * 24)
+        return part("saved", ("i8", 3), len(entries), MARKS.index(mark) * _ENTRIES * 24)
 
     amounts = (at(until) if until else entries["amounts"]) - (at(since) if since else 0)
     kept = amounts[:, 1] > 0
