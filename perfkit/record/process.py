@@ -32,7 +32,7 @@ class RawFile:
     def write(self, entry: dict[str, Any]) -> None:
         if self.file is not None:
             try:
-                os.write(self.file, marshal.dumps(entry, 4))
+                os.write(self.file, _packed(entry))
             except OSError:  # with no room the totals are lost, which the collector reports
                 self.file = None
 
@@ -59,7 +59,7 @@ def start_recording(rank_stem: str) -> Recorder:
             raw.file = None
         if raw.file is not None:
             with open(f"{stem}.used", "wb") as used:
-                marshal.dump({"modules": imports.files, "variables": list(variables)}, used, 4)
+                used.write(_packed({"modules": imports.files, "variables": list(variables)}))
         if recorder.spans and raw.file is not None:
             with open(f"{stem}.spans", "wb") as file:
                 recorder.spans.tofile(file)
@@ -98,3 +98,8 @@ def _watch_waits_for_threads(interposer: Interposer, imports: Imports) -> None:
     watch(threading.Thread, "join")
     watch(threading, "_shutdown")  # for those that outlast the script
     imports.after("asyncio.selector_events", lambda m: watch(m.selectors.DefaultSelector, "select"))
+
+
+def _packed(entry: dict[str, Any]) -> bytes:
+    """Twice, so that a reader of a stream of them takes each in one step."""
+    return marshal.dumps(marshal.dumps(entry, 4), 4)

@@ -41,7 +41,8 @@ class Program:
         }
         facts |= {"cores": [0], "cpu_seconds": 0, "peak_bytes": 0}
         (self.folder / "a.rank").write_text(f"{facts}\n")
-        (self.folder / "a.7.regions").write_bytes(b"".join(map(marshal.dumps, self.entries)))
+        written = (marshal.dumps(marshal.dumps(entry)) for entry in self.entries)
+        (self.folder / "a.7.regions").write_bytes(b"".join(written))
         pack(self.folder, self.folder / "a.node")
         self.run = RunTables(read_ranks(self.folder), wall_seconds=self.now + 1)
         return {

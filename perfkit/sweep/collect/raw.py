@@ -254,4 +254,4 @@ def whole_entries(file: PackedFile) -> Iterator[dict[str, Any]]:
     content = io.BytesIO(file.read())
     with contextlib.suppress(EOFError):
         while True:
-            yield marshal.load(content)
+            yield marshal.loads(marshal.load(content))
