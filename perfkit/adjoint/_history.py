@@ -9,7 +9,7 @@ from perfkit.adjoint._reduction import Reduced, Unreduced
 SIZE = 10  # each solution kept costs a product per solve, and more no longer save as much
 
 
-class History:
+class SolutionSpan:
     """The span of the latest solutions.
 
     Its basis is the last solution and the differences between successive ones, which are far less

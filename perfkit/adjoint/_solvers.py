@@ -10,7 +10,7 @@ import numpy as np
 from petsc4py import PETSc
 
 from perfkit import PerfkitError, count, region
-from perfkit.adjoint._history import History
+from perfkit.adjoint._history import SolutionSpan
 from perfkit.adjoint._petsc import Assembled
 from perfkit.adjoint._primitive import Array
 from perfkit.adjoint._reduction import Reduced, Unreduced, reduction
@@ -129,7 +129,7 @@ class ReusingSolver(Solver):
     def __init__(self, *settings: Any) -> None:
         super().__init__(*settings)
         self.system = system = reduction(self.assembled)
-        self.histories = History(system), History(system)
+        self.histories = SolutionSpan(system), SolutionSpan(system)
         self.ksp = self._ksp("fcg", system.operator)
         self.ksp.setInitialGuessNonzero(True)
         self.ksp.setConvergenceHistory(self.max_iterations + 1, reset=True)
