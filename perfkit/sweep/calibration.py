@@ -15,6 +15,7 @@ from typing import Any
 from perfkit.emulation.limits import require_modelled
 from perfkit.errors import PerfkitError
 from perfkit.record.interposer.functions import NAMES
+from perfkit.record.start_barrier import ready_ranks
 from perfkit.store.layout import Layout
 from perfkit.store.records import Rank
 from perfkit.store.writer import StudyWriter
@@ -161,7 +162,7 @@ def _run_together(scratches: Sequence[Path], ranks: int, ready: Path, go: Path) 
     try:
         for scratch in scratches:
             copies.append(subprocess.Popen([*line, scratch], stderr=subprocess.DEVNULL))
-        while len(os.listdir(ready)) < ranks and all(copy.poll() is None for copy in copies):
+        while ready_ranks(str(ready)) < ranks and all(copy.poll() is None for copy in copies):
             time.sleep(PAUSE)
         (go / "start").touch()
         for copy in copies:
