@@ -7,7 +7,6 @@ in pairs. Each case is collected by a process of its own, with perfkit's modules
 """
 
 import argparse
-import ast
 import multiprocessing
 import os
 import resource
@@ -16,18 +15,20 @@ import subprocess
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 
 import perfkit.sweep.collect.trace  # noqa: F401
-from perfkit.store.writer import writing
-from perfkit.sweep.collect.raw import RECORD, read_ranks
+from perfkit.record.header import FIELDS
+from perfkit.record.packing import pack
+from perfkit.store.writer import StudyWriter, writing
+from perfkit.sweep.collect.raw import RECORD, InterposerFile, offset_of
 from perfkit.sweep.collect.run import collect
 from perfkit.sweep.launch.files import Launch, Outcome
 from perfkit.sweep.plan.options import make_plan
+from perfkit.sweep.records import rank_files
 from perfkit.sweep.sweep import Sweep
 
 PROGRAM = """
@@ -57,42 +58,48 @@ def recorded(steps, capacity):
     """The raw files of a real run on two ranks."""
     options = {"command": f"./halo {steps}", "ranks": 2, "repeat": 1, "out": "real"}
     options |= {"trace": True, "trace_events": capacity} if capacity else {}
-    with mock.patch("perfkit.sweep.sweep.collect", side_effect=EOFError), suppress(EOFError):
-        Sweep([make_plan(options)]).run()
+    with mock.patch.object(StudyWriter, "_tidy"):
+        Sweep([make_plan(options | {"sample": False})]).run()
     return Path("real/.scratch/000001/raw")
 
 
 def multiply(source, raw, ranks):
     raw.mkdir()
-    for original in read_ranks(source):
-        path, events = original.mpi.path, original.mpi.events()
-        notes = (source / f"{path.name.partition('.')[0]}.rank").read_text().splitlines()
-        facts = {k: v for line in notes for k, v in ast.literal_eval(line).items()}
-        with path.open("rb") as file:
-            starts = [0, *(RECORD.fields[name][1] for name in ("total", "long_call"))]
-            parts = {start: bytearray(os.pread(file.fileno(), 8192, start)) for start in starts}
-        head = np.frombuffer(parts[0], np.int64, 15)
-        head[11] = min(head[11], 64)  # as many long calls as were copied
-        for rank in range(original.rank, ranks, 2):
-            own = {"rank": rank, "host": f"node{rank // 64}", "cores": [rank % 64]}
-            (raw / f"copy-{rank}.rank").write_text(f"{facts | own}\n")
-            head[2:4] = rank, ranks
-            events["peer"][events["peer"] >= 0] = rank ^ 1
-            with (raw / f"copy-{rank}.{facts['pid']}.mpi").open("wb") as file:
-                file.truncate(RECORD.itemsize)
-                for start, content in {**parts, RECORD.itemsize: events}.items():
-                    file.seek(start)
-                    file.write(content)
+    originals = sorted(rank_files(source), key=lambda files: files.facts["rank"])
+    for first in range(0, ranks, 64):
+        (node := Path("node")).mkdir()
+        for rank in range(first, min(ranks, first + 64)):
+            copy(originals[rank % 2], node / f"copy-{rank}", rank, ranks)
+        pack(node, raw / f"{first}.node")
+        shutil.rmtree(node)
+
+
+def copy(files, stem, rank, ranks):
+    own = {"rank": rank, "host": f"node{rank // 64}"}
+    own |= {"cores": [rank % 64], "physical_cores": [rank % 64]}
+    Path(f"{stem}.rank").write_text(f"{files.facts | own}\n")
+    ((pid, record),) = files.by_pid("mpi").items()
+    parts = {at: record.read(at, 8192) for at in (0, offset_of("total"), offset_of("long_call"))}
+    head, events = np.frombuffer(parts[0], np.int64), InterposerFile(record).events()
+    long_calls = FIELDS.index("long_calls")
+    head[long_calls] = min(head[long_calls], 64)  # as many as were copied
+    head[[FIELDS.index("rank"), FIELDS.index("size")]] = rank, ranks
+    events["peer"][events["peer"] >= 0] = rank ^ 1
+    with open(f"{stem}.{pid}.mpi", "wb") as file:
+        file.truncate(RECORD.itemsize)
+        for start, content in {**parts, RECORD.itemsize: events}.items():
+            file.seek(start)
+            file.write(content)
 
 
 def measure(ranks, capacity):
     with writing(Path("study")) as study:
         number = study.begin_run()
         Path("raw").rename(study.layout.scratch(number) / "raw")
-        record = {"run": number, "series": "strong", "ranks": ranks}
+        record = {"run": number, "series": "strong", "ranks": ranks, "nodes": None, "threads": 1}
         launch = Launch(record, [], ".", "", {"PERFKIT_TRACE": str(capacity)})
         start, cpu = time.perf_counter(), time.process_time()
-        run, tables, _ = collect(study, launch, Outcome(0, wall_seconds=1, exit_code=0))
+        run, tables = collect(study, launch, Outcome(0, wall_seconds=1, exit_code=0))
         study.finish_run(run, tables)
         seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
     assert run.status == "ok" and bool(run.ideal_seconds) == bool(capacity), run

@@ -1,9 +1,11 @@
-"""What recording costs: a region, an MPI call against EZTrace, and a Hypre solve.
+"""What recording costs: a region, an MPI call against TALP and mpiP, and a Hypre solve.
+
+    python benchmarks/recording.py [regions] [calls] [hypre] --talp libdlb_mpi.so --mpip libmpiP.so
+
+Build the two for this environment's MPI: bsc-pm/dlb with `--with-mpi`, and LLNL/mpiP with
+`--enable-stackdepth=0` and `make shared`. `counts` compares calls with Debian's EZTrace instead:
 
     apt-get install eztrace libopenmpi-dev otf2-tools
-    python benchmarks/recording.py [regions] [calls] [counts] [hypre]
-
-`calls` and `counts` use the MPI that EZTrace was built for, through --mpicc and --mpiexec.
 """
 
 import argparse
@@ -45,17 +47,19 @@ print(*(1e9 * seconds for seconds in best.values()))
 # of one launch. The interposer passes calls straight on while its `finalize_start` is set.
 PAIRED = """
 import mmap, os, runpy, statistics, sys, time
+from perfkit.record.header import FIELDS
+switch = FIELDS.index("finalize_start")
 sys.argv = sys.argv[1:]
 names = runpy.run_path(sys.argv[0])
 with open(f"{os.environ['PERFKIT_RECORD']}.{os.getpid()}.mpi", "r+b") as file:
     header = memoryview(mmap.mmap(file.fileno(), 4096)).cast("q")
 times = {0: [], 1: []}
 for turn in range(1000):
-    header[5] = off = (turn + 1) // 2 % 2
+    header[switch] = off = (turn + 1) // 2 % 2
     start = time.perf_counter()
     names["solver"].solve(names["right"], names["solution"])
     times[off].append(time.perf_counter() - start)
-header[5] = 0
+header[switch] = 0
 names["PETSc"].Sys.Print("ratio", statistics.median(a / b for a, b in zip(*times.values())))
 """
 
@@ -119,17 +123,25 @@ def regions(options):
 
 def calls(options):
     Path("calls.c").write_text(CALLS)
-    output(options.mpicc, "-O2", "calls.c", "-o", "loop", PATH=os.defpath)
-    launch = [options.mpiexec, "-n", 1]
+    output("mpicc", "-O2", "calls.c", "-o", "loop", f"-Wl,-rpath,{sys.prefix}/lib")
+
+    def under(*variables):
+        return lambda: output("mpiexec", "-n", 1, "env", *variables, "./loop")
+
+    def under_perfkit(*flags):
+        flags = ["--bind", "packed", *flags]
+        return lambda: recorded(1, "./loop", options=flags).source.last_output(1)
+
     ways = {
-        "bare": lambda: output(*launch, "./loop"),
-        "perfkit": lambda: recorded(1, "./loop").source.last_output(1),
-        "perfkit --trace": lambda: recorded(1, "./loop", options=["--trace"]).source.last_output(1),
-        "EZTrace": lambda: output(
-            *launch, "eztrace", "-o", tempfile.mkdtemp(dir="."), "-t", "openmpi", "./loop"
-        ),
+        "bare": under(),
+        "perfkit": under_perfkit(),
+        "perfkit --trace": under_perfkit("--trace"),
     }
-    medians = in_turn(ways, r"each (\S+)", rounds=3)
+    if options.talp:
+        ways["TALP"] = under(f"LD_PRELOAD={options.talp}", "DLB_ARGS=--talp")
+    if options.mpip:
+        ways["mpiP"] = under(f"LD_PRELOAD={options.mpip}")
+    medians = in_turn(ways, r"each (\S+)", rounds=5)
     for name, each in medians.items():
         print(f"{name:16}{each:6.0f} ns a call, {each - medians['bare']:+5.0f}")
 
@@ -176,7 +188,9 @@ def in_turn(ways, pattern, rounds):
 def main():
     parts = {part.__name__: part for part in (regions, calls, counts, hypre)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts))
+    parser.add_argument("parts", nargs="*", default=["regions", "calls", "hypre"])
+    parser.add_argument("--talp", type=os.path.abspath)
+    parser.add_argument("--mpip", type=os.path.abspath)
     parser.add_argument("--mpicc", default="/usr/bin/mpicc.openmpi")
     parser.add_argument("--mpiexec", default="/usr/bin/mpiexec.openmpi")
     parser.add_argument("--side", default=240, help="of the Hypre problem; choose it for 8 ms")

@@ -269,6 +269,24 @@ def test_communication_is_unknown_if_it_all_ran_beside_the_main_thread(here):
     assert "Threads were in MPI" in run.warnings[0]
 
 
+def test_peers_of_any_communicator_are_world_ranks_and_nobody_gets_no_bytes(here):
+    source = """
+        for size, comm in enumerate((world.Dup(), world.Split(0, -rank)), 1):
+            other = 1 - comm.rank
+            comm.Sendrecv(bytes(size), other, recvbuf=bytearray(size), source=other)
+            comm.Free()
+        joined = world.Split(rank).Create_intercomm(0, world, 1 - rank)
+        joined.Sendrecv(bytes(4), 0, recvbuf=bytearray(4), source=0)
+        world.Send(bytes(1000), MPI.PROC_NULL)
+        """
+    study = succeeded(sweep_mpi4py(source))
+    assert study.table("messages")[["source", "destination", "bytes"]].to_numpy().tolist() == [
+        [0, 1, 7],
+        [1, 0, 7],
+    ]
+    assert calls_and_bytes(study, 0)["Send"] == (1, 0)
+
+
 def test_mpi4py_futures(here):
     (here / "pool.py").write_text(
         "from mpi4py.futures import MPIPoolExecutor\n"

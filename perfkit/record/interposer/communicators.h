@@ -1,20 +1,36 @@
 /* Names communicators and their members in terms that all ranks share. Call with the lock held. */
 
-struct communicator { uint64_t id; int sources, destinations, *neighbour, size, world_rank[]; };
+struct communicator { uint64_t id; int sources, destinations, *neighbour, size, local_size, offset; MPI_Group group; struct map peers; };
 static struct map communicators;
 
+/* Open MPI translates a rank by searching the whole other group. So first try a group of one: the
+   rank that this would be if the members were consecutive in MPI_COMM_WORLD, as they mostly are. */
+static int translated(struct communicator *comm, int rank) {
+  static MPI_Group world;
+  static int world_size;
+  if (!world_size) REAL(Comm_group)(MPI_COMM_WORLD, &world), REAL(Group_size)(world, &world_size);
+  if (comm->group == world) return rank;
+  int guess = rank + comm->offset, found = MPI_UNDEFINED;
+  if (guess >= 0 && guess < world_size) {
+    MPI_Group one;
+    REAL(Group_incl)(world, 1, &guess, &one), REAL(Group_translate_ranks)(comm->group, 1, &rank, one, &found);
+    REAL(Group_free)(&one);
+  }
+  if (found == 0) return guess;
+  REAL(Group_translate_ranks)(comm->group, 1, &rank, world, &found);
+  return found >= 0 ? found : -1;
+}
+
+/* It keeps the group. Only a trace needs a hash of the members, which is the result. */
 static uint64_t describe_group(MPI_Group group, struct communicator **described) {
-  int size;
-  MPI_Group world;
-  REAL(Group_size)(group, &size);
-  REAL(Comm_group)(MPI_COMM_WORLD, &world);
-  int *ranks = malloc(size * sizeof(int));
-  for (int i = 0; i < size; i++) ranks[i] = i;
-  struct communicator *it = *described = realloc(*described, sizeof *it + size * sizeof(int));
-  REAL(Group_translate_ranks)(group, it->size = size, ranks, world, it->world_rank);
-  REAL(Group_free)(&world), REAL(Group_free)(&group), free(ranks);
+  bool is_remote = *described;
+  struct communicator *it = is_remote ? *described : (*described = calloc(1, sizeof *it));
+  if (is_remote) REAL(Group_free)(&it->group);
+  int own;
+  REAL(Group_size)(it->group = group, &it->size), REAL(Group_rank)(group, &own);
+  if (!is_remote) it->local_size = it->size, it->offset = record->rank - own;
   uint64_t hash = 0;
-  for (int i = 0; i < size; i++) hash = mix(hash ^ hash >> 29, it->world_rank[i] + 1);
+  for (int i = 0; trace_capacity && i < it->size; i++) hash = mix(hash ^ hash >> 29, translated(it, i) + 1);
   return hash;
 }
 
@@ -56,10 +72,15 @@ static const struct communicator *with_neighbours(MPI_Comm comm) {
 static void forget_communicator(MPI_Comm comm) {
   void **known = lookup(&communicators, (uintptr_t)comm);
   if (*known) free(((struct communicator *)*known)->neighbour);
+  struct communicator *it = *known;
+  if (it) REAL(Group_free)(&it->group), free(it->peers.slot);
   free(*known), *known = NULL;
 }
 
 /* -1 stands for MPI_PROC_NULL, MPI_ANY_SOURCE, and a process outside MPI_COMM_WORLD. */
 static inline int world_rank(const struct communicator *comm, int rank) {
-  return rank >= 0 && rank < comm->size && comm->world_rank[rank] >= 0 ? comm->world_rank[rank] : -1;
+  if (rank < 0 || rank >= comm->size) return -1;
+  struct communicator *it = (struct communicator *)comm;
+  intptr_t *known = (intptr_t *)lookup(&it->peers, rank); /* only those in use are ever translated */
+  return (*known ? *known : (*known = translated(it, rank) + 2)) - 2;
 }

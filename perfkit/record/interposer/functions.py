@@ -12,6 +12,7 @@ on as machine words and reads only those that have a role:
     file          a file on which the call is collective, or that it has `opened` on `filecomm`, or
                   `closed`
     dest source root tag tag2 comm op  as in MPI; `tag2` is that of a receive
+    partitions    how many times `count` is sent
     request       made by the call; `requests`, of length `length`, are started or completed
     flag index done indices status statuses newcomm     results
 """
@@ -100,6 +101,8 @@ _TABLE = {
     "PERSISTENT": {
         "Send_init Bsend_init Ssend_init Rsend_init": f"{_SEND} request",
         "Recv_init": f"{_RECEIVE} request",
+        "Psend_init": "_ partitions count type dest tag comm _ request",
+        "Precv_init": "_ partitions count type source tag2 comm _ request",
         **_each_collective("{}_init", "_ request"),
     },
     "START": {"Start": "requests", "Startall": "length requests"},
@@ -151,7 +154,6 @@ _TABLE = {
         "Lookup_name Publish_name Unpublish_name": "_ _ _",
         "Comm_create_from_group": "_ _ _ _ newcomm",
         "Intercomm_create_from_groups": "_ _ _ _ _ _ _ newcomm",
-        "Psend_init Precv_init": "_ _ _ _ _ _ _ _ _",
         "Comm_accept Comm_connect": "_ _ _ _ _",
         "Comm_join": "_ _",
         "Comm_create_group": "_ _ _ newcomm",

@@ -48,9 +48,9 @@ static int initialize(struct call *call) {
     int rank, size, level;
     REAL(Comm_rank)(MPI_COMM_WORLD, &rank), REAL(Comm_size)(MPI_COMM_WORLD, &size);
     REAL(Query_thread)(&level);
-    communicator(MPI_COMM_WORLD), answer_supervisor(), hook_progress();
+    record->rank = rank, communicator(MPI_COMM_WORLD), answer_supervisor(), hook_progress();
     if (!tell_python) main_thread = pthread_self(), threads_overlap = level == MPI_THREAD_MULTIPLE;
-    record->rank = rank, record->size = size, record->first_sync = synchronise();
+    record->size = size, record->first_sync = synchronise();
     pass_moment(AT_INIT_END, now());
   }
   inside_mpi = false, skip_time(), resume_clock();

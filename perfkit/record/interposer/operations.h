@@ -56,17 +56,19 @@ static int64_t payload_of_many_types(const struct call *call) {
 static inline int64_t payload(const struct call *call) {
   if (HAS(types)) return payload_of_many_types(call);
   if (!HAS(type) || (HAS(root) && ARGUMENT(int, root) < 0)) return 0;
+  if (HAS(dest) ? ARGUMENT(int, dest) == MPI_PROC_NULL : HAS(source) && ARGUMENT(int, source) == MPI_PROC_NULL) return 0;
   if (HAS(status) && !HAS(dest)) return received(ARGUMENT(MPI_Status *, status));
   bool second = HAS(buffer) && ARGUMENT(void *, buffer) == MPI_IN_PLACE;
   if (second && !HAS(type2)) return 0;
-  int ranks = HAS(counts) || HAS(each) ? communicator(ARGUMENT(MPI_Comm, comm))->size : 1;
+  const struct communicator *comm = HAS(counts) || HAS(each) ? communicator(ARGUMENT(MPI_Comm, comm)) : NULL;
+  int ranks = !comm ? 1 : HAS(op) ? comm->local_size : comm->size; /* they differ on an intercommunicator */
   int64_t count = 0;
   if (HAS(counts)) {
     void *counts = second ? ARGUMENT(void *, counts2) : ARGUMENT(void *, counts);
     for (int i = 0; i < ranks; i++) count += call->large ? ((MPI_Count *)counts)[i] : ((int *)counts)[i];
   } else {
     word given = second ? ARGUMENT(word, count2) : HAS(each) ? ARGUMENT(word, each) : ARGUMENT(word, count);
-    count = (call->large ? given : (int)given) * ranks;
+    count = HAS(partitions) ? given * ARGUMENT(int, partitions) : (call->large ? given : (int)given) * ranks;
   }
   MPI_Count size = 0;
   if (count > 0) REAL(Type_size_x)(second ? ARGUMENT(MPI_Datatype, type2) : ARGUMENT(MPI_Datatype, type), &size);
