@@ -68,6 +68,6 @@ def test_finding_mending_and_confirming_a_scaling_defect(here):
 
 
 def test_a_clusters_dry_run(here):
-    (arguments,) = commands("clusters.md")
+    arguments, *_ = commands("clusters.md")
     scripts = typed(*arguments).stdout
     assert re.findall(r"--cells (\d+)", scripts) == ["504", "635", "800", "1008"]
