@@ -50,10 +50,10 @@ def main():
         os.chdir(scratch)
         Path("launcher.sh").write_text(LAUNCHER)
         for local_copy in (False, True):
-            few, many = count(32, local_copy), count(128, local_copy)
-            each = (many - few) / 96
+            few, many = count(8, local_copy), count(40, local_copy)
+            each = (many - few) / 32
             where = "from the node's copy" if local_copy else "from shared storage"
-            print(f"Python {where}: {each:.1f} calls a rank, and {few - 32 * each:.0f} a node")
+            print(f"Python {where}: {each:.1f} calls a rank, and {few - 8 * each:.0f} a node")
 
 
 if __name__ == "__main__":

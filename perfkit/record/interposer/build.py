@@ -26,8 +26,6 @@ HEADERS = (
     "sys/time time ucontext unistd"
 )
 PARTS = "next accesses ticks clock record regions objects unwind stacks python_stack sampler timers"
-FREQUENT = ("Send", "Recv", "Isend", "Irecv", "Wait", "Waitall", "Allreduce")
-"""Each gets its own copy of the common path, less what it does not need. All would build slowly."""
 FLAGS = ["-O2", "-std=gnu11", "-shared", "-fPIC", "-fvisibility=hidden", "-ftls-model=initial-exec"]
 FLAGS += ["-Wl,-z,now"]  # so that no call goes through the loader, in any context
 FLAGS += ["-Wl,--as-needed"]  # in case CC is a wrapper that adds an MPI
@@ -78,7 +76,6 @@ def _mpi_source(mpi_library: Exports) -> list[str]:
         f"#define BUILT_FOR {json.dumps(mpi_library.path, ensure_ascii=False)}",
         f"#define BUILT_FOR_SIZE {mpi_library.size}",
         f"#define FAMILY_SIGNS {', '.join(map(json.dumps, FAMILIES))}",
-        "#ifndef INLINED\n#define INLINED __attribute__((flatten))\n#endif",
         "typedef intptr_t word;",
         f"enum kind {{ {', '.join(kinds)} }};",
         "/* A role holds its argument's position, counted from 1; or 0 where there is none. */",
@@ -102,11 +99,11 @@ def _wrapper(name: str, number: int, arity: int) -> list[str]:
     """Fortran bindings call the PMPI names directly, so there is a wrapper for both names."""
     signature = f"({', '.join(f'word a{i}' for i in range(arity)) or 'void'})"
     values = ", ".join(f"a{i}" for i in range(arity)) or "0"
-    lines, inlined = [], "INLINED " * (name.removeprefix("MPI_") in FREQUENT)
+    lines = []
     for symbol in (name, f"P{name}"):
         lines += [
             f'EXPORT int wrap_{symbol}{signature} __asm__("{symbol}");',
-            f"{inlined}int wrap_{symbol}{signature} {{",
+            f"int wrap_{symbol}{signature} {{",
             f'  static struct entry_point entry = {{"{symbol}", {int(name.endswith("_c"))}}};',
             f"  word arguments[{MOST_ARGUMENTS}] = {{{values}}};",
             f"  return intercept({number}, &entry, arguments, __builtin_return_address(0));",

@@ -12,7 +12,7 @@ on as machine words and reads only those that have a role:
     file          a file on which the call is collective, or that it has `opened` on `filecomm`, or
                   `closed`
     dest source root tag tag2 comm op  as in MPI; `tag2` is that of a receive
-    partitions    how many times `count` is sent
+    partitions    the payload is that many times `part`, an MPI_Count
     request       made by the call; `requests`, of length `length`, are started or completed
     flag index done indices status statuses newcomm     results
 """
@@ -101,8 +101,8 @@ _TABLE = {
     "PERSISTENT": {
         "Send_init Bsend_init Ssend_init Rsend_init": f"{_SEND} request",
         "Recv_init": f"{_RECEIVE} request",
-        "Psend_init": "_ partitions count type dest tag comm _ request",
-        "Precv_init": "_ partitions count type source tag2 comm _ request",
+        "Psend_init": "_ partitions part type dest tag comm _ request",
+        "Precv_init": "_ partitions part type source tag2 comm _ request",
         **_each_collective("{}_init", "_ request"),
     },
     "START": {"Start": "requests", "Startall": "length requests"},

@@ -66,9 +66,11 @@ static inline int64_t payload(const struct call *call) {
   if (HAS(counts)) {
     void *counts = second ? ARGUMENT(void *, counts2) : ARGUMENT(void *, counts);
     for (int i = 0; i < ranks; i++) count += call->large ? ((MPI_Count *)counts)[i] : ((int *)counts)[i];
+  } else if (HAS(partitions)) {
+    count = ARGUMENT(int, partitions) * ARGUMENT(MPI_Count, part);
   } else {
     word given = second ? ARGUMENT(word, count2) : HAS(each) ? ARGUMENT(word, each) : ARGUMENT(word, count);
-    count = HAS(partitions) ? given * ARGUMENT(int, partitions) : (call->large ? given : (int)given) * ranks;
+    count = (call->large ? given : (int)given) * ranks;
   }
   MPI_Count size = 0;
   if (count > 0) REAL(Type_size_x)(second ? ARGUMENT(MPI_Datatype, type2) : ARGUMENT(MPI_Datatype, type), &size);
