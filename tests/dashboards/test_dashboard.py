@@ -178,13 +178,14 @@ def test_back_forward_and_the_choice_of_series(page, folder, url):
 
     point = page.locator("#scaling .trace .point").nth(2)
     page.wait_for_selector("body.drawn #scaling .point")
-    page.evaluate("scrollTo(0, 400)")
+    point.evaluate("point => point.scrollIntoView({block: 'center'})")
     point.hover(force=True)
+    assert (left_at := page.evaluate("scrollY")) > 100
     point.click(force=True)
     expect(page.locator("#point h3")).to_contain_text("4 ranks")
     expect(page.locator("#point")).to_contain_text("Rank 1 works longest")
     page.go_back()
-    page.wait_for_function("scrollY == 400 && document.querySelector('#verdict')")
+    page.wait_for_function(f"scrollY == {left_at} && document.querySelector('#verdict')")
     page.go_forward()
     tab(page, "Overview", "verdict")
     page.locator("#choices").get_by_text("weak").click()
