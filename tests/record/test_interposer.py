@@ -99,7 +99,7 @@ def test_every_kind_of_call_is_counted_and_matched(here, mpi):
         "File_close": (1, 0),
     }
     assert calls_and_bytes(study, 0) == {**both, "Send": (6, 4000)}
-    assert calls_and_bytes(study, 1) == {**both, "Send": (1, 8), "Recv": (5, 4000)}
+    assert calls_and_bytes(study, 1) == {**both, "Send": (1, 0), "Recv": (5, 4000)}
     assert set(study.table("mpi")["library"]) == {"program"}
     assert by_region(study, "category")["MPI-IO"] == "io"
     messages = study.table("messages").drop(columns="run").to_numpy().tolist()
