@@ -71,7 +71,12 @@ launch_options = options(
     ("--trace-events", "N", "The most events a trace keeps per rank.  [default: up to 1000000]"),
     ("--mpiexec", "LINE", "The launch line, as in 'srun --mpi=pmix -n {ranks}'."),
     ("--bind", "spread|packed|launcher", "Where ranks run.  [default: as bound, or else spread]"),
-    ("--launcher", "local|slurm", "Run here, or submit each run as a job.  [default: local]"),
+    (
+        "--launcher",
+        "local|slurm|none",
+        "Run here, submit each run as a job, or start the command once to make its own "
+        "processes.  [default: local]",
+    ),
     ("--account", "NAME", "Slurm account."),
     ("--partition", "NAME", "Slurm partition."),
     ("--time-limit", "TIME", "Slurm time limit per job.  [default: from --timeout, or 1 hour]"),

@@ -48,6 +48,10 @@ class Request:
         for name in set(plan.set) & {*OWN_VALUES, *self.stage}:
             remedy = "Use --seed for the first seed" if name == "seed" else "Leave it out of --set"
             raise PerfkitError(f"Each instance gets its own {name}. {remedy}.")
+        if plan.launcher == "none":
+            raise PerfkitError(
+                "Instances need a launcher. Give their cores with --threads instead."
+            )
         if plan.emulate or plan.machine:
             raise PerfkitError("Throughput is measured, never emulated. Leave emulation out.")
         plan = replace(plan, ranks=plan.ranks or (() if plan.nodes else (1,)), per_rank=True)

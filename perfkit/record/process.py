@@ -22,17 +22,41 @@ if TYPE_CHECKING:
 class RawFile:
     """Entries are written as they come, so that a killed run can still name its regions."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, rank_stem: str) -> None:
+        self.rank_stem = rank_stem
+        self.nodes: list[dict[str, Any]] = []
+        self.open()
+
+    def open(self) -> None:
+        """A forked process starts its file with the nodes of its parent."""
+        self.stem = f"{self.rank_stem}.{os.getpid()}"
+        self.settled: int | None = None
         flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND
         try:
-            self.file: int | None = os.open(path, flags, 0o666)
+            self.file: int | None = os.open(f"{self.stem}.regions", flags, 0o666)
         except OSError:  # the run has ended, or this process is on another host
             self.file = None
+        self._append(self.nodes)
 
     def write(self, entry: dict[str, Any]) -> None:
+        if "node" in entry:
+            self.nodes.append(entry)
+        self._append([entry])
+
+    def write_for_now(self, entries: list[dict[str, Any]]) -> None:
+        """The next such entries replace these, if nothing else comes between."""
+        if self.file is not None and self.settled is not None:
+            os.ftruncate(self.file, self.settled)
+        if self.file is not None:
+            end = os.lseek(self.file, 0, os.SEEK_END)
+            self._append(entries)
+            self.settled = end
+
+    def _append(self, entries: list[dict[str, Any]]) -> None:
+        self.settled = None
         if self.file is not None:
             try:
-                os.write(self.file, _packed(entry))
+                os.write(self.file, b"".join(map(_packed, entries)))
             except OSError:  # with no room the totals are lost, which the collector reports
                 self.file = None
 
@@ -41,8 +65,8 @@ class RawFile:
 
 
 def start_recording(rank_stem: str) -> Recorder:
-    stem, interposer = f"{rank_stem}.{os.getpid()}", find_interposer()
-    raw, capacity = RawFile(f"{stem}.regions"), int(os.environ.get("PERFKIT_TRACE", 0))
+    interposer = find_interposer()
+    raw, capacity = RawFile(rank_stem), int(os.environ.get("PERFKIT_TRACE", 0))
     clock = interposer.clock if interposer else time.monotonic
     recorder = Recorder(raw.write, clock, interposer, capacity)
 
@@ -55,13 +79,13 @@ def start_recording(rank_stem: str) -> Recorder:
 
     def finish() -> None:
         recorder.finish()
-        if not os.path.exists(f"{stem}.regions"):  # it has outlasted its run
+        if not os.path.exists(f"{raw.stem}.regions"):  # it has outlasted its run
             raw.file = None
         if raw.file is not None:
-            with open(f"{stem}.used", "wb") as used:
+            with open(f"{raw.stem}.used", "wb") as used:
                 used.write(_packed({"modules": imports.files, "variables": list(variables)}))
         if recorder.spans and raw.file is not None:
-            with open(f"{stem}.spans", "wb") as file:
+            with open(f"{raw.stem}.spans", "wb") as file:
                 recorder.spans.tofile(file)
         if interposer:
             interposer.detach()
@@ -83,11 +107,26 @@ def start_recording(rank_stem: str) -> Recorder:
     hooks.on_failing_exit(fail_at_once)
     hooks.on_sudden_exit(finish)
     hooks.watch_wait(threading, "_shutdown", lambda ended: recorder.end_script() if ended else None)
-    os.register_at_fork(after_in_child=raw.leave_to_parent)
+    if "PERFKIT_PROCESSES" in os.environ:
+        _record_workers(raw, recorder, imports)
+    else:
+        os.register_at_fork(after_in_child=raw.leave_to_parent)
     hooks.on_thread_start(recorder.start_thread)
     if interposer and interposer.times_mpi:
         _watch_waits_for_threads(interposer, imports)
     return recorder
+
+
+def _record_workers(raw: RawFile, recorder: Recorder, imports: Imports) -> None:
+    from perfkit.record import workers
+
+    def save_results(queues: Any) -> None:
+        workers.save_with_each_result(queues, recorder, raw.write_for_now)
+
+    workers.leave_out_server(raw.stem)
+    imports.after("multiprocessing.queues", save_results)
+    os.register_at_fork(after_in_child=raw.open)
+    os.register_at_fork(after_in_child=recorder.restart)
 
 
 def _watch_waits_for_threads(interposer: Interposer, imports: Imports) -> None:

@@ -80,12 +80,7 @@ class Recorder:
             self.snapshot(moment, now)
 
     def snapshot(self, moment: str, now: float) -> None:
-        totals = {id(node): [node.calls, node.seconds] for node in self.tree.nodes}
-        node = self.main.open
-        while node.region:
-            totals.setdefault(id(node), [0.0, 0.0])[1] += now - node.start
-            node = node.outer
-        self.snapshots[moment] = {"snapshot": moment, "time": now, "totals": totals}
+        self.snapshots[moment] = self._totals(moment, now)
         if moment == "ready":
             self.is_ready = True
             self.startup.ready()
@@ -105,15 +100,43 @@ class Recorder:
         while node.region:
             node.calls, node = node.calls + 1, node.outer
         self.snapshot("exit", now)
+        self.write({"window": self.window, **self._counts()})
+
+    def so_far(self) -> list[dict[str, Any]]:
+        """What `finish` would write now."""
+        return [*self.snapshots.values(), self._totals("exit", self.clock()), self._counts()]
+
+    def restart(self) -> None:
+        """Count from nothing in a forked process. The regions that were open stay open."""
+        now = self.clock()
+        if self._state() is not self.main:  # a Pool replaces its workers from a thread
+            self.local.state, self.main.open = self.main, self.root
+            if self.interposer:
+                self.interposer.follow(self.main)
+        for node in self.tree.nodes:
+            node.calls, node.seconds, node.start, node.steps = 0.0, 0.0, now, None
+        self.counters.clear()
+        self.snapshots.clear()
+        self.startup, self.is_ready = StartupRegions(self._progress, self.mark), False
+        if self.interposer:
+            self.interposer.attach(self.snapshot)
+        self.snapshot("start", self.clock())
+
+    def _totals(self, moment: str, now: float) -> dict[str, Any]:
+        totals = {id(node): [node.calls, node.seconds] for node in self.tree.nodes}
+        node = self.main.open
+        while node.region:
+            totals.setdefault(id(node), [0.0, 0.0])[1] += now - node.start
+            node = node.outer
+        return {"snapshot": moment, "time": now, "totals": totals}
+
+    def _counts(self) -> dict[str, Any]:
         counters = list(self.counters.items())
-        self.write(
-            {
-                "window": self.window,
-                "counters": [[node, str(name), *sums] for (node, name), sums in counters],
-                "steps": [[id(n), *n.steps.stored()] for n in self.tree.nodes if n.steps],
-                "merged_names": self.has_merged_names or self.tree.is_full,
-            }
-        )
+        return {
+            "counters": [[node, str(name), *sums] for (node, name), sums in counters],
+            "steps": [[id(n), *n.steps.stored()] for n in self.tree.nodes if n.steps],
+            "merged_names": self.has_merged_names or self.tree.is_full,
+        }
 
     def start_thread(self) -> None:
         """Give the calling thread its own place."""

@@ -12,7 +12,9 @@ UNMARKED = "(unmarked)"
 """The region of a rank's time in no other."""
 IDLE = "(idle)"
 """The region of a rank that waits for the others to reach MPI_Init, MPI_Finalize or their end."""
-TRANSPORTS = ("MPI", "gloo", "c10d", "NCCL", "RCCL")
+PARENT, WAITING = "(parent process)", "(waiting)"
+"""Under `--launcher none`: the time in which only the ranks' parent runs, and a rank's waits."""
+TRANSPORTS = ("MPI", "gloo", "c10d", "NCCL", "RCCL", WAITING)
 """The children of a region that hold its communication."""
 NOT_SAMPLED = "(not sampled)"
 """The function of time in which no stack was taken."""

@@ -192,10 +192,10 @@ def _communication(
     """MPI time that uneven work does not explain. Idle time is only ever a sign of such work."""
     in_mpi = point.communication - idle
     if not calls or isnan(point.useful_mean):
-        if in_mpi > 0 and not uneven:  # as from another tool's profile
+        if (rest := in_mpi - max(0, uneven - idle)) > 0:  # without MPI, or from another tool
             own = [(r.self_mean, r.region) for r in regions if r.category == "communication"]
             most, path = max(own, default=(in_mpi, ""))
-            yield _Row("mpi", "communication", path, in_mpi, most, spread=most < MOST * in_mpi)
+            yield _Row("mpi", "communication", path, rest, most, spread=most < MOST * in_mpi)
         return
     seconds = min(point.elapsed - point.useful_mean - uneven, in_mpi)
     if seconds <= 0:

@@ -25,7 +25,10 @@ HEADERS = (
     "stdio stdlib string sys/auxv sys/mman sys/param sys/resource sys/select sys/stat sys/syscall "
     "sys/time time ucontext unistd"
 )
-PARTS = "next accesses ticks clock record regions objects unwind stacks python_stack sampler timers"
+PARTS = (
+    "next accesses ticks clock record regions lifetime objects unwind stacks python_stack sampler "
+    "timers"
+)
 FLAGS = ["-O2", "-std=gnu11", "-shared", "-fPIC", "-fvisibility=hidden", "-ftls-model=initial-exec"]
 FLAGS += ["-Wl,-z,now"]  # so that no call goes through the loader, in any context
 FLAGS += ["-Wl,--as-needed"]  # in case CC is a wrapper that adds an MPI

@@ -37,7 +37,11 @@ static atomic_flag locked = ATOMIC_FLAG_INIT;
 static inline void lock(void) { acquire(&locked); }
 static inline void unlock(void) { release(&locked); }
 
-static void leave_record_to_parent(void) { record = NULL, forked = true, work_scale = 0; }
+/* Under `--launcher none` a forked process may be a rank, and so may open a record of its own. */
+static void leave_record_to_parent(void) {
+  record = NULL, forked = !variable("PERFKIT_PROCESSES"), work_scale = 0;
+  if (!forked) process_start = now(), loading_ns = 0, release(&locked);
+}
 
 /* Writing to a page of a mapped file kills a program if the disk is full. Have the kernel add 0 to
    a word of each page first, which only fails. This is safe in a signal handler. */

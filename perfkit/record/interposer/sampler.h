@@ -71,7 +71,7 @@ static void take_sample(const ucontext_t *context, enum state state, const char 
   sampled.last_frame = frame;
   int64_t *cpu_ns = &sampled.owed_cpu[state != RUNNING], taken = MIN(*cpu_ns, sampled.owed[state]);
   if (state != BLOCKED) charge(call ? frame_under(frame, text_name(CALL, call, 0), 0, 0) : frame, state, taken), *cpu_ns -= taken;
-  release(&stacks_locked);
+  release(&stacks_locked), note_alive();
 }
 
 static void on_timer(int signal, siginfo_t *sent, void *context) {

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from perfkit.store.schema import UNMARKED
+from perfkit.store.schema import TRANSPORTS, UNMARKED, WAITING
 from perfkit.units import amount, capital, number, short_path
 
 _PYTHON_RECEIVES = ("MPI_Mprobe", "MPI_Mrecv")
@@ -27,7 +27,7 @@ def _uneven(loss: Any) -> str:
         f"{'' if loss.culprit else _around(loss, ', mostly ')}; the other ranks average {others} s."
     )
     if loss.idle:
-        return f"{sentence} They sit idle until it reaches MPI_Init, MPI_Finalize or its end."
+        return f"{sentence} They sit idle meanwhile."
     return f"{sentence} They wait for it in {_call(loss)}." if loss.function else sentence
 
 
@@ -61,8 +61,14 @@ def _waits(loss: Any) -> str:
 
 
 def _mpi(loss: Any) -> str:
-    where = f" under {_code(loss)}" if loss.culprit else _inside(loss.region)
-    return f"MPI takes {number(loss.spent)} s per rank{where}, waiting included."
+    region, _, library = loss.region.rpartition("/")
+    if library == WAITING:
+        return f"a rank waits {number(loss.spent)} s for other processes{_inside(region)}."
+    if library in TRANSPORTS and library != "MPI":
+        return (
+            f"`{library}` takes {number(loss.spent)} s per rank{_inside(region)}, waiting included."
+        )
+    return f"MPI takes {number(loss.spent)} s per rank{_inside(loss.region)}, waiting included."
 
 
 def _threads(loss: Any) -> str:

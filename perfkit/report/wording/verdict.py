@@ -144,6 +144,7 @@ def _findings(point: Any, losses: Sequence[Any], slow_steps: Sequence[Any]) -> I
     unplaced = any(
         loss.region == UNMARKED
         and loss.sign == "uneven"
+        and loss.function
         and not (loss.idle or loss.culprit or loss.is_rest)
         for loss in notable
     )

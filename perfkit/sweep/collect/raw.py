@@ -162,6 +162,21 @@ def read_ranks(folder: Path) -> list[Rank]:
     return sorted(ranks, key=lambda rank: rank.number)
 
 
+def read_process(files: RankFiles, pid: int, span: tuple[float, float], latest: float) -> Process:
+    """One that ran for that span, or until its recorder last wrote, but not past `latest`."""
+    mpi, regions, sampled = (
+        files.files.get(f"{pid}.{end}") for end in ("mpi", "regions", "samples")
+    )
+    python = regions and RecorderFile(regions, None)
+    last = python.snapshots.get("exit", {}).get("time", 0) if python else 0
+    found = (
+        InterposerFile(mpi) if mpi and mpi.size >= RECORD.itemsize else None,
+        python,
+        sampled if sampled and sampled.size >= LAYOUT.itemsize else None,
+    )
+    return _process(found, (span[0], min(latest, max(span[1], last))), True, True)
+
+
 def _processes(files: RankFiles, sampled: dict[int, PackedFile]) -> Iterator[tuple[int, Process]]:
     """Those that used MPI; or else the one that marked regions; or else the one that worked."""
     facts, spans = files.facts, files.by_pid("spans")

@@ -14,9 +14,11 @@ from perfkit.store.layout import Layout
 from perfkit.store.records import Rank
 from perfkit.store.schema import CATEGORIES, UNMARKED, Run
 from perfkit.store.writer import StudyWriter
+from perfkit.sweep.collect.copies import require_one_program, unmeasured_mpi
 from perfkit.sweep.collect.failure import cause_of_failure
 from perfkit.sweep.collect.placement import by_host, cores_used, misplacement
 from perfkit.sweep.collect.printed import Printed
+from perfkit.sweep.collect.processes import own_ranks
 from perfkit.sweep.collect.raw import read_ranks
 from perfkit.sweep.collect.tables import RunTables, as_columns, rank_rows
 from perfkit.sweep.collect.warnings import (
@@ -26,7 +28,9 @@ from perfkit.sweep.collect.warnings import (
     overlapping_threads,
     traffic_beside_mpi,
 )
+from perfkit.sweep.collect.window import Window
 from perfkit.sweep.launch.files import Launch, Outcome
+from perfkit.sweep.records import rank_files
 from perfkit.sweep.scalene import merged_lines
 
 Tables = dict[str, dict[str, Any]]
@@ -62,12 +66,13 @@ def collect(study: StudyWriter, launch: Launch, outcome: Outcome) -> tuple[Run, 
     )
     outcome.read_stdin = any(rank.facts.get("read_stdin") for rank in ranks)
     try:
-        if cause := cause_of_failure(launch, outcome, ranks):
+        if cause := cause_of_failure(launch.as_started(), outcome, ranks):
             raise PerfkitError(cause)
+        require_one_program(launch, ranks, raw.parent)
         printed = Printed(launch, outcome, study.layout.scratch(run.run))
-        if cause := misplacement(launch, ranks, outcome.launch_line):
+        if cause := misplacement(launch.as_started(), ranks, outcome.launch_line):
             raise PerfkitError(cause)
-        run.cores = outcome.cores or cores_used(ranks, run.threads)
+        run.cores = outcome.cores or cores_used(ranks, launch.as_started().record["threads"])
         if launch.expect:
             printed.require(launch.expect)
         tables = _measure(run, launch, outcome, ranks, study.layout) if run.status == "ok" else {}
@@ -94,7 +99,11 @@ def _measure(
         from perfkit.sweep.collect.emulated import add_interval, emulate
 
         ranks = emulate(run, launch, outcome, ranks)
-    if all(
+    started = launch.as_started().record["threads"]
+    if launch.own_processes and (own := _own_ranks(run, layout.scratch(run.run))):
+        run.memory_bytes = sum(rank.facts["peak_bytes"] for rank in own[0])
+        tables = _recorded(run, launch, RunTables(own[0], run.wall_seconds or 0, own[1]), layout)
+    elif all(
         rank.uses_mpi
         or (rank.processes and (rank.processes[0].has_regions or rank.processes[0].samples))
         for rank in ranks
@@ -114,11 +123,20 @@ def _measure(
     if outcome.unmeasured and run.timer == "whole":  # which may then hold MPI's start and end
         run.timer = "wall"
     run.warnings += gaps_in_record(outcome, ranks)
-    run.warnings += traffic_beside_mpi(layout.scratch(run.run) / "raw") if run.ranks > 1 else ()
-    run.warnings += (
-        () if launch.start_barrier or launch.emulation else contention(ranks, run.threads)
-    )
+    run.warnings += traffic_beside_mpi(layout.scratch(run.run) / "raw") if len(ranks) > 1 else ()
+    run.warnings += () if launch.start_barrier or launch.emulation else contention(ranks, started)
     return tables
+
+
+def _own_ranks(run: Run, scratch: Path) -> tuple[list[Rank], Window] | None:
+    found = own_ranks(rank_files(scratch / "raw")[0], run.ranks)
+    run.warnings += unmeasured_mpi(scratch)
+    if not found and run.ranks > 1:
+        run.warnings.append(
+            "The command never had a process for each rank, so it was recorded as one. Put {ranks} "
+            "in it, or give --threads for a program that only makes threads."
+        )
+    return found
 
 
 def _recorded(run: Run, launch: Launch, recorded: RunTables, layout: Layout) -> Tables:

@@ -12,7 +12,7 @@ from perfkit.store.records import AWAITED, TO_PEER, Rank
 from perfkit.store.schema import CATEGORIES, IDLE, POINT_COLUMNS, TABLES, UNMARKED
 from perfkit.sweep.collect.sampling.profile import Profile
 from perfkit.sweep.collect.tree import RegionTree, Times
-from perfkit.sweep.collect.window import Stretch, find_window
+from perfkit.sweep.collect.window import Stretch, Window, find_window
 
 LIBRARY_NAMES = {
     "libhypre": "Hypre",
@@ -30,8 +30,11 @@ Rows = list[tuple[Any, ...]]
 class RunTables:
     """`ranks` are all of a finished run's, in order."""
 
-    def __init__(self, ranks: Sequence[Rank], wall_seconds: float) -> None:
-        self.ranks, self.window = ranks, find_window(ranks)
+    def __init__(
+        self, ranks: Sequence[Rank], wall_seconds: float, window: Window | None = None
+    ) -> None:
+        """`window` is given for ranks that a command has started for itself."""
+        self.ranks, self.window, self.are_own = ranks, window or find_window(ranks), bool(window)
         self.trees = [[RegionTree(process) for process in rank.processes] for rank in ranks]
         self.timed = [self._times(n, own) for n, own in enumerate(self.window.timed)]
         marks_solve = any(
@@ -41,7 +44,7 @@ class RunTables:
             for branch, seconds in times.seconds.items()
         )
         self.unmarked = "overhead" if marks_solve else "solve"
-        self.profile = Profile()
+        self.profile = Profile(self.are_own)
         for number in range(len(ranks)):
             self._add_samples(number)
         self.overlapped = sum(_overlapped(*part) for own in self.timed for part in own)
@@ -55,7 +58,7 @@ class RunTables:
         self.seconds = self.spent[:, :-1].sum(axis=1)
         seen = {row[2] for row in self.timings if row[1] != IDLE} | {"solve"}
         seen |= {"io"} if self.profile.ranks else set()
-        if ranks[0].uses_mpi and not self.overlapped:
+        if (ranks[0].uses_mpi and not self.overlapped) or (self.are_own and self.profile.ranks):
             seen.add("communication")
         self.spent[:, [category not in seen for category in CATEGORIES]] = np.nan
 
@@ -106,7 +109,7 @@ class RunTables:
             if not branch.thread and (seconds > 1e-9 or times.calls[branch])
         ]
         idle = self.window.seconds - sum(row[3] for row in inside)
-        if self.ranks[rank].uses_mpi and idle > 1e-7:
+        if (self.ranks[rank].uses_mpi or self.are_own) and idle > 1e-7:
             inside.append((IDLE, "communication", 0, idle))
         room = max(0, wall_seconds - sum(row[3] for row in inside))
         outside = list(self._outside(rank)) if self.window.timer == "window" else []

@@ -163,7 +163,7 @@ def _settings(plan: Plan) -> dict[str, Any]:
     chosen = {name: getattr(plan, name) for name in SETTINGS}
     chosen |= {name: getattr(plan, name) or None for name in ("metric", "log", "match")}
     chosen["sbatch"] = [option for option in plan.sbatch if option.startswith(HARDWARE)]
-    chosen["processor"] = cpu_model() if plan.launcher == "local" else None
+    chosen["processor"] = cpu_model() if plan.launcher != "slurm" else None
     chosen["version"] = plan.workload and find_workload(plan.workload).version
     return dict(redact_all(chosen))
 

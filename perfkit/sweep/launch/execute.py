@@ -44,7 +44,7 @@ OnStall = Callable[[Path, float], None]
 
 
 def execute(launch: Launch, scratch: Path, on_stall: OnStall | None = None) -> Outcome:
-    outcome, raw = Outcome(started=time.time()), scratch / "raw"
+    launch, outcome, raw = launch.as_started(), Outcome(started=time.time()), scratch / "raw"
     (scratch / "started").touch(exist_ok=False)  # a run is carried out once, even if requeued
     try:
         _before(launch, scratch, outcome)

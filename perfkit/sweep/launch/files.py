@@ -2,7 +2,7 @@
 so that a batch job can carry it out and a later sweep can collect it."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -67,6 +67,16 @@ class Launch(Stored):
     """The arguments of a `BarrierMember`, for a run that starts together with others."""
     emulation: dict[str, Any] | None = None
     """For ranks that share cores: the `machine` to replay on, its ranks `per_node`, and more."""
+    own_processes: bool = False
+    """Whether the command starts the ranks itself, as under `--launcher none`."""
+
+    def as_started(self) -> "Launch":
+        """Such a command starts as one rank that has the cores of all."""
+        if not self.own_processes:
+            return self
+        cores = self.record["ranks"] * self.record["threads"]
+        record = self.record | {"ranks": 1, "threads": cores}
+        return replace(self, record=record, ranks_per_node=None)
 
 
 @dataclass

@@ -60,7 +60,7 @@ def binding(launch: Launch, mpi: Mpi | None) -> tuple[Any, ...]:
         rule, forced = "folded", True
     elif launch.first_core is None:
         rule = "launcher"
-    elif launch.start_barrier and rule != "launcher":  # each instance has its own run of cores
+    elif (launch.start_barrier or launch.own_processes) and rule != "launcher":  # a run of cores
         rule, forced = "packed", False
     if not (hasattr(os, "sched_getaffinity") and _launcher_binds(launch, _launcher(launch, mpi))):
         return rule, forced, None
@@ -90,8 +90,8 @@ def launcher_environment(launch: Launch, mpi: Mpi | None) -> dict[str, str]:
 
 def _launcher(launch: Launch, mpi: Mpi | None) -> list[str]:
     """The user's whole line, or else the launcher that goes with the program's MPI."""
-    if launch.mpiexec:
-        return shlex.split(launch.mpiexec)
+    if launch.mpiexec or launch.own_processes:
+        return shlex.split(launch.mpiexec or "")
     scheduler = (job := current_allocation()) and job.scheduler
     if scheduler == "Flux":
         return ["flux", "run"]
@@ -104,7 +104,8 @@ def _launcher(launch: Launch, mpi: Mpi | None) -> list[str]:
         return []
     raise PerfkitError(
         "No mpiexec was found. Load or install the MPI that the program uses "
-        "(`pip install mpich` brings one), or give its launch line with --mpiexec."
+        "(`pip install mpich` brings one), or give its launch line with --mpiexec. For a program "
+        "without MPI, use --threads or --launcher none."
     )
 
 

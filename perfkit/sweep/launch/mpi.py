@@ -64,6 +64,8 @@ def find_mpi(command: Sequence[str]) -> Mpi | None:
 
 def mpi_of(launch: Launch) -> Mpi | None:
     """As `find_mpi`, but once for each program of a sweep."""
+    if launch.own_processes:
+        return None
     if (key := _program_of(launch)) not in _known:
         _known[key] = find_mpi([key[0], *launch.command[1:]])
     return _known[key]

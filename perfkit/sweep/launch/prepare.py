@@ -10,6 +10,7 @@ from perfkit.errors import PerfkitError
 from perfkit.store.layout import Layout
 from perfkit.sweep.launch.files import Launch
 from perfkit.sweep.launch.folder import WorkingFolder, copies_folder
+from perfkit.sweep.launch.line import THREAD_COUNTS
 from perfkit.sweep.plan import inputs
 from perfkit.sweep.plan.options import Plan
 from perfkit.sweep.plan.parameters import as_text, fill, placeholders
@@ -32,6 +33,11 @@ def describe(task: Task, layout: Layout, run: int) -> Launch:
         )
     if plan.sample and task.status == "ok":
         environment["PERFKIT_SAMPLE"] = "1"
+    if plan.launcher == "none":
+        environment |= {
+            "PERFKIT_PROCESSES": "1",
+            **dict.fromkeys(THREAD_COUNTS, str(point.threads)),
+        }
     emulation = None
     if point.emulation:
         variables, emulation = point.emulation.launch_settings(plan)
@@ -76,8 +82,9 @@ def describe(task: Task, layout: Layout, run: int) -> Launch:
         match=plan.match,
         expect=plan.expect,
         cache=None
-        if record["nodes"] == 1 and plan.launcher == "local"
+        if record["nodes"] == 1 and plan.launcher != "slurm"
         else str(layout.root / ".cache"),
+        own_processes=plan.launcher == "none",
         echo=plan.for_result,
         shares_folder=plan.shares_folder,
         secrets=list(point.secrets),

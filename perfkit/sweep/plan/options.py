@@ -17,6 +17,7 @@ from perfkit.validation import normal_key, validated
 
 PIPED = "standard input"
 LAUNCHERS = ("mpiexec", "mpirun", "srun", "orterun", "prterun", "aprun", "jsrun", "ibrun")
+NEED_MPI = ("workload", "mpiexec", "trace", "emulate", "machine", "scalene", "scalene_memory")
 
 
 def _exported_threads() -> tuple[int]:
@@ -118,6 +119,14 @@ class Plan:
                 "--time-regex needs exactly one group, around the seconds, "
                 r"as in 'Loop time of (\S+)'. Write any other group as (?:...)."
             )
+        for name in NEED_MPI if self.launcher == "none" else ():
+            if getattr(self, name):
+                option = "A workload" if name == "workload" else f"--{name.replace('_', '-')}"
+                raise PerfkitError(
+                    f"{option} needs perfkit to start the ranks. Leave it out, or --launcher none."
+                )
+        if self.launcher == "none" and max(self.nodes, default=1) > 1:
+            raise PerfkitError("--launcher none uses one node. Give --ranks in place of --nodes.")
         queueing = (self.account, self.partition, self.time_limit, self.gpus_per_node, self.setup)
         if self.launcher != "slurm" and any((*queueing, self.sbatch)):
             raise PerfkitError("Options for Slurm jobs were given. Add --launcher slurm.")

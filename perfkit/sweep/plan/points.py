@@ -103,7 +103,7 @@ def expand(plan: Plan) -> list[Point]:
 
 def _scales(plan: Plan) -> list[dict[str, Any]]:
     per_node = plan.ranks_per_node
-    here = plan.launcher == "local" and not machine.allocated_nodes()
+    here = plan.launcher == "none" or (plan.launcher == "local" and not machine.allocated_nodes())
     counts = plan.ranks or [nodes * (per_node or 1) for nodes in plan.nodes]
     counts = counts or [1] * (len(plan.threads) > 1)
     if not counts and not here:

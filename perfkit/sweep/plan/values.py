@@ -130,7 +130,7 @@ Words = Annotated[
 Binding = Annotated[
     Literal["spread", "packed", "launcher"] | None, _give("spread, packed or launcher")
 ]
-Launcher = Annotated[Literal["local", "slurm"], _give("local or slurm")]
+Launcher = Annotated[Literal["local", "slurm", "none"], _give("local, slurm or none")]
 Which = Annotated[Literal["first", "last", "sum"] | None, _give("first, last or sum")]
 Metrics = Annotated[
     Mapping[str, str], BeforeValidator(metrics), _give("NAME=REGEX, or a table of patterns by name")

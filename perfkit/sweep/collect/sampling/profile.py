@@ -12,6 +12,7 @@ import numpy as np
 
 from perfkit.store.records import Samples
 from perfkit.store.schema import NOT_SAMPLED, Activity
+from perfkit.store.schema import WAITING as WAITING_REGION
 from perfkit.sweep.collect.sampling.naming import Stack, Stacks, Traits
 from perfkit.sweep.collect.sampling.symbols import Function
 from perfkit.sweep.collect.tree import Branch, RegionTree, Times
@@ -51,8 +52,8 @@ class _Group(NamedTuple):
 class Profile:
     """Ranks are added one at a time, so that only their sums stay in memory."""
 
-    def __init__(self) -> None:
-        self.stacks = Stacks()
+    def __init__(self, waits_are_communication: bool = False) -> None:
+        self.stacks, self.waits_are_communication = Stacks(), waits_are_communication
         self.keys: dict[Key, int] = {}
         self.ranks: list[tuple[int, Any, Any]] = []
         """A rank, its keys' numbers, and their samples, seconds and CPU seconds."""
@@ -62,6 +63,8 @@ class Profile:
     def add(self, rank: int, samples: Samples, tree: RegionTree, parts: Sequence[Times]) -> None:
         """`parts` are the process's times in the window, which gain the sampled children."""
         groups, amounts = self._grouped(samples, tree, beside_only=False)
+        if self.waits_are_communication:
+            groups, amounts = _with_waits_for_processes(groups, amounts)
         timed: dict[Branch, float] = defaultdict(float)
         for branch, seconds in (item for part in parts for item in part.seconds.items()):
             timed[branch] += 0 if branch.thread else seconds
@@ -174,6 +177,21 @@ def _with_awaited_collectives(
     }
     taken = amounts[waits] * share
     amounts[waits] -= taken
+    return [*groups, *(groups[at]._replace(**changed) for at in waits)], np.vstack([amounts, taken])
+
+
+def _with_waits_for_processes(groups: list[_Group], amounts: Any) -> tuple[list[_Group], Any]:
+    """A main thread that waits while no other thread works is waiting for another process."""
+    waits = [
+        at
+        for at, g in enumerate(groups)
+        if g.branch and g.activity == Activity.WAITING and not g.branch.automatic
+    ]
+    beside = [not g.branch and g.activity != Activity.COMMUNICATION for g in groups]
+    waited = amounts[waits, 1].sum()
+    taken = amounts[waits] * (max(0, 1 - amounts[beside, 1].sum() / waited) if waited else 0)
+    amounts[waits] -= taken
+    changed: Any = {"activity": Activity.COMMUNICATION, "child": (WAITING_REGION, "communication")}
     return [*groups, *(groups[at]._replace(**changed) for at in waits)], np.vstack([amounts, taken])
 
 

@@ -1,0 +1,41 @@
+"""Notices ranks that did not work together, and MPI where perfkit has not launched it."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from perfkit.errors import PerfkitError
+from perfkit.store.records import Rank
+from perfkit.sweep.collect.accesses import read_accesses
+from perfkit.sweep.launch.files import Launch
+from perfkit.sweep.plan.inputs import LARGEST_DECK, shell_words
+
+_RANK_VARIABLE = re.compile(r"RANK|PROCID|LOCALID|FLUX_TASK|PMIX?_")
+_MPI_LIBRARY = re.compile(r"/libmpi(ch)?[._][^/]*$")
+
+
+def require_one_program(launch: Launch, ranks: Sequence[Rank], scratch: Path) -> None:
+    """Without MPI, a process can learn which rank it is only from its launcher's variables.
+
+    A statically linked program shows nothing of what it reads, and so is not judged.
+    """
+    if len(ranks) < 2 or any(rank.uses_mpi for rank in ranks):
+        return
+    accesses = read_accesses(scratch)
+    words = {part for word in launch.command for part in shell_words(word)}
+    named = (Path(launch.folder, word) for word in words if len(word) < 256)
+    scripts = (path for path in named if path.is_file() and path.stat().st_size < LARGEST_DECK)
+    texts = [*accesses.variables, *words, *(os.fsdecode(path.read_bytes()) for path in scripts)]
+    if all(rank.processes for rank in ranks) and not any(map(_RANK_VARIABLE.search, texts)):
+        raise PerfkitError(
+            f"The program ran as {len(ranks):,} separate copies: it never started MPI, nor asked "
+            "for its rank. Sweep a threaded program with --threads, and one that starts its own "
+            "processes with --launcher none."
+        )
+
+
+def unmeasured_mpi(scratch: Path) -> list[str]:
+    if not any(map(_MPI_LIBRARY.search, read_accesses(scratch).read)):
+        return []
+    return ["The program loaded MPI. With --launcher none, any time in MPI counts as work."]
