@@ -103,6 +103,8 @@ def _limits(points: Sequence[Any], machines: Sequence[Any]) -> Iterator[str]:
             f"model of {machine_name(row.machine)}."
         )
     unknown = [c for c in CATEGORIES if all(getattr(p, c) != getattr(p, c) for p in points)]
+    if points[-1].processes == 1 and "communication" in unknown and len(unknown) < len(CATEGORIES):
+        unknown.remove("communication")
     if 0 < len(unknown) < len(CATEGORIES):
         yield f"Not measured: {', '.join(unknown)}."
 

@@ -62,13 +62,13 @@ def _waits(loss: Any) -> str:
 
 def _mpi(loss: Any) -> str:
     region, _, library = loss.region.rpartition("/")
+    if library not in TRANSPORTS[1:]:
+        region, library = loss.region, "MPI"
+    where = f" under {_code(loss)}" if loss.culprit else _inside(region)
     if library == WAITING:
-        return f"a rank waits {number(loss.spent)} s for other processes{_inside(region)}."
-    if library in TRANSPORTS and library != "MPI":
-        return (
-            f"`{library}` takes {number(loss.spent)} s per rank{_inside(region)}, waiting included."
-        )
-    return f"MPI takes {number(loss.spent)} s per rank{_inside(loss.region)}, waiting included."
+        return f"a rank waits {number(loss.spent)} s for other processes{where}."
+    name = library if library.isupper() else f"`{library}`"
+    return f"{name} takes {number(loss.spent)} s per rank{where}, waiting included."
 
 
 def _threads(loss: Any) -> str:

@@ -168,13 +168,16 @@ def read_process(files: RankFiles, pid: int, span: tuple[float, float], latest: 
         files.files.get(f"{pid}.{end}") for end in ("mpi", "regions", "samples")
     )
     python = regions and RecorderFile(regions, None)
-    last = python.snapshots.get("exit", {}).get("time", 0) if python else 0
+    last = python.snapshots.get("exit", {}) if python else {}
+    end = min(latest, max(span[1], last.get("time", 0)))
+    if python and last and "window" not in python.final:  # it was killed after saving its totals
+        last["time"] = end
     found = (
         InterposerFile(mpi) if mpi and mpi.size >= RECORD.itemsize else None,
         python,
         sampled if sampled and sampled.size >= LAYOUT.itemsize else None,
     )
-    return _process(found, (span[0], min(latest, max(span[1], last))), True, True)
+    return _process(found, (span[0], end), True, True)
 
 
 def _processes(files: RankFiles, sampled: dict[int, PackedFile]) -> Iterator[tuple[int, Process]]:
