@@ -12,7 +12,7 @@ from perfkit.sweep.launch.files import Launch
 from perfkit.sweep.plan.inputs import LARGEST_DECK, shell_words
 
 _RANK_VARIABLE = re.compile(r"RANK|PROCID|LOCALID|FLUX_TASK|PMIX?_")
-_MPI_LIBRARY = re.compile(r"/libmpi(ch)?[._][^/]*$")
+_READ_BY_MPI_INIT = ("PMI_", "PMIX_")
 
 
 def require_one_program(launch: Launch, ranks: Sequence[Rank], scratch: Path) -> None:
@@ -36,6 +36,6 @@ def require_one_program(launch: Launch, ranks: Sequence[Rank], scratch: Path) ->
 
 
 def unmeasured_mpi(scratch: Path) -> list[str]:
-    if not any(map(_MPI_LIBRARY.search, read_accesses(scratch).read)):
+    if not any(name.startswith(_READ_BY_MPI_INIT) for name in read_accesses(scratch).variables):
         return []
-    return ["The program loaded MPI. With --launcher none, any time in MPI counts as work."]
+    return ["The program seems to use MPI. With --launcher none, any time in MPI counts as work."]

@@ -164,6 +164,8 @@ def _stretches(
         first, last = moments["begin"], moments["end"]
         if marks and "open" in moments and moments["open"].time <= opened:
             first = moments["open"]
+        elif marks and first.time < opened:
+            first = _past_imports(process, opened)
         if marks and "close" in moments and moments["close"].time <= closed < last.time:
             last = moments["close"]
         elif marks and moments["done"].time <= closed < last.time:
@@ -171,6 +173,19 @@ def _stretches(
         start, last = max(first.time, opened), replace(last, time=min(last.time, closed))
         if last.time > start:
             yield Stretch(index, first, last, start, -opened)
+
+
+def _past_imports(process: Process, opened: float) -> Snapshot:
+    """For a process that did not mark the window's start. Its imports came first, if they fit."""
+    begin, end = process.moments["begin"], process.moments["end"]
+    own = (
+        n
+        for n, node in process.nodes.items()
+        if node.automatic and node.parent not in process.nodes
+    )
+    before = {number: end.regions[number] for number in own if number in end.regions}
+    time = begin.time + sum(seconds for _, seconds in before.values())
+    return replace(begin, time=time, regions=before) if time <= opened else begin
 
 
 def _covered(stretches: Iterable[Iterable[Stretch]]) -> float:
