@@ -94,6 +94,16 @@ def dismiss(process: int) -> None:
     os.waitpid(process, 0)
 
 
+def dismiss_adopted() -> None:
+    """torchrun gives each worker a session of its own, which the end of a group does not reach."""
+    while os.path.exists(path := f"/proc/self/task/{os.getpid()}/children"):
+        with open(path) as file:
+            if not (children := file.read().split()):
+                return
+        for process in children:
+            dismiss(int(process))
+
+
 def has_members(group: int) -> bool:
     """Orphans become this process's children, so those that have ended can be reaped."""
     try:
@@ -244,6 +254,8 @@ def main(folder: str, copy_folder: str | None = None) -> None:
         node.send_so_far("failed")  # before the launcher learns of it, and kills the other ranks
         node.leave()
         send(-group, signal.SIGKILL)  # the guard, and whatever the program left running
+        if "PERFKIT_PROCESSES" in os.environ:
+            dismiss_adopted()
     else:
         open(f"{stem}.succeeded", "w").close()
         for number in (*stopping, signal.SIGUSR1, signal.SIGUSR2):

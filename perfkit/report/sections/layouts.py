@@ -8,11 +8,12 @@ import pandas as pd
 from perfkit.frames import rows
 from perfkit.report.document import Card, Chart, Content, Group, Table, Text, column
 from perfkit.report.figures.layouts import layouts_figure
+from perfkit.report.sections.metrics import at
 from perfkit.report.view import PAGE_SERIES, View
 from perfkit.report.wording.layouts import fastest
 from perfkit.report.wording.points import interval_column, whole
 from perfkit.study import Study
-from perfkit.units import percent, size
+from perfkit.units import percent, significant, size
 
 
 def content(study: Study, view: View) -> Iterator[Content]:
@@ -22,7 +23,9 @@ def content(study: Study, view: View) -> Iterator[Content]:
     for index, (problem, layouts) in enumerate(problems[: PAGE_SERIES if view.charts else None]):
         rivals = [rows(own) for _, own in layouts.groupby("cores") if len(own) > 1]
         sentences = [Text(fastest(own)) for own in reversed(rivals)]
-        table = _table(layouts, f"layouts-{index + 1}")
+        table = _table(
+            layouts, {} if view.region else at(layouts, study.metrics()), f"layouts-{index + 1}"
+        )
         if view.charts:
             caption = "Measured times. The fastest on each count of cores is in bold."
             chart = Chart(f"layouts-{problem}", "Time by layout", layouts_figure(layouts), caption)
@@ -37,7 +40,7 @@ def data(study: Study, view: View) -> dict[str, Any]:
     return {"layouts": found}
 
 
-def _table(layouts: pd.DataFrame, name: str) -> Table:
+def _table(layouts: pd.DataFrame, metrics: dict[str, list[float]], name: str) -> Table:
     columns = [
         *(
             column(count.capitalize(), layouts[count], whole)
@@ -50,6 +53,7 @@ def _table(layouts: pd.DataFrame, name: str) -> Table:
         column("MPI", layouts["parallel_efficiency"], percent, "grade"),
         column("Threading", layouts["thread_efficiency"], percent, "grade"),
         column("Memory", layouts["memory_bytes"], size),
+        *(column(metric, values, significant) for metric, values in metrics.items()),
     ]
     caption = (
         "All are measured. Efficiency is against the fastest layout on the fewest cores. MPI is "

@@ -15,7 +15,7 @@ from perfkit.units import signed, significant
 def content(study: Study, view: View) -> Iterator[Content]:
     if study.runs["metrics"].isna().all():
         return
-    metrics = (study.only(view.series) if view.series in study.series else study).metrics()
+    metrics = view.shown(study).metrics()
     if view.charts:
         caption = "The median of each point's runs. Bars span the least to the most."
         yield Group(

@@ -154,5 +154,7 @@ def _findings(point: Any, losses: Sequence[Any], slow_steps: Sequence[Any]) -> I
         yield "Communication was not measured, so any time in MPI counts as work."
     elif point.origin == "emulated" and not notable:
         yield "No single loss there is larger than the uncertainty of emulation."
+    elif point.threads > 1 and point.timer != "imported" and isnan(point.thread_efficiency):
+        yield "Without samples, idle threads count as work."
     elif not isnan(point.useful_mean) and not notable:
         yield f"No single loss is above {percent(NEGLIGIBLE)} of {whole}."

@@ -27,12 +27,24 @@ def require_one_program(launch: Launch, ranks: Sequence[Rank], scratch: Path) ->
     named = (Path(launch.folder, word) for word in words if len(word) < 256)
     scripts = (path for path in named if path.is_file() and path.stat().st_size < LARGEST_DECK)
     texts = [*accesses.variables, *words, *(os.fsdecode(path.read_bytes()) for path in scripts)]
-    if all(rank.processes for rank in ranks) and not any(map(_RANK_VARIABLE.search, texts)):
+    if all(map(_was_seen, ranks)) and not any(map(_RANK_VARIABLE.search, texts)):
         raise PerfkitError(
             f"The program ran as {len(ranks):,} separate copies: it never started MPI, nor asked "
             "for its rank. Sweep a threaded program with --threads, and one that starts its own "
             "processes with --launcher none."
         )
+
+
+def _was_seen(rank: Rank) -> bool:
+    """Not if most of its work was in a process that the preloaded library did not reach."""
+    if any(process.moments.keys() & {"open", "close"} for process in rank.processes):
+        return True  # its samples are only those of its window
+    readers = [*(process.samples for process in rank.processes if process.samples), *rank.helpers]
+    if not readers:
+        return any(process.has_regions for process in rank.processes)
+    return (
+        sum(read().amounts[:, 2].sum() for read in readers) > rank.facts["cpu_seconds"] / 2 - 0.05
+    )
 
 
 def unmeasured_mpi(scratch: Path) -> list[str]:

@@ -100,7 +100,11 @@ def _measure(
 
         ranks = emulate(run, launch, outcome, ranks)
     started = launch.as_started().record["threads"]
-    if launch.own_processes and (own := _own_ranks(run, layout.scratch(run.run))):
+    if (
+        launch.own_processes
+        and not outcome.unmeasured
+        and (own := _own_ranks(run, layout.scratch(run.run)))
+    ):
         run.memory_bytes = sum(rank.facts["peak_bytes"] for rank in own[0])
         tables = _recorded(run, launch, RunTables(own[0], run.wall_seconds or 0, own[1]), layout)
     elif all(
