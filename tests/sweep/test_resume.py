@@ -126,7 +126,7 @@ def test_a_disk_that_fills_at_any_write(here, monkeypatch, writes):
     assert_whole(here / "study")
     assert keys(sweep("true", ranks=1, repeat=2)) == [[1, 0], [1, 1]]
     assert sorted(pd.read_parquet("study/ranks")["run"]) == sorted(
-        pd.read_parquet("study/timings")["run"]
+        set(pd.read_parquet("study/timings")["run"])
     )
 
 

@@ -5,12 +5,15 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from perfkit.errors import PerfkitError
 from perfkit.store.records import Rank
 from perfkit.sweep.collect.accesses import read_accesses
 from perfkit.sweep.launch.files import Launch
 from perfkit.sweep.plan.inputs import LARGEST_DECK, shell_words
 
+BRIEF = 0.05  # seconds, in which there are too few samples to judge by
 _RANK_VARIABLE = re.compile(r"RANK|PROCID|LOCALID|FLUX_TASK|PMIX?_")
 _READ_BY_MPI_INIT = ("PMI_", "PMIX_")
 
@@ -36,15 +39,12 @@ def require_one_program(launch: Launch, ranks: Sequence[Rank], scratch: Path) ->
 
 
 def _was_seen(rank: Rank) -> bool:
-    """Not if most of its work was in a process that the preloaded library did not reach."""
-    if any(process.moments.keys() & {"open", "close"} for process in rank.processes):
-        return True  # its samples are only those of its window
+    """Whether Python's recorder ran in it, or samples account for most of its work."""
+    if any(process.has_regions for process in rank.processes):
+        return True
     readers = [*(process.samples for process in rank.processes if process.samples), *rank.helpers]
-    if not readers:
-        return any(process.has_regions for process in rank.processes)
-    return (
-        sum(read().amounts[:, 2].sum() for read in readers) > rank.facts["cpu_seconds"] / 2 - 0.05
-    )
+    _, seconds, cpu = sum((read().amounts.sum(axis=0) for read in readers), np.zeros(3))
+    return bool(seconds > BRIEF and cpu > rank.facts["cpu_seconds"] / 2 - BRIEF)
 
 
 def unmeasured_mpi(scratch: Path) -> list[str]:
