@@ -26,7 +26,7 @@ def own(*command, **options):
 
 
 def test_a_threaded_program_where_no_mpi_is_installed(here, threaded, monkeypatch):
-    """With 0.4 s of serial work and 0.4 s of parallel work, two threads compute for 2/3 of 0.6 s."""
+    """With 0.4 s each of serial and parallel work, two threads compute for 2/3 of 0.6 s."""
     monkeypatch.setattr("perfkit.sweep.launch.mpi._candidates", lambda command: ())
     monkeypatch.setattr("perfkit.sweep.launch.line.launcher_at_hand", lambda: None)
     study = succeeded(sweep(threaded, 0.4, 0.4, ranks=1, threads="1,2"))

@@ -67,7 +67,7 @@ def own_ranks(files: RankFiles, count: int) -> tuple[list[Rank], Window] | None:
         }
         processes = [member.process for member in slot]
         ranks.append(Rank(number, files.facts | facts, processes, helpers[number::count]))
-    return _with_window(ranks, command.span, parent and parent.process)
+    return _with_window(ranks, command.span, parent.process if parent else None)
 
 
 def _members(files: RankFiles) -> Iterator[tuple[int, Member]]:

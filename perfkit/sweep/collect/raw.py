@@ -167,7 +167,7 @@ def read_process(files: RankFiles, pid: int, span: tuple[float, float], latest: 
     mpi, regions, sampled = (
         files.files.get(f"{pid}.{end}") for end in ("mpi", "regions", "samples")
     )
-    python = regions and RecorderFile(regions, None)
+    python = RecorderFile(regions, None) if regions else None
     last = python.snapshots.get("exit", {}) if python else {}
     end = min(latest, max(span[1], last.get("time", 0)))
     if python and last and "window" not in python.final:  # it was killed after saving its totals
