@@ -131,7 +131,7 @@ def test_a_program_without_mpi_is_timed_but_its_communication_is_unknown(here):
     run = succeeded(sweep("sleep", 0.2, sample=False)).source.records[0]
     assert (run.timer, run.seconds) == ("whole", pytest.approx(0.2, abs=0.04))
     assert (run.communication, run.solve) == (None, None)
-    assert "No call of MPI_Init was seen" in run.warnings[0]
+    assert "no call of MPI_Init was seen" in run.warnings[0]
 
 
 def test_a_series_never_mixes_timers(here, planted):

@@ -39,12 +39,13 @@ def require_one_program(launch: Launch, ranks: Sequence[Rank], scratch: Path) ->
 
 
 def _was_seen(rank: Rank) -> bool:
-    """Whether Python's recorder ran in it, or samples account for most of its work."""
-    if any(process.has_regions for process in rank.processes):
-        return True
+    """Whether the preloaded library was in the processes that did most of its work."""
+    python = any(process.has_regions and process.head for process in rank.processes)
     readers = [*(process.samples for process in rank.processes if process.samples), *rank.helpers]
+    if not readers or any(process.moments.keys() & {"open", "close"} for process in rank.processes):
+        return python  # since samples do not cover it
     _, seconds, cpu = sum((read().amounts.sum(axis=0) for read in readers), np.zeros(3))
-    return bool(seconds > BRIEF and cpu > rank.facts["cpu_seconds"] / 2 - BRIEF)
+    return bool((python or seconds > BRIEF) and cpu > rank.facts["cpu_seconds"] / 2 - BRIEF)
 
 
 def unmeasured_mpi(scratch: Path) -> list[str]:

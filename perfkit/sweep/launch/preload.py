@@ -28,7 +28,8 @@ def preload(launch: Launch, mpi: Mpi | None, outcome: Outcome) -> str:
         )
         return ""
     try:
-        return library(launch, _checked(mpi))
+        needs_none = not mpi and launch.record["ranks"] == 1 and not launch.mpiexec
+        return library(launch, None if needs_none else _checked(mpi))
     except PerfkitError as error:
         outcome.unmeasured = str(error)
     with suppress(PerfkitError):
