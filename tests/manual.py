@@ -13,5 +13,5 @@ def blocks(page, language):
 
 def commands(page):
     lines = "".join(blocks(page, "sh|console")).replace("\\\n", " ").splitlines()
-    typed = (re.match(r"(?:\$ )?perfkit ([^>|]*)", line) for line in lines)
+    typed = (re.match(r"""(?:\$ )?perfkit ((?:"[^"]*"|[^>|])*)""", line) for line in lines)
     return [shlex.split(re.sub(r"[\[\]]", "", line[1]), comments=True) for line in typed if line]

@@ -51,7 +51,7 @@ def execute(launch: Launch, scratch: Path, on_stall: OnStall | None = None) -> O
         mpi = mpi_of(launch)
         with keeping_log(launch, scratch):
             _start_ranks(launch, raw, mpi, outcome, on_stall, guessed=True)
-        if not launch.own_processes and (other := corrected(launch, mpi, raw, outcome)):
+        if other := corrected(launch, mpi, raw, outcome):
             correct_mpi(launch, other)
             shutil.rmtree(raw)
             os.truncate(launch.output, outcome.output_offset)
