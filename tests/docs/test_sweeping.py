@@ -22,7 +22,8 @@ def test_the_tour_from_a_sweep_to_its_tables(here, pypi_mpich, monkeypatch):
     (here / "solver.py").write_text(blocks("recording.md", "python")[0])
     (here / "both.toml").write_text(blocks("sweeps.md", "toml")[0])
     for name, *arguments in [*own_program, ["sweep", "both.toml"]]:
-        assert "step/solver" in typed(name, "--repeat", "1", *arguments).stdout
+        folder = re.search(r"study is in (\S+)\.", typed(name, "--repeat", "1", *arguments).stderr)
+        assert "step/solver" in set(perfkit.load(folder[1]).regions["region"])
     assert set(perfkit.load("runs/both").scaling()["kind"]) == {"strong", "weak"}
 
 
