@@ -12,7 +12,7 @@ from perfkit.analysis.models.parts import Part, category_models, function_models
 from perfkit.analysis.models.points import points_to_fit
 from perfkit.analysis.models.sizes import Sizes, size_models
 from perfkit.analysis.prediction.advice import MOST_RANKS, AdviceOptions, Adviser
-from perfkit.analysis.prediction.costs import Allocation, allocations
+from perfkit.analysis.prediction.costs import Billing, allocations
 from perfkit.analysis.scaling.points import efficiency, successful
 from perfkit.errors import PerfkitError, unknown
 from perfkit.report.wording.advice import Advice, worded
@@ -146,7 +146,7 @@ class Fit:
             return {}
         raise unknown("series", series, self._names)
 
-    def _allocation(self, series: str) -> Allocation:
+    def _allocation(self, series: str) -> Billing:
         return self._allocations[self._nearest.get(series, series)]
 
     @cached_property
@@ -169,7 +169,7 @@ class Fit:
         return function_models(self._runs[read], self._study.costliest_functions())
 
     @cached_property
-    def _allocations(self) -> dict[str, Allocation]:
+    def _allocations(self) -> dict[str, Billing]:
         return allocations(self._runs)
 
 

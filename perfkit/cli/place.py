@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from perfkit.cli._output import print_json, save
-from perfkit.ensemble.placement import Placement, Shape, moved, spell
+from perfkit.ensemble.placement import Shape, TorusPlacement, moved, spell
 from perfkit.errors import PerfkitError
 from perfkit.units import plural
 
@@ -44,7 +44,7 @@ def command(
     """Tile a torus into jobs and instances, with each instance's ranks in a ring."""
     if hosts and not out:
         raise PerfkitError("--hosts is for rank files. Give --out too.")
-    placement = Placement(machine, job or machine, instance)
+    placement = TorusPlacement(machine, job or machine, instance)
     jobs, each = len(placement.job_corners), len(placement.instance_corners)
     hops = placement.hops()
     if out:
@@ -79,7 +79,9 @@ def command(
         )
 
 
-def _write_rank_files(placement: Placement, out: Path, hosts: Path | None, copies: int) -> None:
+def _write_rank_files(
+    placement: TorusPlacement, out: Path, hosts: Path | None, copies: int
+) -> None:
     """A line per rank: its host's name, or its coordinates within the job."""
     names = hosts.read_text(encoding="utf-8-sig", errors="replace").split() if hosts else []
     if hosts and len(names) != prod(placement.machine):

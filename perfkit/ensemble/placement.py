@@ -20,7 +20,7 @@ def spell(shape: Shape) -> str:
 
 
 @dataclass
-class Placement:
+class TorusPlacement:
     machine: Shape
     job: Shape
     instance: Shape

@@ -10,7 +10,7 @@ from perfkit.store.layout import Layout
 from perfkit.store.schema import Run
 
 
-class Activity(NamedTuple):
+class Liveness(NamedTuple):
     """Whether a sweep is at work, and its Slurm jobs that are not stored yet."""
 
     alive: bool
@@ -25,12 +25,12 @@ class SweepState(NamedTuple):
     planned: int
     done: int
     failed: int
-    activity: Activity
+    activity: Liveness
     seconds_left: float | None
     """At the pace so far."""
 
 
-def activity(layout: Layout) -> Activity:
+def activity(layout: Layout) -> Liveness:
     """A job is judged by its files, so Slurm is never asked."""
     jobs = Counter(
         "ended"
@@ -40,7 +40,7 @@ def activity(layout: Layout) -> Activity:
         else "queued"
         for job in layout.scratch(0).parent.glob("*/job.json")
     )
-    return Activity(_is_locked(layout), jobs["queued"], jobs["running"], jobs["ended"])
+    return Liveness(_is_locked(layout), jobs["queued"], jobs["running"], jobs["ended"])
 
 
 def _is_locked(layout: Layout) -> bool:
@@ -52,7 +52,7 @@ def _is_locked(layout: Layout) -> bool:
     return False
 
 
-def sweep_state(sweep: Mapping[str, Any], runs: Sequence[Run], now: Activity) -> SweepState | None:
+def sweep_state(sweep: Mapping[str, Any], runs: Sequence[Run], now: Liveness) -> SweepState | None:
     """`now` is from before the study was read, or a sweep that just ended would look stopped."""
     if "progress" not in sweep:
         return None

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from support import MPI_ENVIRONMENT, execute
 
 from perfkit.cli import main
-from perfkit.ensemble.placement import Placement
+from perfkit.ensemble.placement import TorusPlacement
 
 
 def place(line, *more, status=0):
@@ -39,7 +39,7 @@ def ring_exists(shape, machine):
 def test_every_small_shape_has_a_ring_if_one_exists():
     for shape, copies in product(product(range(1, 6), repeat=3), product((1, 2), repeat=3)):
         machine = tuple(side * times for side, times in zip(shape, copies, strict=True))
-        placement = Placement(machine, machine, shape)
+        placement = TorusPlacement(machine, machine, shape)
         ring = placement.ring
         assert sorted(ring) == list(product(*map(range, shape)))
         hops = [distance(a, b, machine) for a, b in zip(ring, ring[1:] + ring[:1], strict=True)]

@@ -180,7 +180,8 @@ def test_back_forward_and_the_choice_of_series(page, folder, url):
     page.wait_for_selector("body.drawn #scaling .point")
     point.evaluate("point => point.scrollIntoView({block: 'center'})")
     point.hover(force=True)
-    assert (left_at := page.evaluate("scrollY")) > 100
+    left_at = page.evaluate("scrollY")
+    assert left_at > 100
     point.click(force=True)
     expect(page.locator("#point h3")).to_contain_text("4 ranks")
     expect(page.locator("#point")).to_contain_text("Rank 1 works longest")

@@ -8,7 +8,7 @@ from support import perfkit, wait_for
 
 from perfkit import load
 from perfkit.store.schema import Run
-from perfkit.store.state import Activity, sweep_state
+from perfkit.store.state import Liveness, sweep_state
 
 SWEEP = ["sweep", "--ranks", "1", "--repeat", "4", "--warmup", "0", "--out", "study", "--"]
 THIRD_WAITS = "echo >> count; while [ $(wc -l < count) = 3 -a ! -e go ]; do sleep 0.05; done"
@@ -36,4 +36,4 @@ def test_time_left_follows_the_pace_so_far(monkeypatch):
     runs = [Run(n, "a", 1, started=1000 + 60 * (n - 1), wall_seconds=60) for n in (1, 2)]
     sweep = {"progress": {"began": 1000, "first_run": 1, "planned": 5}}
     monkeypatch.setattr("time.time", lambda: 1130)
-    assert sweep_state(sweep, runs, Activity(True, 0, 0, 0)).seconds_left == pytest.approx(170)
+    assert sweep_state(sweep, runs, Liveness(True, 0, 0, 0)).seconds_left == pytest.approx(170)

@@ -21,11 +21,11 @@ _BASIC_PACKAGES = r"python\d[\d.]*t?|numpy|scipy|pandas|jax|jaxlib|mpi4py|h5py"
 _BASIC_LIBRARIES = (
     r"c|m|mvec|pthread|rt|dl|z|stdc\+\+|c\+\+|gcc_s|gfortran|quadmath|ifcore\w*|imf|svml|ffi|gomp"
     r"|i?omp5?|\w*blas\w*|blis|\w*lapack\w*|mkl\w*|sci_\w*|fftw\w*|hdf5\w*|jax\w*"
-    r"|mpi\w*|open-pal|uc[mpst]|fabric"
+    r"|mpi\w*|open-pal|open-rte|pmix|hwloc|uc[mpst]|fabric"
 )
 _IS_BASIC_LIBRARY = re.compile(
     rf"(MPI|python|unknown code|)|({_BASIC_PACKAGES})/.*"
-    rf"|(lib({_BASIC_LIBRARIES})|ld|linux-vdso|MPI|_\w+)[-.].*"
+    rf"|(lib({_BASIC_LIBRARIES})|ld|linux-vdso|MPI|mca_\w+|_\w+)[-.].*"
 ).fullmatch
 _IS_BASIC_NAME = re.compile(
     r"\(.*\)|(std|__gnu_cxx)::.*|_*(mem|str)[a-z]{3}\w*(sse|avx)\w*|__(pyx_[^p]|Pyx).*"
@@ -171,10 +171,28 @@ def _nodes(now: list[Any], ideal: list[Any]) -> Iterator[tuple[Any, ...]]:
             for frame in path_of(stack):
                 node = numbers.setdefault((node, frame), len(numbers))
                 seconds[node][side] += stack.seconds
+    _credit_replacements(numbers, seconds)
     least = SMALLEST_NODE * sum(stack.seconds for stack in now)
     for (parent, frame), node in numbers.items():
         if seconds[node][0] >= least:
             yield node, parent, *frame, seconds[node][0], seconds[node][1] if ideal else np.nan
+
+
+def _credit_replacements(
+    numbers: dict[tuple[int, Frame], int], seconds: dict[int, list[float]]
+) -> None:
+    """Calls that the baseline lacks get the ideal time of those beside them that only it has."""
+    gone, new = defaultdict[int, float](float), defaultdict[int, float](float)
+    for (parent, _), node in numbers.items():
+        now, ideal = seconds[node]
+        gone[parent] += 0 if now else ideal
+        new[parent] += 0 if ideal else now
+    shares: dict[int, float] = {}
+    for (parent, _), node in numbers.items():
+        now, ideal = seconds[node]
+        if now and not ideal:
+            shares[node] = shares.get(parent, min(1, gone[parent] / new[parent]))
+            seconds[node][1] = shares[node] * now
 
 
 def path_of(stack: Any) -> list[Frame]:

@@ -17,9 +17,8 @@ from perfkit.store.schema import Activity
 SIGMAS = 3  # of sampling noise, which an excess must pass
 DESCENT = 0.4  # of the best function's excess, which a callee must hold to be named in its place
 KEPT = 0.5  # of a function's excess, which its callers must have too
-TRUNK = (
-    0.9  # of the run: a function that holds this much, like `main`, is named only for its own code
-)
+TRUNK = 0.9  # of the run: a function with this much, like `main`, is named only for its own code
+NEW = 0.1  # of its time: a function that would ideally take more also ran at the baseline
 MOST_CULPRITS = 4
 
 Chain = tuple[Frame, ...]
@@ -154,6 +153,10 @@ def _replaces(found: Culprit, chains: dict[Chain, Culprit], net: dict[Frame, flo
     Its usual callers then lose much less than it seems to.
     """
     inside = _holding(chains, found.function, only_own=False)
+    at_baseline = (p.reference for own in inside.values() for p in own.parts if not p.seconds)
+    is_beyond_doubt = found.excess > (SIGMAS + 1) * sqrt(found.variance)
+    if is_beyond_doubt and sum(at_baseline) > NEW * found.seconds:
+        return False
     callers = _totals(inside, lambda chain: set(chain[: chain.index(found.function)]))
     usual = (caller for caller in callers if caller.seconds > found.seconds / 2)
     return any(net[caller.function] < KEPT * found.excess for caller in usual)

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from perfkit.analysis.models.model import FEWEST_POINTS, Model
-from perfkit.analysis.prediction.costs import Allocation
+from perfkit.analysis.prediction.costs import Billing
 from perfkit.analysis.prediction.instance_size import instance_size
 from perfkit.analysis.scaling.points import efficiency
 from perfkit.errors import PerfkitError
@@ -67,7 +67,7 @@ class Adviser:
     baseline_seconds: float
     regions: Mapping[str, Model]
     """Of each region's own time."""
-    allocation: Allocation
+    allocation: Billing
 
     def advise(self, asked: AdviceOptions) -> Iterator[tuple[str, Figures]]:
         largest = int(self.model.ranks[-1])

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 
-class Allocation(NamedTuple):
+class Billing(NamedTuple):
     """A series' runs get `cores` cores for every `ranks` ranks, rounded up."""
 
     cores: float
@@ -21,7 +21,7 @@ class Allocation(NamedTuple):
         return -(-ranks // self.ranks) * self.cores * (seconds + self.startup) / 3600
 
 
-def allocations(runs: pd.DataFrame) -> dict[str, Allocation]:
+def allocations(runs: pd.DataFrame) -> dict[str, Billing]:
     """By series. One whose every node had equally many cores is charged for whole nodes."""
     ranks, nodes, threads, cores, seconds, wall, startup = (
         runs[name].to_numpy(float, na_value=np.nan)
@@ -57,4 +57,4 @@ def allocations(runs: pd.DataFrame) -> dict[str, Allocation]:
         untimed,
         (most(np.where(largest, np.where(measured, nodes, 2), 0)) == 1) & ~by_threads,
     )
-    return dict(zip(names, map(Allocation, *(field.tolist() for field in fields)), strict=True))
+    return dict(zip(names, map(Billing, *(field.tolist() for field in fields)), strict=True))

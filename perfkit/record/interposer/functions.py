@@ -22,7 +22,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 
-class Function(NamedTuple):
+class MpiFunction(NamedTuple):
     name: str
     kind: str
     arguments: list[str]
@@ -180,7 +180,7 @@ _TABLE = {
 }
 
 FUNCTIONS = [
-    Function(f"MPI_{name}", kind, arguments.split())
+    MpiFunction(f"MPI_{name}", kind, arguments.split())
     for kind, group in _TABLE.items()
     for names, arguments in group.items()
     for name in names.split()

@@ -3,7 +3,9 @@
 from collections import namedtuple
 
 import numpy as np
+import pandas as pd
 
+from perfkit.analysis.breakdown.functions import call_tree
 from perfkit.analysis.diagnosis.culprits import Excess, culprits, trunk_of
 
 Stack = namedtuple("Stack", "functions libraries seconds region activity")
@@ -57,6 +59,22 @@ def test_code_that_only_takes_the_place_of_other_code_is_no_loss():
     one = {"main step transform serial_fft fftw_execute": 16, "main mesh": 1}
     four = {"main step transform parallel_fft fftw_execute": 4, "main mesh": 1}
     assert named(one, four) == [("mesh", 0.75, "main")]
+
+
+def test_a_loss_is_named_although_a_gain_beside_it_hides_it_from_their_caller():
+    one = {"main start tables": 4, "main start plan": 12, "main solve": 16}
+    four = {"main start tables": 4, "main solve": 4}
+    assert named(one, four) == [("tables", 3, "start")]
+
+
+def test_the_call_tree_shows_no_loss_in_code_that_takes_the_place_of_other_code():
+    def table(profile):
+        return pd.DataFrame(stacks(profile)).assign(series="s", concurrent=False, region="step")
+
+    ideal = table({"main serial_fft": 4, "main mesh": 1})
+    now = table({"main parallel_fft pack": 1, "main parallel_fft": 4, "main mesh": 3})
+    losses = call_tree(now, ideal).set_index("name")["loss"].round(9).to_dict()
+    assert losses == {"step": 3, "main": 3, "parallel_fft": 1, "pack": 0.2, "mesh": 2}
 
 
 def test_sampling_noise_is_seldom_a_finding():
