@@ -42,6 +42,20 @@ def test_a_study_stored_in_format_1_opens_whole():
     assert study.diagnose()[0].losses[0].region == "step"
 
 
+def test_a_study_stored_in_format_2_opens_whole():
+    """tests/store/format2 is a real traced and sampled sweep, with its paths shortened."""
+    study = perfkit.load(PROJECT / "tests" / "store" / "format2")
+    rows = {"timings": 14, "regions": 10, "ranks": 3, "steps": 6, "counters": 3, "mpi": 12}
+    rows |= {"messages": 3, "timeline": 42, "events": 27, "waits": 1}
+    rows |= {"samples": 12, "stacks": 11, "functions": 15}
+    assert {name: len(study.table(name)) for name in rows} == rows
+    assert study.scaling()["seconds"].tolist() == pytest.approx([0.200854, 0.210910], abs=1e-6)
+    assert study.runs["timer"].tolist() == ["window", "window"]
+    assert study.source.records[1].metrics == {"rate": 10}
+    loss = study.diagnose()[0].losses[0]
+    assert (loss.region, loss.function, loss.line) == ("step", "spin", 8)
+
+
 def test_a_newer_format_and_a_damaged_file_are_named(tmp_path):
     write_study(tmp_path, ranks=[1], repeat=1)
     (tmp_path / "regions" / "000001.parquet").write_bytes(b"PAR1")
