@@ -47,6 +47,7 @@ def test_the_wheel_is_whole_and_sweeps_poisson(here, repository):
     assert str(PROJECT / "perfkit") not in (here / "runs/poisson/study.json").read_text()
 
 
+@pytest.mark.slow
 def test_the_base_install_from_a_git_url_sweeps_reports_and_grows(here, repository, pypi_mpich):
     execute("uv", "venv", "--python", sys.executable, "venv")
     execute("uv", "pip", "install", "--python", "venv", f"git+file://{repository}")

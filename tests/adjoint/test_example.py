@@ -40,6 +40,7 @@ def test_it_matches_a_serial_program_and_its_finite_differences(program):
     )
 
 
+@pytest.mark.slow
 def test_a_sweep_records_each_operation_as_a_region(program, tmp_path):
     options = "--ranks", "1,2", "--repeat", 1, "--set", f"n={N}", "--out", tmp_path / "study"
     perfkit("sweep", *options, "--", sys.executable, program, "{n}")

@@ -23,13 +23,16 @@ def launch(ranks):
 
 
 @pytest.mark.parametrize("check", CHECKS)
-@pytest.mark.parametrize("ranks", [1, 2, 3, 4])
+@pytest.mark.parametrize(
+    "ranks", [3, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 4))]
+)
 def test_on_ranks(ranks, check):
     done = launch(ranks)
     outcomes = dict(json.loads(line) for line in done.stdout.splitlines() if line.startswith('["'))
     assert outcomes.get(check) == "passed", done.stderr
 
 
+@pytest.mark.slow
 def test_on_the_oldest_jax(tmp_path):
     """`.ci/jax-versions` runs everything on every release."""
     oldest = re.search(r'"jax>=([\d.]+)"', (PROJECT / "pyproject.toml").read_text("utf-8"))[1]

@@ -195,6 +195,7 @@ def test_back_forward_and_the_choice_of_series(page, folder, url):
     expect(page.locator("#point h3")).to_have_text(re.compile("^weak"))
 
 
+@pytest.mark.slow
 def test_a_sweep_s_state_arrives_over_a_slow_link_and_a_lost_server_is_announced(
     browser, folder, url
 ):

@@ -13,12 +13,14 @@ from perfkit.emulation.machine import find_machine
 POISSON, SOLVER, FIT, REPLAY, *MEASURING = commands("emulation.md")
 
 
+@pytest.mark.slow
 def test_from_measured_to_emulated_to_predicted_and_replayed(here):
     typed(*POISSON, "--ranks", "1,2,3", "--repeat", 1, "--set", "grid=50", "--set", "steps=2")
     assert perfkit.load("runs/poisson").scaling()["origin"].iloc[0] == "measured"
     assert re.search(r"3,600 +predicted", typed(*FIT).stdout)
 
 
+@pytest.mark.slow
 def test_a_program_on_a_named_machine(here):
     compiled("folded.c", here).rename("solver")
     typed(SOLVER[0], "--repeat", 1, *SOLVER[1:], "amdahl", 0.005)

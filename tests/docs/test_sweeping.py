@@ -3,6 +3,7 @@
 import re
 import sys
 
+import pytest
 from manual import blocks, commands
 from support import execute
 from support import perfkit as typed
@@ -10,6 +11,7 @@ from support import perfkit as typed
 import perfkit
 
 
+@pytest.mark.slow
 def test_the_tour_from_a_sweep_to_its_tables(here, pypi_mpich, monkeypatch):
     poisson, *own_program = commands("sweeps.md")
     typed(*poisson, "--repeat", "1")
@@ -53,6 +55,7 @@ def test_a_workload_from_a_package_of_its_own(here):
     assert "version" in typed(*again, env={"PYTHONPATH": str(here / "site")}, status=2).stderr
 
 
+@pytest.mark.slow
 def test_finding_mending_and_confirming_a_scaling_defect(here):
     program, mended = blocks("tuning.md", "c")
     start, end = program.index("void exchange"), program.index("int main")

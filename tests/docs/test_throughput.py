@@ -13,6 +13,7 @@ def shown(page, block):
     return [line for line in blocks(page, "console")[block].splitlines()[1:] if line != "..."]
 
 
+@pytest.mark.slow
 def test_two_instances(here):
     def without_figures(lines):
         return [re.sub(r"[ \d.,]+", " ", line) for line in lines]

@@ -20,6 +20,7 @@ def examples(page, name):
 
 
 @pytest.mark.parametrize("words", examples("poisson.md", "run"), ids=" ".join)
+@pytest.mark.slow
 def test_poisson_lowers_its_loss(here, words):
     assert "κ error" in typed(*words, "--set", "steps=20").stdout
     results = perfkit.load("runs/poisson-run").source.results(1)
@@ -27,6 +28,7 @@ def test_poisson_lowers_its_loss(here, words):
     assert len(loss) == 20 and min(loss) < loss[0] / 10
 
 
+@pytest.mark.slow
 def test_cosmoflow_on_synthetic_data_and_on_files(here, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(here / "cache"))
     synthetic, real = examples("cosmoflow.md", "run")
@@ -45,6 +47,7 @@ def test_each_sweep_plans_jobs_from_one_rank_up(here, words):
     assert ranks[0] == "1" and len(set(ranks)) > 1
 
 
+@pytest.mark.slow
 def test_the_papers_study_runs_both_methods_once_it_is_scaled_down_as_advised(here):
     refusal = typed("sweep", "poisson-strong", "--ranks", 4096, status=2).stderr
     assert "--emulate with --threads 1" in " ".join(refusal.split())
@@ -64,6 +67,7 @@ def test_a_shipped_study_is_found_from_any_folder(here, name):
     assert find_study_file("poisson-weak.toml").samefile("poisson-weak.toml")
 
 
+@pytest.mark.slow
 def test_run_takes_a_seed(here):
     small = "run", "poisson", "--set", "grid=4", "--set", "steps=1", "--out", "study"
     default, zero, other = (typed(*small, *s).stdout for s in ([], ["--seed", 0], ["--seed", 7]))

@@ -118,6 +118,7 @@ def test_python_regions_steps_startup_and_polling():
     assert list(study.what_if("generic", "fast.toml")["emulated_seconds"]) == within([0.45, 0.3])
 
 
+@pytest.mark.slow
 def test_a_described_machine_and_a_replay_on_others(folded, here):
     (here / "slow.toml").write_text(
         "cores_per_node = 4\ncore_speed = 0.5\nmemory_slowdown = 1.5\n"
@@ -184,6 +185,7 @@ def test_without_a_smaller_run_the_interval_is_wide(folded):
     assert run.low_factor < 0.5 and "could not be measured" in run.warnings[0]
 
 
+@pytest.mark.slow
 def test_a_node_with_more_cores_may_be_bound_by_memory(folded):
     here, more = (
         succeeded(sweep(folded, "amdahl", 0.002, ranks=3, out=name, **options)).source.records[0]
@@ -249,6 +251,7 @@ def test_mpich_whose_waiting_ranks_must_be_made_to_yield(pypi_mpich, here):
     assert run.seconds == within(0.08)
 
 
+@pytest.mark.slow
 def test_the_benchmark_describes_this_machine(on_one_core, here):
     assert "a core for each rank" in perfkit("machine", status=2).stderr
     os.sched_setaffinity(0, sorted(on_one_core)[:2])
@@ -263,6 +266,7 @@ def test_the_benchmark_describes_this_machine(on_one_core, here):
     assert sorted(os.listdir()) == ["fast.toml", "this.toml"]
 
 
+@pytest.mark.slow
 def test_the_benchmark_tells_nodes_apart_by_their_names(on_one_core, here):
     if execute("unshare", "--uts", "true", status=None).returncode:
         unavailable("naming a second host needs root")

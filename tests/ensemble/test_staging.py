@@ -57,6 +57,7 @@ def test_each_job_reads_once_and_staging_is_in_the_span(here, data):
     assert not list((here / "disk").iterdir())
 
 
+@pytest.mark.slow
 def test_two_slurm_jobs_on_two_nodes(here, data, planted):
     program = (
         f"cmp {{data}}/large set/large && echo $(hostname) {{seed}} && exec {planted} none 0.3"

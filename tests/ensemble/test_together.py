@@ -59,6 +59,7 @@ def test_instances_that_fit_get_their_own_cores(here):
     assert set(trial.instances["held_at"]) == {"launch"}
 
 
+@pytest.mark.slow
 def test_the_dead_and_the_missing_are_named_and_the_others_are_scored(here, planted):
     missed = {"form": "value", "name": "target reached", "value": "no"}
     script = f"""case {{instance}} in
@@ -94,6 +95,7 @@ def test_more_ranks_than_cores_are_labelled_and_never_make_a_curve(here, planted
     assert all("shared a core" in " ".join(warnings) for warnings in study.runs["warnings"][1:])
 
 
+@pytest.mark.slow
 def test_a_killed_attempt_leaves_no_process_and_its_flags_start_nothing(here):
     Path("program.py").write_text(
         "import os, sys, time, perfkit\n"

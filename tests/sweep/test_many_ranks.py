@@ -44,6 +44,7 @@ def test_on_a_cluster_supervisors_run_from_one_copy_on_each_node(here, monkeypat
     monkeypatch.setenv("LD_LIBRARY_PATH", "/own")
     source = """
         import os
+        from mpi4py import MPI
         assert (os.environ["odd%name"], os.environ["LD_LIBRARY_PATH"]) == ("kept", "/own")
         with perfkit.region("work"): print(os.readlink(f"/proc/{os.getppid()}/exe"))
         """

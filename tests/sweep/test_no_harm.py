@@ -18,6 +18,7 @@ def test_background_writers_finish(here):
     assert run.seconds < 1
 
 
+@pytest.mark.slow
 def test_one_that_goes_on_for_long_is_left_to_finish(here):
     script = (
         "(until [ -e go ] || [ $((n += 1)) = 300 ]; do sleep 0.1; done; touch done) > log 2>&1 &"

@@ -96,6 +96,7 @@ def test_a_pipe_reaches_every_run_and_is_part_of_the_study(here):
     assert "before its stdin changed" in perfkit(*options, input="other", status=2).stderr
 
 
+@pytest.mark.slow
 def test_a_shell_loop_keeps_its_list_and_an_open_pipe_is_taken_only_if_asked_for(here):
     run = f"{sys.executable} -m perfkit run --out study"
     late = f"(sleep 4; echo late) | {run}-2"

@@ -42,6 +42,7 @@ def test_jobs_on_one_and_two_nodes(here, cluster, pypi_mpich):
     assert study.table("ranks").query("run == 2")["host"].tolist() == ["one", "two"]
 
 
+@pytest.mark.slow
 def test_a_killed_sweep_picks_its_jobs_up_and_arguments_arrive_unchanged(here, cluster):
     awkward = ["two words", 'it\'s "so"', "$HOME `id`", "{x}", "a\n#SBATCH --hold", "%j", ":"]
     (here / "echo.py").write_text("import json, sys; print(json.dumps(sys.argv[1:]))")
@@ -57,6 +58,7 @@ def test_a_killed_sweep_picks_its_jobs_up_and_arguments_arrive_unchanged(here, c
     assert json.loads(study.source.last_output(study.runs["run"][0])) == awkward
 
 
+@pytest.mark.slow
 def test_cancelled_jobs_are_failures_that_say_so(here, cluster, pypi_mpich):
     (here / "nap.py").write_text(
         "import os, time, perfkit\n"
@@ -76,6 +78,7 @@ def test_cancelled_jobs_are_failures_that_say_so(here, cluster, pypi_mpich):
     assert load("my study").runs["cause"].str.contains("Rank 0 was in 'nap'").any()
 
 
+@pytest.mark.slow
 def test_a_deadlock_across_nodes_ends_its_job(here, cluster, pypi_mpich):
     compiled("planted.c", here, pypi_mpich)
     options = ("--nodes", "2", "--ranks-per-node", "1", "--deadlock-after", "0.3")
@@ -84,6 +87,7 @@ def test_a_deadlock_across_nodes_ends_its_job(here, cluster, pypi_mpich):
     assert "Ranks 0-1 were in MPI_Recv" in done.stderr
 
 
+@pytest.mark.slow
 def test_jobs_that_share_a_folder_take_turns(here, cluster):
     options = ("--ranks", "1", "--set", "n=1,3", "--before", "echo {n} > mesh.dat")
     known = set(cluster.jobs())
@@ -97,6 +101,7 @@ def test_jobs_that_share_a_folder_take_turns(here, cluster):
     assert first[1] <= second[0]  # so that no allocation is spent on waiting
 
 
+@pytest.mark.slow
 def test_editing_a_script_while_jobs_are_pending_costs_no_finished_run(here, cluster):
     (here / "go.sh").write_text("touch started; until [ -e edited ]; do sleep 0.1; done; exit\n")
     options = [*SLURM, "--ranks", "1", "--repeat", "2", "--", "sh", "go.sh"]
@@ -123,6 +128,7 @@ def test_a_failed_setup_line_and_a_refused_job(here, cluster):
     assert "Invalid partition" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_job_that_can_never_start_fails_and_the_rest_run(here, cluster):
     options = ("--nodes", "1,2", "--ranks-per-node", "1", "--partition", "small")
     done = cluster.perfkit(*SLURM, *options, "--", "true", status=1)
@@ -131,6 +137,7 @@ def test_a_job_that_can_never_start_fails_and_the_rest_run(here, cluster):
     assert not cluster.jobs("PENDING")
 
 
+@pytest.mark.slow
 def test_a_held_job_stops_the_sweep_and_is_picked_up_after_preemption(here, cluster):
     options = (*SLURM, "--ranks", "1", "--sbatch=--hold", "--", "sh", "-c", "touch up; sleep 99")
     assert "Slurm holds job" in cluster.perfkit(*options, status=2).stderr
@@ -140,6 +147,7 @@ def test_a_held_job_stops_the_sweep_and_is_picked_up_after_preemption(here, clus
     assert "was preempted" in cluster.perfkit(*options, status=1).stderr
 
 
+@pytest.mark.slow
 def test_another_cluster_whose_filter_caps_jobs_and_exports_nothing(here, cluster):
     """A second cluster needs Slurm's database, so these scripts stand in front of the first."""
     (here / "site").mkdir()
@@ -166,6 +174,7 @@ def test_a_point_takes_only_its_nodes_of_an_allocation(here, cluster, pypi_mpich
     assert (ranks["host"].nunique(), ranks["cores"].nunique()) == (1, 2)
 
 
+@pytest.mark.slow
 def test_open_mpi_across_nodes(here, cluster, planted):
     """Its own daemons refuse a network that has only loopback, so srun starts it."""
     options = ("--nodes", "2", "--ranks-per-node", "1", "--threads", "2")
@@ -175,6 +184,7 @@ def test_open_mpi_across_nodes(here, cluster, planted):
     assert ranks["communication"].notna().all()
 
 
+@pytest.mark.slow
 def test_doctor_checks_a_site_with_one_job(here, cluster, pypi_mpich):
     known, module = set(cluster.jobs()), f"export PATH={pypi_mpich}/bin:$PATH MPICH_CC=gcc"
     done = cluster.perfkit("doctor", "--launcher", "slurm", "--setup", module)

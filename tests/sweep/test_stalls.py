@@ -46,6 +46,7 @@ def test_a_run_that_advances_is_no_deadlock(here):
     assert succeeded(sweep_mpi4py(source, **SOON)).runs["seconds"].item() > 1.6
 
 
+@pytest.mark.slow
 def test_ranks_that_take_turns_on_a_core_time_out_without_a_deadlock(here, pypi_mpich):
     source = "while True: world.Barrier()"
     python = pypi_mpich / "bin" / "python"

@@ -71,6 +71,7 @@ def test_a_truncated_file_on_one_rank_ends_the_run_and_is_named(tmp_path, unlabe
     assert f"Cannot read {damaged}" in done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_sweep_times_exactly_the_steps_and_each_phase(tmp_path, cache):
     options = "--ranks=2", "--repeat=1", "--weak"
     cosmoflow(
