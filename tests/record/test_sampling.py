@@ -247,3 +247,16 @@ def test_the_oldest_python_is_recorded_and_sampled(here):
     study = sweep_python(source, python=python, ranks=1)
     assert totals(study)["spin"] == within(0.3)
     assert "step" in set(study.table("timings")["region"])
+
+
+def test_file_operations_in_a_region_that_only_part_of_the_program_enters(here):
+    source = """
+        import os
+        os.mkfifo(f"pipe{rank}")
+        writer = os.popen(f"sleep 0.2; echo > pipe{rank}")
+        with perfkit.region("load"):
+            open(f"pipe{rank}").read()
+    """
+    timings = succeeded(sweep_mpi4py(source, ranks=1)).timings.set_index("region")
+    assert timings.loc["load/POSIX-IO", "category"] == "io"
+    assert timings.loc["load/POSIX-IO", "seconds"] > 0.1

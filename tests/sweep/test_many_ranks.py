@@ -1,5 +1,6 @@
 """A large run, made of copies of a real rank's raw files on hosts with their own clocks."""
 
+import re
 import struct
 from pathlib import Path
 
@@ -49,7 +50,7 @@ def test_on_a_cluster_supervisors_run_from_one_copy_on_each_node(here, monkeypat
         with perfkit.region("work"): print(os.readlink(f"/proc/{os.getppid()}/exe"))
         """
     study = succeeded(sweep_python(source))
-    (python,) = set(study.source.last_output(1).split())
+    (python,) = set(re.findall(r"/\S+?/bin/python[\d.]*", study.source.last_output(1)))
     assert python.startswith(("/dev/shm/", "/tmp/perfkit-")) and "work" in set(
         study.timings["region"]
     )

@@ -88,8 +88,9 @@ class Profile:
         for part in parts:
             before = dict(part.seconds)
             for (branch, child), share in moved.items():
-                part.seconds[tree.sampled_branch(branch, *child)] = share * before[branch]
-                part.seconds[branch] = max(0, part.seconds[branch] - share * before[branch])
+                if taken := share * before.get(branch, 0):
+                    part.seconds[tree.sampled_branch(branch, *child)] = taken
+                    part.seconds[branch] = max(0, part.seconds[branch] - taken)
 
         rest = [(b, seconds - shared.get(b, 0)) for b, seconds in timed.items() if seconds]
         for branch, _ in rest:
