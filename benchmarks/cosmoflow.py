@@ -6,7 +6,8 @@
 
 Both train the same network on the same synthetic files, one after the other on the same cores.
 A step is timed from a sample in memory, and again with each side's own reading and prefetching.
-`--check` instead compares the two implementations' files, losses and weights.
+`--check` instead compares the two implementations' files, losses and weights. The weights
+differ a little, because rounding picks other winners among near-ties in max-pooling.
 
 TensorFlow 2.22 is no fair peer on a CPU with only AVX2: its oneDNN has no tuned kernel for these
 weight gradients there, and takes some 50 times as long per step as 2.17.

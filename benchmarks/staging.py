@@ -4,7 +4,7 @@
 
 The peer is `tar -xzf` or `cp -r`, one process per instance, all at once. Neither side's start-up
 of MPI is timed. On one machine the shared folder is served from the page cache, which is the peer's
-best case: reading it again costs next to nothing.
+best case: reading it again costs next to nothing. Times are medians of interleaved rounds.
 """
 
 import argparse

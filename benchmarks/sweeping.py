@@ -3,7 +3,8 @@
     python benchmarks/sweeping.py MPI_PREFIX [--runs 1000]
 
 MPI_PREFIX holds bin/mpicc, bin/mpiexec and a bin/python with mpi4py. A virtual environment with
-`pip install mpich mpi4py` starts fastest, and so shows the difference best.
+`pip install mpich mpi4py` starts fastest, and so shows the difference best. A run's time is the
+median of 20, from one launch to the next.
 """
 
 import argparse
