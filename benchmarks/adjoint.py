@@ -7,8 +7,8 @@
 
 The JAX versions run in a compiled loop, except in the row that makes one `jit` call per operation.
 The halo is one row on each side of a periodic block of 8 rows, refreshed in place. A figure is
-the median of 15 interleaved rounds. Large faces vary between launches, because Linux does not always
-grant the huge pages that perfkit asks for.
+the median of 15 interleaved rounds. Large faces vary between launches, because Linux does not
+always grant the huge pages that perfkit asks for.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Times `perfkit score` against the result summarizer of mlperf_logging, on the same logs.
+"""Runs `perfkit score` beside the result summarizer of mlperf_logging, on the same logs.
 
     python -m venv /tmp/mlperf && /tmp/mlperf/bin/pip install mlperf-logging
     python benchmarks/score.py LOG_DIR --peer-python /tmp/mlperf/bin/python
@@ -6,7 +6,8 @@
 LOG_DIR holds one weak-scaling CosmoFlow result of MLPerf HPC v1.0, such as
 Fujitsu+RIKEN/results/fugaku_82944xA64FX_tensorflow_closed/weak/cosmoflow in
 github.com/mlcommons/hpc_results_v1.0. The summarizer reads only the logs that were submitted;
-perfkit also reads those in pruned_results/, and chooses among them.
+perfkit also reads those in pruned_results/, and chooses among them. The summarizer also checks
+each log's compliance, so the two times are of different work.
 """
 
 import argparse
@@ -70,7 +71,6 @@ def main() -> None:
     medians = {name: statistics.median(times) for name, times in seconds.items()}
     for name, (models, minutes) in scores.items():
         print(f"{name:15} {medians[name]:6.2f} s   {models:.0f} models in {minutes:.2f} minutes")
-    print(f"perfkit is {medians['mlperf_logging'] / medians['perfkit']:.1f}x as fast")
 
 
 if __name__ == "__main__":
