@@ -10,10 +10,11 @@ from support import PROGRAMS, PROJECT, compiled, execute, unavailable
 from sweeping import by_region, succeeded, sweep, sweep_mpi4py
 
 from perfkit.analysis.trace.matching import match
-from perfkit.record.interposer.build import interposer_for
+from perfkit.record.interposer.build import HERE, interposer_for
 from perfkit.record.interposer.exports import exports_of
 from perfkit.record.interposer.functions import FUNCTIONS
 from perfkit.store.schema import Operation
+from perfkit.sweep.launch.mpi import Mpi
 
 OPEN_MPI, MPICH = Path(sys.prefix), PROJECT / ".pixi" / "envs" / "mpich"
 
@@ -75,7 +76,35 @@ def test_every_function_that_can_wait_is_wrapped(mpi):
     assert [name for name in left if not re.fullmatch(LOCAL, name, re.VERBOSE)] == []
 
 
-def test_every_kind_of_call_is_counted_and_matched(here, mpi):
+def test_what_stands_in_for_a_missing_header_agrees_with_the_header(here, mpi):
+    own = (HERE / "abi.h").read_text()
+    names = re.findall(r"(?:#define |, |{ )(MPIX?_[A-Z_]+)(?= =| [(0HM])", own)
+    types = ("Status", "Comm", "Datatype", "Group", "Request", "File", "Count")
+    values = [*names, *(f"sizeof(MPI_{name})" for name in types)]
+    values += [f"offsetof(MPI_Status, MPI_{name})" for name in ("SOURCE", "TAG")]
+    is_open_mpi = mpi == OPEN_MPI
+    values = [value for value in values if not (is_open_mpi and "MPIX" in value)]
+    start = "#include <stddef.h>\n#include <stdint.h>\n#include <stdio.h>\n"
+    named = "#undef OMPI_PREDEFINED_GLOBAL\n#define OMPI_PREDEFINED_GLOBAL(type, name) name\n"
+    main = "#define TEXT(x) #x\n#define NAME(x) TEXT(x)\nint main() {"
+    for value in values:  # Open MPI's handles are the addresses of symbols
+        is_symbol = is_open_mpi and f"{value} HANDLE" in own
+        main += f"puts(NAME({value}));" if is_symbol else f'printf("%ld\\n", (long){value});'
+
+    def printed(header):
+        code = f"{start}{'#define OPEN_MPI 1' * is_open_mpi}\n{header}\n{named}{main}}}"
+        execute("cc", "-xc", "-", f"-I{mpi}/include", input=code)
+        return execute("./a.out").stdout.split()
+
+    declarations = "".join(re.findall(r"int PMPI_.*", own))  # which must not conflict
+    assert printed(f"#include <mpi.h>\n{declarations}") == printed(own)
+    assert len(set(names)) == 17
+
+
+@pytest.mark.parametrize("has_header", [True, False])
+def test_every_kind_of_call_is_counted_and_matched(here, mpi, has_header, monkeypatch):
+    if not has_header:
+        monkeypatch.setattr(Mpi, "include", property(lambda self: None))
     study = sweep(compiled("calls.c", here, mpi), trace=True)
     both = {
         "Isend": (3, 240),

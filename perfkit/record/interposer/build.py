@@ -34,12 +34,14 @@ FLAGS += ["-Wl,-z,now"]  # so that no call goes through the loader, in any conte
 FLAGS += ["-Wl,--as-needed"]  # in case CC is a wrapper that adds an MPI
 
 
-def interposer_for(mpi: tuple[Exports, Path] | None, cache: Path) -> Path:
+def interposer_for(mpi: tuple[Exports, Path | None] | None, cache: Path) -> Path:
     """The compiled library, built if `cache` lacks it.
 
-    `mpi` is an MPI's library and the folder of its header. Without one, MPI calls are not timed.
+    `mpi` is an MPI's library and the folder of its header, or None for abi.h to stand in.
+    Without an MPI, its calls are not timed.
     """
-    described = mpi and (*mpi[0][:2], mpi[1], (mpi[1] / "mpi.h").stat().st_mtime_ns)
+    exports, include = mpi or (None, None)
+    described = exports and exports[:2], include and (include, (include / "mpi.h").stat().st_mtime)
     key = hashlib.sha256(f"{described} {os.environ.get('CC')}".encode())
     key.update(f"{platform.machine()} {platform.libc_ver()} {header.FIELDS}".encode())
     for part in sorted([*HERE.glob("*.h"), *HERE.glob("*.py")]):
@@ -49,12 +51,12 @@ def interposer_for(mpi: tuple[Exports, Path] | None, cache: Path) -> Path:
         cache.mkdir(parents=True, exist_ok=True)
         # Concurrent builds each compile their own copy, and the rename is atomic.
         with tempfile.TemporaryDirectory(dir=cache) as scratch:
-            code, include = source(mpi and mpi[0]), [f"-I{mpi[1]}"] if mpi else []
-            _compile(code, include, Path(scratch, built.name)).replace(built)
+            code, folders = source(exports, bool(include)), [f"-I{include}"] if include else []
+            _compile(code, folders, Path(scratch, built.name)).replace(built)
     return built
 
 
-def source(mpi_library: Exports | None) -> str:
+def source(mpi_library: Exports | None, has_header: bool) -> str:
     moments = ", ".join(f"AT_{moment.upper()}" for moment in header.MOMENTS)
     lines = [
         "#define _GNU_SOURCE",
@@ -64,18 +66,19 @@ def source(mpi_library: Exports | None) -> str:
         f"#define HEADER int64_t {', '.join(header.FIELDS)}; char mpi_library[{header.PATH_SIZE}]",
         f"enum moment {{ {moments}, MARKS = {len(header.MARKS)} }};",
         *(f'#include "{name}.h"' for name in PARTS.split()),
-        *(_mpi_source(mpi_library) if mpi_library else []),
+        *(_mpi_source(mpi_library, has_header) if mpi_library else []),
         '#include "blocking.h"',
     ]
     return "\n".join(lines) + "\n"
 
 
-def _mpi_source(mpi_library: Exports) -> list[str]:
+def _mpi_source(mpi_library: Exports, has_header: bool) -> list[str]:
     roles = sorted({role for function in FUNCTIONS for role in function.arguments} - {"_"})
     kinds = sorted({function.kind for function in FUNCTIONS})
     lines = [
         *(["#define MPI_ABI"] if mpi_library.family == STANDARD_ABI else []),
-        "#include <mpi.h>",
+        *(["#define OPEN_MPI 1"] if mpi_library.family == "Open MPI" else []),
+        "#include <mpi.h>" if has_header else '#include "abi.h"',
         f"#define BUILT_FOR {json.dumps(mpi_library.path, ensure_ascii=False)}",
         f"#define BUILT_FOR_SIZE {mpi_library.size}",
         f"#define FAMILY_SIGNS {', '.join(map(json.dumps, FAMILIES))}",

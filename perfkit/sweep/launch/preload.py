@@ -9,7 +9,7 @@ from pathlib import Path
 from perfkit.errors import PerfkitError
 from perfkit.record import header
 from perfkit.record.interposer.build import interposer_for
-from perfkit.record.interposer.exports import Exports, exports_of
+from perfkit.record.interposer.exports import FAMILIES, STANDARD_ABI, Exports, exports_of
 from perfkit.store.layout import read_tail
 from perfkit.sweep.launch.files import Launch, Outcome
 from perfkit.sweep.launch.mpi import Mpi
@@ -37,22 +37,22 @@ def preload(launch: Launch, mpi: Mpi | None, outcome: Outcome) -> str:
     return ""
 
 
-def _checked(mpi: Mpi | None) -> tuple[Exports, Path]:
+def _checked(mpi: Mpi | None) -> tuple[Exports, Path | None]:
     if sys.platform != "linux":
         raise PerfkitError("that needs Linux")
     if not mpi:
         raise PerfkitError("no MPI library was found. Load or install the program's MPI")
-    if (inside := mpi.in_container) and not (inside.family and inside.family == mpi.exports.family):
-        raise PerfkitError(
-            f"the program's MPI, {inside.path}, is in a container, and of another kind than "
-            f"{mpi.library}. Load one of its kind ({inside.family or 'unknown'}) outside too"
-        )
-    if not mpi.include:
-        raise PerfkitError(f"{mpi.library} has no mpi.h. Install its development files")
-    return mpi.in_container or mpi.exports, mpi.include
+    used = mpi.in_container or mpi.exports
+    include = None if mpi.in_container and used.family != STANDARD_ABI else mpi.include
+    if used.family in FAMILIES.values() or (include and used.family == mpi.exports.family):
+        return used, include
+    remedy = (
+        "Run perfkit in that container" if mpi.in_container else "Install its development files"
+    )
+    raise PerfkitError(f"the mpi.h of {used.path} was not found. {remedy}")
 
 
-def library(launch: Launch, mpi: tuple[Exports, Path] | None) -> str:
+def library(launch: Launch, mpi: tuple[Exports, Path | None] | None) -> str:
     if sys.platform != "linux":
         raise PerfkitError("that needs Linux")
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "perfkit"
