@@ -9,6 +9,7 @@ from support import perfkit, wait_for
 from sweeping import succeeded, sweep, sweep_mpi4py
 
 from perfkit import PerfkitError
+from perfkit.sweep.launch.mpi import Mpi, find_mpi, linked_libraries
 
 
 def test_background_writers_finish(here):
@@ -16,6 +17,28 @@ def test_background_writers_finish(here):
     run = succeeded(sweep("sh", "-c", script, ranks=1)).runs.iloc[0]
     assert (here / "result.txt").read_text() == "part1\npart2\n"
     assert run.seconds < 1
+
+
+def test_the_program_is_the_one_on_the_users_path_whatever_the_launcher_adds(here, monkeypatch):
+    scripts = {
+        "mine/solver": "echo mine",
+        "mpi/solver": "echo another",
+        "mpi/start": f'shift 2; PATH={here}/mpi:$PATH exec "$@"',
+    }
+    for name, line in scripts.items():
+        (here / name).parent.mkdir(exist_ok=True)
+        (here / name).write_text(f"#!/bin/sh\n{line}\n")
+        (here / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(here / "mine"), prepend=":")
+    monkeypatch.setattr(Mpi, "launcher", str(here / "mpi/start"))
+    succeeded(sweep("solver", ranks=1))
+    assert (here / "study/output/000001.log").read_text() == "mine\n"
+
+
+def test_a_link_to_a_program_has_its_libraries(here):
+    (here / "linked").symlink_to(sys.prefix + "/bin/ompi_info")
+    assert find_mpi([str(here / "linked")]).library.is_relative_to(sys.prefix)
+    assert linked_libraries("linked") == linked_libraries(sys.prefix + "/bin/ompi_info")
 
 
 @pytest.mark.slow

@@ -87,6 +87,8 @@ def _start_ranks(
 ) -> None:
     threads, watch = launch.record["threads"], StallWatch(launch, raw)
     environment = {**dict.fromkeys(THREAD_COUNTS, str(threads)), **launch.environment}
+    if not launch.mpiexec:  # started by its full path, Open MPI 4's mpiexec puts its folder first
+        environment.setdefault("PATH", os.environ.get("PATH", os.defpath))
     ranks, token = launch.record["ranks"], os.urandom(8).hex()
     per_node = min(ranks, launch.ranks_per_node or ranks)
     settings = {

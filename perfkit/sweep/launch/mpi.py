@@ -89,7 +89,8 @@ def launcher_at_hand() -> str | None:
 
 
 def linked_libraries(program: str) -> list[Path]:
-    return [Path(path) for path in re.findall(r"(?:=> |\t)(/.*) \(0x", output_of("ldd", program))]
+    listed = output_of("ldd", os.path.realpath(program))  # $ORIGIN is never a link's folder
+    return [Path(path) for path in re.findall(r"(?:=> |\t)(/.*) \(0x", listed)]
 
 
 def _candidates(command: Sequence[str]) -> Iterator[Path]:
