@@ -12,6 +12,8 @@ SIGNIFICANCE = {"seconds": 0.05, "wall_seconds": 0.02, "memory_bytes": 0.02}
 """Of each measure's two-sided test. Half of their sum bounds the rate of false regressions."""
 LEAST_SHARE = 0.01
 """Regions with less of their point's time, before and after, are passed over."""
+LEAST_BYTES = 4 << 20
+"""Per rank. Memory changes by less whenever MPI or the allocator touches another buffer."""
 SETTINGS = ["kind", "timer", "parameters", "threads", "nodes", "machine"]
 
 _TEST = ["change", "low", "high", "p_value", "verdict"]
@@ -91,10 +93,7 @@ def compare(
     found = shifts(measures(old, POINT), measures(new, POINT)).dropna(subset="shift")
     found["variance"] += _emulation_variance(found, old, new)
     rows = pd.concat([found, pooled(found)], ignore_index=True)
-    rows = pd.concat(
-        tested(rows[rows["name"] == measure], threshold, significance / tests)
-        for measure, significance in SIGNIFICANCE.items()
-    ).rename(columns={"name": "measure"})
+    rows = tested_measures(rows.assign(measure=rows["name"]), threshold, tests)
     pools = rows["points"].notna()
     points = rows.loc[~pools, ["measure", *POINT, "before", "after", *_TEST]].astype({"ranks": int})
 
@@ -158,6 +157,18 @@ def measures(runs: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     """An emulated run's wall time is that of the emulation, and says nothing of the program."""
     runs = runs.assign(wall_seconds=runs["wall_seconds"].where(runs["origin"] == "measured"))
     return runs.melt(keys, list(SIGNIFICANCE), "name", "value")
+
+
+def tested_measures(rows: pd.DataFrame, threshold: float, tests: int = 1) -> pd.DataFrame:
+    """Test points and pools, each `measure` at its own significance."""
+    rows = pd.concat(
+        tested(rows[rows["measure"] == measure], threshold, significance / tests)
+        for measure, significance in SIGNIFICANCE.items()
+    )
+    large = (rows["after"] - rows["before"]).abs() >= LEAST_BYTES * rows["ranks"]
+    large |= rows["points"].notna() & large.groupby(rows["name"]).transform("any")
+    rows.loc[(rows["measure"] == "memory_bytes") & ~large, "verdict"] = "same"
+    return rows
 
 
 def _region_times(regions: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:

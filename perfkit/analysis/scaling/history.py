@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from perfkit.analysis.scaling.changes import pooled, shifts, tested
-from perfkit.analysis.scaling.compare import SIGNIFICANCE, Comparison, measures
+from perfkit.analysis.scaling.changes import pooled, shifts
+from perfkit.analysis.scaling.compare import SIGNIFICANCE, Comparison, measures, tested_measures
 from perfkit.analysis.scaling.points import POINT, successful
 
 
@@ -76,10 +76,7 @@ def _changes(runs: pd.DataFrame, pairs: pd.DataFrame, threshold: float) -> pd.Da
     old = keys.merge(values.rename(columns={"study": "since"}))
     found = shifts(old, keys.merge(values)).dropna(subset="shift")
     rows = pd.concat([found, pooled(found)], ignore_index=True).merge(keys, on="name")
-    rows = pd.concat(
-        tested(rows[rows["measure"] == measure], threshold, significance)
-        for measure, significance in SIGNIFICANCE.items()
-    )
+    rows = tested_measures(rows, threshold)
     facts = ["before", "after", "change", "low", "high", "p_value", "verdict"]
     rows = rows.loc[rows["verdict"].isin(["slower", "faster"])].sort_values("study", kind="stable")
     return rows[["since", "study", "measure", *POINT, "points", *facts]].reset_index(drop=True)

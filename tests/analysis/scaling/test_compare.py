@@ -106,11 +106,17 @@ def test_an_outlier_hides_no_slowdown():
     ("field", "said"), [("wall_seconds", "wall time"), ("memory_bytes", "peak memory")]
 )
 def test_more_wall_time_or_memory_is_a_regression(field, said):
-    result = compared(study(**{field: 200}), study(**{field: 300}))
+    result = compared(study(**{field: 2 * 10**8}), study(**{field: 3 * 10**8}))
     assert verdicts(result) == ["same"] * 3
     assert result["summary"][0].startswith(
         f"Regression: the {said} of 'strong' on 1 rank rose 50.0%"
     )
+
+
+def test_a_megabyte_more_is_no_regression_of_a_small_program():
+    before, after = study(memory_bytes=11 * 10**6), study(lambda p: 0.5, memory_bytes=12 * 10**6)
+    assert after.compare(before).result == "improvement"
+    assert set(after.history([before, before]).steps["measure"]) == {"seconds"}
 
 
 def test_an_emulations_own_wall_time_is_not_compared():
