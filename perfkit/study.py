@@ -72,7 +72,7 @@ def _cached(method: Method) -> Method:
 
 
 class Study:
-    """The runs of a study, or a user's own timings, as DataFrames. See docs/diagnosis.md."""
+    """The runs of a study, or a user's own timings, as DataFrames. See docs/python.md."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -514,7 +514,7 @@ def load(path: str | PathLike[str], **options: Any) -> Study:
     """Open a study folder, or a file of timings.
 
     `options` say how to read a file, as on the command line: `weak=True`, `time_column="wall"`,
-    `where={"solver": "cg"}`. See docs/importing.md.
+    `where={"solver": "cg"}`. See docs/options.md.
     """
     reading = ImportOptions.of(options)
     source, score = open_source(Path(path), reading), None

@@ -2,6 +2,10 @@
 
 The convention: each rank's arrays are variables of their own, and `jax.grad` differentiates the
 sum over the ranks of what each rank's function returns.
+
+A column of `jacfwd` moves that input on all ranks at once. Besides `linear_transpose` and the
+gradient of a `while_loop`, two transforms of code that communicates are refused: `jacfwd` of a
+`custom_jvp`, and `vmap` of `jvp` where an input is batched on only some ranks.
 """
 
 from perfkit.adjoint._requirements import importing_from_jax

@@ -41,7 +41,11 @@ def command(
     hosts: Path | None,
     as_json: bool,
 ) -> None:
-    """Tile a torus into jobs and instances, with each instance's ranks in a ring."""
+    """Tile a torus into jobs and instances, with each instance's ranks in a ring.
+
+    Hops are counted in logical coordinates. --json prints the counts, the `ring`, and the corner
+    of each job and instance.
+    """
     if hosts and not out:
         raise PerfkitError("--hosts is for rank files. Give --out too.")
     placement = TorusPlacement(machine, job or machine, instance)

@@ -18,7 +18,7 @@ _TIMER_GROUPS = ("name", "calls", "self_mean", "self_max", "total_mean", "total_
 
 @dataclass
 class LogFormat:
-    """See docs/importing.md."""
+    """programs.toml explains the fields."""
 
     name: str
     banner: Patterns = field(default_factory=list)

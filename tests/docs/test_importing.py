@@ -34,5 +34,5 @@ def test_reading_and_exporting(here):
         (here / name).write_text(text)
         assert perfkit.load(name).scaling()["seconds"].tolist() == [42, 22, 12, 7]
 
-    exec(blocks("importing.md", "python")[0], names := {})
-    assert names["study"].runs["seconds"].tolist() == pytest.approx([2.001, 2.002, 2.004, 2.008])
+    study = perfkit.load("results.xlsx", time_column="Solve (ms)", where={"solver": "cg"})
+    assert study.runs["seconds"].tolist() == pytest.approx([2.001, 2.002, 2.004, 2.008])

@@ -9,8 +9,13 @@ from support import PROJECT
 
 from perfkit.cli import main
 
-PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+PAGES = [PROJECT / "README.md", PROJECT / "CHANGELOG.md", *sorted(PROJECT.glob("docs/*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(PROJECT)))
+
+
+def test_the_index_has_every_page():
+    listed = re.findall(r"\((\S+\.md)\)", (PROJECT / "docs" / "README.md").read_text("utf-8"))
+    assert {page.name for page in PAGES[2:]} == {*listed, "README.md"}
 
 
 @each_page

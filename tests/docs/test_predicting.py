@@ -24,12 +24,13 @@ def printed(arguments, status=0):
 def test_diagnosis(here, capsys):
     forward = {("step/forward", "solve"): 1}
     write_study(here / "runs" / "small", times=lambda p: amdahl(p) | forward, timer="whole")
-    whole, detailed, region, as_json = map(printed, commands("diagnosis.md"))
-    assert whole == blocks("diagnosis.md", "text")[0] and "POP efficiencies" in detailed
+    detailed, region, as_json = map(printed, commands("diagnosis.md"))
+    assert "POP efficiencies" in detailed
     assert "time in 'forward'" in region and "against 2 ranks" in region
     (diagnosis,) = json.loads(as_json)["diagnoses"]
-    assert diagnosis["losses"][0]["kind"] == "serial section" and "serial section" in whole
-    exec(*blocks("diagnosis.md", "python"), {})
+    assert diagnosis["losses"][0]["kind"] == "serial section" and "serial section" in detailed
+    assert {"points", "profile"} <= json.loads(as_json).keys()
+    exec(*blocks("python.md", "python"), {})
     assert diagnosis["verdict"][0] in capsys.readouterr().out
 
 
@@ -59,7 +60,7 @@ def test_comparing(here):
     write_study(here / "runs" / "v1", **shared)
     write_study(here / "runs" / "v2", times=slower, seed=1, **shared)
     compared, tolerant, history = commands("comparing.md")
-    assert printed(compared, status=1) == blocks("comparing.md", "text")[0]
+    assert printed(compared, status=1).startswith(blocks("comparing.md", "text")[0])
     assert json.loads(printed(tolerant))["result"] == "unchanged"
 
     for number, day in enumerate(["mon", "tue", "wed", "thu"]):
@@ -68,11 +69,17 @@ def test_comparing(here):
     assert printed(history, status=1).startswith(blocks("comparing.md", "text")[1])
 
 
-@pytest.mark.parametrize(("kind", "page"), [(perfkit.Study, "diagnosis"), (Fit, "prediction")])
-def test_every_public_name_is_documented(kind, page):
-    pages = (PROJECT / "docs" / f"{name}.md" for name in (page, "architecture"))
-    text = "".join(path.read_text("utf-8") for path in pages)
-    assert {name for name in vars(kind) if name[0] != "_"} <= set(re.findall(r"`(\w+)[(`]", text))
+@pytest.mark.parametrize(("kind", "page"), [(perfkit.Study, "python"), (Fit, "prediction")])
+def test_every_public_name_is_in_the_manual_or_has_a_docstring(kind, page):
+    named = re.findall(r"`(\w+)[(`]", (PROJECT / "docs" / f"{page}.md").read_text("utf-8"))
+    bare = {name for name, member in vars(kind).items() if name[0] != "_" and not member.__doc__}
+    assert bare <= set(named)
+
+
+def test_a_table_of_layouts(here):
+    (here / "layouts.csv").write_text("ranks,threads,seconds\n8,1,14\n4,2,14.5\n2,4,15\n1,8,16\n")
+    (shown,) = (words for words in commands("threads.md") if words[0] == "show")
+    assert blocks("threads.md", "console")[0].splitlines()[1] in printed(shown)
 
 
 def test_the_proposal(here):

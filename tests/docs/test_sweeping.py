@@ -1,6 +1,7 @@
-"""The examples of the pages on sweeps, clusters, recording, diagnosis and tuning run."""
+"""The examples of the pages on sweeps, clusters, regions, workloads and diagnosis run."""
 
 import re
+import shutil
 import sys
 
 import pytest
@@ -17,11 +18,11 @@ def test_the_tour_from_a_sweep_to_its_tables(here, pypi_mpich, monkeypatch):
     typed(*poisson, "--repeat", "1")
     for arguments in commands("diagnosis.md"):
         assert typed(*arguments).stdout
-    for code in [*blocks("diagnosis.md", "python"), *blocks("format.md", "python")]:
+    for code in [*blocks("python.md", "python"), *blocks("format.md", "python")]:
         exec(code, {})
 
     monkeypatch.setenv("PATH", str(pypi_mpich / "bin"), prepend=":")
-    (here / "solver.py").write_text(blocks("recording.md", "python")[0])
+    (here / "solver.py").write_text(blocks("regions.md", "python")[0])
     (here / "both.toml").write_text(blocks("sweeps.md", "toml")[0])
     for name, *arguments in [*own_program, ["sweep", "both.toml"]]:
         folder = re.search(r"study is in (\S+)\.", typed(name, "--repeat", "1", *arguments).stderr)
@@ -36,11 +37,12 @@ def test_a_window(here):
 
 
 def test_a_workload_from_a_package_of_its_own(here):
-    (here / "heat.py").write_text(blocks("recording.md", "python")[1])
+    (here / "heat.py").write_text(blocks("workloads.md", "python")[0])
 
     def install(version):
-        project = blocks("recording.md", "toml")[0].replace('"1"', f'"{version}"')
-        (here / "pyproject.toml").write_text(project)
+        project = f'[project]\nname = "heat"\nversion = "{version}"\n'
+        modules = '[tool.setuptools]\npy-modules = ["heat"]\n'
+        (here / "pyproject.toml").write_text(project + modules + blocks("workloads.md", "toml")[0])
         execute("uv", "pip", "install", "--python", sys.executable, "--target", "site", ".")
 
     install(version=1)
@@ -48,7 +50,7 @@ def test_a_workload_from_a_package_of_its_own(here):
     typed(*sweep, env={"PYTHONPATH": str(here / "site")})
     study = perfkit.load("runs/heat")
     assert len(study.table("steps")) == 2 * 4
-    assert study.source.results(1)[0]["y"][0] == 2 * sum(range(500))
+    assert study.source.results(1)[0]["value"] == 2
 
     install(version=2)
     again = [*sweep, "--out", "runs/heat", "--dry-run"]
@@ -56,19 +58,18 @@ def test_a_workload_from_a_package_of_its_own(here):
 
 
 @pytest.mark.slow
-def test_finding_mending_and_confirming_a_scaling_defect(here):
-    program, mended = blocks("tuning.md", "c")
-    start, end = program.index("void exchange"), program.index("int main")
-    *sweeps, compare = commands("tuning.md")
-    printed = []
-    sources = program, program[:start] + mended + program[end:]
-    for source, (name, *arguments) in zip(sources, sweeps, strict=True):
-        (here / "heat.c").write_text(source)
-        execute(*blocks("tuning.md", "sh")[0].splitlines()[0].split())
-        shorter = [word.replace("1,2,16", "1,16") for word in arguments]
-        printed.append(typed(name, "--repeat", "1", *shorter).stdout)
-    assert re.search("Largest loss: serial section.* Rank 0 .* `entropy`", printed[0])
-    assert re.search(r"16  emulated .* faster", typed(*compare, status=None).stdout)
+def test_the_first_sweep_finds_the_idle_rank_and_confirms_the_fix(here):
+    if not shutil.which("lmp"):
+        pytest.skip("needs LAMMPS")
+    deck, balance = blocks("first-sweep.md", "lammps")
+    before, after, compare, report = commands("first-sweep.md")
+    (here / "in.slab").write_text(deck)
+    assert re.search(r"Largest loss: .*Rank 0 .*PairLJCut::compute", typed(*before).stdout)
+    (here / "in.slab").write_text(deck.replace("run 200", f"{balance}run 200"))
+    typed(*after)
+    assert typed(*compare).stdout.startswith("Improvement")
+    typed(*report)
+    assert "Flame graph" in (here / "report.html").read_text()
 
 
 def test_a_clusters_dry_run(here):

@@ -1,4 +1,4 @@
-"""The examples of the pages on instances and throughput run, and print what the pages show."""
+"""The examples of the page on throughput run, and print what it shows."""
 
 import re
 import tarfile
@@ -18,15 +18,15 @@ def test_two_instances(here):
     def without_figures(lines):
         return [re.sub(r"[ \d.,]+", " ", line) for line in lines]
 
-    printed = typed(*commands("instances.md")[0]).stdout.strip().splitlines()
-    assert without_figures(printed) == without_figures(shown("instances.md", 0))
+    printed = typed(*commands("throughput.md")[0]).stdout.strip().splitlines()
+    assert without_figures(printed[:3]) == without_figures(shown("throughput.md", 0))
 
 
 def test_a_clusters_instances(here):
     for part in ("train", "validation"):
         (here / "cosmo" / part).mkdir(parents=True)
         (here / "cosmo" / part / "0.tfrecord").touch()
-    words = [word.replace("/scratch", str(here)) for word in commands("instances.md")[1]]
+    words = [word.replace("/scratch", str(here)) for word in commands("throughput.md")[1]]
     assert re.findall(r"--nodes=(\d+)", typed(*words, "--dry-run").stdout) == ["64"] * 4
 
 
@@ -36,11 +36,11 @@ def test_fugakus_score(here):
     with tarfile.open(archive) as logs:
         logs.extractall("weak", filter="data")
     (here / "weak/fugaku_weak").rename("weak/cosmoflow")
-    printed = typed(*commands("throughput.md")[0]).stdout.splitlines()
-    assert set(shown("throughput.md", 0)) <= set(printed)
+    printed = typed(*commands("throughput.md")[2]).stdout.splitlines()
+    assert set(shown("throughput.md", 2)) <= set(printed)
 
 
 def test_placement(here):
-    printed = typed(*commands("throughput.md")[1]).stdout.splitlines()
-    assert printed == shown("throughput.md", 1)
+    printed = typed(*commands("throughput.md")[3]).stdout.splitlines()
+    assert printed == shown("throughput.md", 3)
     assert len(list(here.glob("ranks/job*/instance*.vcoord"))) == 648

@@ -19,7 +19,7 @@ from perfkit.cli import main
 
 
 def examples(command):
-    return [words for words in commands("views.md") if words[0] == command]
+    return [words for words in commands("reports.md") if words[0] == command]
 
 
 def test_the_reports(here):
@@ -65,7 +65,8 @@ def test_the_recipe_for_ci(here):
 def test_the_notebook_in_a_kernel_that_has_no_nbformat(here, monkeypatch):
     monkeypatch.setenv("IPYTHONDIR", str(here))
     write_study(here / "runs" / "heat", repeat=1)
-    cells = ["import sys; sys.modules['nbformat'] = None", *blocks("views.md", "python")]
+    cells = ["import sys; sys.modules['nbformat'] = None", *blocks("reports.md", "python")]
+    cells.append('figures["regions"]')
     notebook = new_notebook(cells=list(map(new_code_cell, cells)))
     NotebookClient(notebook, timeout=120, kernel_name="python3").execute()
     (study,), (fit,), (names,), (time,), (regions,) = (

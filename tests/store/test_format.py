@@ -69,5 +69,5 @@ def test_a_newer_format_and_a_damaged_file_are_named(tmp_path):
 def test_every_table_and_column_is_documented():
     page = (PROJECT / "docs" / "format.md").read_text().partition("## Tables")[2]
     for name, schema in TABLES.items():
-        row = next(line for line in page.splitlines() if line.startswith(f"| `{name}`"))
+        row = next(line for line in page.splitlines() if line.startswith(f"- `{name}`"))
         assert all(f"`{column}`" in row for column in schema.names[1:]), name

@@ -1,4 +1,7 @@
-"""A sample as MLPerf stores it: one `tf.train.Example` in a TFRecord file, usually gzipped."""
+"""A sample as MLPerf stores it: one `tf.train.Example` in a TFRecord file, usually gzipped.
+
+Its `x` is size³ × 4 counts as int16, and its `y` four floats.
+"""
 
 import os
 import struct

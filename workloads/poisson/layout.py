@@ -8,7 +8,10 @@ from perfkit import PerfkitError
 
 @dataclass(frozen=True)
 class Decomposition:
-    """Pairs are (y, x). Ranks, and the points of a block, are numbered row by row."""
+    """Pairs are (y, x). Ranks, and the points of a block, are numbered row by row.
+
+    The ranks form the most nearly square grid that their number allows: 6 are 3×2, and 7 are 7×1.
+    """
 
     shape: tuple[int, int]
     dims: tuple[int, int]
