@@ -2,22 +2,16 @@
 
 import json
 import shlex
-import sys
 from importlib.metadata import PackageNotFoundError, distribution
 from importlib.util import find_spec
 from urllib.parse import unquote
 
-WITH_JAX = ("adjoint", "cosmoflow", "poisson")
-
 
 def how_to_add(extra: str) -> str:
     """It ends with the command, and no full stop, so that the command can be copied."""
-    first = []
-    if extra in WITH_JAX and sys.version_info < (3, 12):
-        first.append("Python 3.12 or later")
+    run = "Run"
     if extra == "poisson" and not find_spec("petsc4py"):
-        first.append("a petsc4py with Hypre, such as conda-forge's")
-    run = f"Use an environment with {' and '.join(first)}, and run" if first else "Run"
+        run = "Use an environment with a petsc4py with Hypre, such as conda-forge's, and run"
     return f"{run} {_command(extra)}"
 
 
