@@ -1,9 +1,11 @@
-"""The time and memory that it takes to turn a run's raw files into its tables.
+"""The time and memory that it takes to turn a run's raw files into its stored tables.
 
     python benchmarks/collecting.py [--large]
+    python benchmarks/collecting.py --sampled [-- COMMAND]
 
-Two ranks exchange halos and reduce a number. A larger run is made of copies of their raw files,
-in pairs. Each case is collected by a process of its own, with perfkit's modules already loaded.
+Two ranks really run: a loop of halo exchanges and reductions, or with --sampled the Poisson
+workload or a command. A larger run is made of copies of their raw files, so its stacks vary less
+than a real one's. Each case is collected by a new process, with perfkit's modules already loaded.
 """
 
 import argparse
@@ -24,7 +26,7 @@ import perfkit.sweep.collect.trace  # noqa: F401
 from perfkit.record.header import FIELDS
 from perfkit.record.packing import pack
 from perfkit.store.writer import StudyWriter, writing
-from perfkit.sweep.collect.raw import RECORD, InterposerFile, offset_of
+from perfkit.sweep.collect.raw import RECORD, InterposerFile
 from perfkit.sweep.collect.run import collect
 from perfkit.sweep.launch.files import Launch, Outcome
 from perfkit.sweep.plan.options import make_plan
@@ -52,14 +54,13 @@ int main(int argc, char **argv) {
 EVENTS_PER_STEP = 5
 CASES = [(2, 18_000, True), (2, 180_000, True), (2000, 180, True), (2000, 180, False)]
 LARGE_CASES = [(2, 1_800_000, True), (20_000, 18, True), (20_000, 18, False)]
+SAMPLED_CASES = [(2, False), (2, True), (3600, True)]
 
 
-def recorded(steps, capacity):
+def recorded(options):
     """The raw files of a real run on two ranks."""
-    options = {"command": f"./halo {steps}", "ranks": 2, "repeat": 1, "out": "real"}
-    options |= {"trace": True, "trace_events": capacity} if capacity else {}
     with mock.patch.object(StudyWriter, "_tidy"):
-        Sweep([make_plan(options | {"sample": False})]).run()
+        Sweep([make_plan(options | {"ranks": 2, "repeat": 1, "out": "real"})]).run()
     return Path("real/.scratch/000001/raw")
 
 
@@ -78,18 +79,20 @@ def copy(files, stem, rank, ranks):
     own = {"rank": rank, "host": f"node{rank // 64}"}
     own |= {"cores": [rank % 64], "physical_cores": [rank % 64]}
     Path(f"{stem}.rank").write_text(f"{files.facts | own}\n")
-    ((pid, record),) = files.by_pid("mpi").items()
-    parts = {at: record.read(at, 8192) for at in (0, offset_of("total"), offset_of("long_call"))}
-    head, events = np.frombuffer(parts[0], np.int64), InterposerFile(record).events()
-    long_calls = FIELDS.index("long_calls")
-    head[long_calls] = min(head[long_calls], 64)  # as many as were copied
-    head[[FIELDS.index("rank"), FIELDS.index("size")]] = rank, ranks
-    events["peer"][events["peer"] >= 0] = rank ^ 1
-    with open(f"{stem}.{pid}.mpi", "wb") as file:
-        file.truncate(RECORD.itemsize)
-        for start, content in {**parts, RECORD.itemsize: events}.items():
-            file.seek(start)
-            file.write(content)
+    for name, record in files.files.items():
+        if name == "rank" or name.endswith(".used"):
+            continue
+        parts = {at: record.read(at, length) for at, length, _ in record.pieces}
+        if name.endswith(".mpi"):
+            head, events = np.frombuffer(parts[0], np.int64), InterposerFile(record).events()
+            head[[FIELDS.index("rank"), FIELDS.index("size")]] = rank, ranks
+            events["peer"][events["peer"] >= 0] = rank ^ 1
+            parts[RECORD.itemsize] = events
+        with open(f"{stem}.{name}", "wb") as file:
+            file.truncate(record.size)
+            for start, content in parts.items():
+                file.seek(start)
+                file.write(content)
 
 
 def measure(ranks, capacity):
@@ -104,30 +107,42 @@ def measure(ranks, capacity):
         seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
     assert run.status == "ok" and bool(run.ideal_seconds) == bool(capacity), run
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
-    events = len(tables["events"]["start"]) if capacity else 0
-    print(f"{ranks:>7,} {events:>11,} {seconds:>8.2f} {cpu:>8.2f} {peak:>8,.0f}", flush=True)
+    events, stacks = (len(tables.get(n, {}).get("region", ())) for n in ("events", "stacks"))
+    print(f"{ranks:>7,} {events:>11,} {stacks:>7,} {seconds:>8.2f} {cpu:>8.2f} {peak:>8,.0f}")
 
 
-def prepare(ranks, steps, capacity):
-    multiply(recorded(steps, capacity), Path("raw"), ranks)
+def prepare(ranks, options):
+    multiply(recorded(options), Path("raw"), ranks)
+
+
+def cases(given):
+    if given.sampled:
+        program = {"command": given.command} if given.command else {"workload": "poisson"}
+        return [(ranks, program | {"sample": sample}) for ranks, sample in SAMPLED_CASES]
+    subprocess.run(["mpicc", "-xc", "-", "-o", "halo"], input=PROGRAM, text=True, check=True)
+    return [
+        (
+            ranks,
+            {"command": f"./halo {steps}", "sample": False}
+            | ({"trace": True, "trace_events": EVENTS_PER_STEP * steps + 10} if traced else {}),
+        )
+        for ranks, steps, traced in (LARGE_CASES if given.large else CASES)
+    ]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--large", action="store_true", help="ten times as much; it needs 8 GB")
-    cases = LARGE_CASES if parser.parse_args().large else CASES
+    parser.add_argument("--sampled", action="store_true", help="it needs 4 GB of disk")
+    parser.add_argument("command", nargs="*", help="with absolute paths")
+    given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        subprocess.run(["mpicc", "-xc", "-", "-o", "halo"], input=PROGRAM, text=True, check=True)
-        print("  ranks      events  seconds    CPU s  peak MB", flush=True)
-        for ranks, steps, traced in cases:
-            capacity = traced * (EVENTS_PER_STEP * steps + 10)
-            for step, arguments in (
-                (prepare, (ranks, steps, capacity)),
-                (measure, (ranks, capacity)),
-            ):
+        print("  ranks      events  stacks  seconds    CPU s  peak MB", flush=True)
+        for ranks, options in cases(given):
+            for step, setting in ((prepare, options), (measure, options.get("trace_events", 0))):
                 with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                    process.submit(step, *arguments).result()
+                    process.submit(step, ranks, setting).result()
             shutil.rmtree("real"), shutil.rmtree("study")
 
 

@@ -104,7 +104,7 @@ class _Retiming:
             process,
             moments=moments,
             nodes={id: node._replace(created=self._seconds(node.created)) for id, node in nodes},
-            long_calls=calls[self.lengths >= LONG_NS],
+            long_calls=calls[self.lengths >= LONG_NS].copy,
             steps=[self._steps(steps, spans) for steps in process.steps],
             head={**process.head, "first_sync": self.ready, "last_sync": 0},
             events=lambda: events,

@@ -12,9 +12,9 @@ from perfkit.record.start_barrier import SYNC_POINTS
 from perfkit.store.records import Rank
 from perfkit.store.schema import Run
 from perfkit.store.writer import StudyWriter
+from perfkit.sweep.collect.columns import as_columns
 from perfkit.sweep.collect.raw import read_ranks
 from perfkit.sweep.collect.run import Tables, collect
-from perfkit.sweep.collect.tables import as_columns
 from perfkit.sweep.collect.warnings import SHARED_CORES, contention
 from perfkit.sweep.launch.files import Launch, Outcome
 from perfkit.units import plural

@@ -1,7 +1,8 @@
 """What a run's ranks observed, before it becomes tables. Times are on each host's own clock."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,8 @@ import numpy as np
 # These mirror record/interposer/record.h.
 TO_PEER, TIMER_SPAN, AWAITED = -1, -2, -3
 """Function numbers that stand for something else."""
+INTERPRETER, OTHER_THREAD, FIRST_TIMER = 0, -1, -2
+"""Ids of nodes that are not Python's. Those of PETSc's timers count down."""
 _EVENT_FIELDS = "start end region function operation comm peer tag bytes request blocked"
 EVENT = np.dtype([(name, "i8") for name in _EVENT_FIELDS.split()])
 """Its times are in nanoseconds."""
@@ -39,6 +42,31 @@ class StepTimes(NamedTuple):
     stretch: int
     sums: Sequence[float]
     starts: Sequence[float]
+
+
+class Totals(Mapping[int, Sequence[float]]):
+    """A snapshot's regions and timers. The many timers stay an array of calls and nanoseconds."""
+
+    def __init__(self, regions: Mapping[int, Sequence[float]], timers: Any) -> None:
+        self.regions, self.timers = regions, timers
+
+    @classmethod
+    def of(cls, regions: Mapping[int, Sequence[float]]) -> "Totals":
+        return regions if isinstance(regions, cls) else cls(regions, np.zeros((0, 2)))
+
+    def __getitem__(self, node: int) -> Any:
+        if 0 <= FIRST_TIMER - node < len(self.timers):
+            return (self.timers[FIRST_TIMER - node] / (1, 1e9)).tolist()
+        return self.regions[node]
+
+    def __iter__(self) -> Iterator[int]:
+        return chain(self.regions, range(FIRST_TIMER, FIRST_TIMER - len(self.timers), -1))
+
+    def __len__(self) -> int:
+        return len(self.regions) + len(self.timers)
+
+    def items(self) -> Any:
+        return zip(self, [*self.regions.values(), *(self.timers / (1, 1e9)).tolist()], strict=True)
 
 
 @dataclass(frozen=True)
@@ -78,7 +106,7 @@ class Process:
     call_sites: Any = field(default_factory=_no_totals)
     """Rows of region, MPI function and calling library."""
     libraries: Sequence[str] = ()
-    long_calls: Any = field(default_factory=lambda: np.empty(0, EVENT))
+    long_calls: Callable[[], Any] = lambda: np.empty(0, EVENT)
     steps: Sequence[StepTimes] = ()
     counters: Sequence[tuple[int, str, int, float]] = ()
     """Node, name, calls and the sum of the amounts."""

@@ -2,13 +2,17 @@
 
 import ast
 import marshal
+import os
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from perfkit.record.packing import PIECE
 
@@ -27,13 +31,19 @@ class PackedFile:
         end = self.size if length is None else min(self.size, offset + length)
         content = bytearray(max(0, end - offset))
         if content:
-            with self.node_file.open("rb", buffering=0) as file:
+            file = os.open(self.node_file, os.O_RDONLY)
+            try:
                 for start, size, position in self.pieces:
-                    first, last = max(start, offset), min(start + size, end)
-                    if first < last:
-                        file.seek(position + first - start)
-                        file.readinto(memoryview(content)[first - offset : last - offset])
+                    if start < end and offset < start + size:
+                        first, last = max(start, offset), min(start + size, end)
+                        part = memoryview(content)[first - offset : last - offset]
+                        os.preadv(file, [part], position + first - start)
+            finally:
+                os.close(file)
         return content
+
+    def array(self, offset: int, kind: Any, length: int) -> Any:
+        return np.frombuffer(self.read(offset, length * np.dtype(kind).itemsize), kind)
 
 
 @dataclass
@@ -62,8 +72,11 @@ def rank_files(raw: Path) -> list[RankFiles]:
 
 
 def packed_files(raw: Path) -> Iterator[tuple[str, PackedFile]]:
-    for path in raw.glob("*.node"):
-        for name, (size, pieces) in _checked_index(path).items():
+    paths = list(raw.glob("*.node"))
+    with ThreadPoolExecutor(4) as readers:
+        indices = list(readers.map(_checked_index, paths))
+    for path, index in zip(paths, indices, strict=True):
+        for name, (size, pieces) in index.items():
             yield name, PackedFile(path, size, pieces)
 
 

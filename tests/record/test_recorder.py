@@ -4,6 +4,7 @@ import contextlib
 import marshal
 import threading
 
+import pyarrow as pa
 import pytest
 
 from perfkit.record.packing import pack
@@ -45,10 +46,8 @@ class Program:
         (self.folder / "a.7.regions").write_bytes(b"".join(written))
         pack(self.folder, self.folder / "a.node")
         self.run = RunTables(read_ranks(self.folder), wall_seconds=self.now + 1)
-        return {
-            path: (category, calls, seconds)
-            for _, path, category, calls, seconds in self.run.timings
-        }
+        rows = pa.table(self.run.timings.columns()).to_pylist()
+        return {row["region"]: (row["category"], row["calls"], row["seconds"]) for row in rows}
 
 
 @pytest.fixture
@@ -121,13 +120,8 @@ def test_a_thread_is_kept_apart(program):
         thread = threading.Thread(target=prefetch, name="loader-1")
         thread.start(), thread.join()
     assert program.end()["train"] == ("solve", 1, 2)
-    assert list(program.run.columns()["threads"].values())[1:] == [
-        ("loader",),
-        ("read",),
-        ("io",),
-        (1,),
-        (2,),
-    ]
+    [row] = pa.table(program.run.columns()["threads"]).to_pylist()
+    assert list(row.values()) == [0, "loader", "read", "io", 1, 2]
 
 
 def test_a_region_that_runs_while_jax_traces_is_overhead(program):
@@ -186,7 +180,7 @@ def test_steps_of_the_warm_up_are_left_out(program):
     program.spend(1, "step"), program.spend(2, "step")
     rows = program.end()
     assert (rows["step"], rows["startup/step"]) == (("solve", 2, 3), ("startup", 1, 9))
-    assert program.run.columns()["steps"]["seconds"] == (1, 2)
+    assert program.run.columns()["steps"]["seconds"].tolist() == [1, 2]
 
 
 def play(program, script):

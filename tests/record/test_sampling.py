@@ -157,6 +157,32 @@ def test_jax_and_numba(here):
     assert (found["in_numba"], found["in_jax"]) == within((0.4, 0.4))
 
 
+def test_a_callback_on_a_librarys_own_thread_is_the_main_threads_time(here):
+    source = """
+        import ctypes
+        def spin(seconds):
+            end = time.monotonic() + seconds
+            while time.monotonic() < end: pass
+        @ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)
+        def callback(_):
+            with perfkit.region("solve"): spin(0.2)
+        def in_library():
+            libc, thread = ctypes.CDLL(None), ctypes.c_ulong()
+            libc.pthread_create(ctypes.byref(thread), None, callback, None)
+            libc.pthread_join(thread, None)
+        def forward(): in_library(), in_library()
+        def backward(): in_library()
+        def alone(): spin(0.3)
+        perfkit.ready()
+        forward(), backward(), alone()
+        """
+    study = sweep_python(source, ranks=1)
+    found, stacks = totals(study), study.table("stacks")
+    expected = {"callback": 0.6, "forward": 0.4, "backward": 0.2, "alone": 0.3, "<module>": 0.9}
+    assert found[list(expected)].to_dict() == within(expected)
+    assert stacks.query("concurrent or activity == 'unknown'")["seconds"].sum() < 0.05
+
+
 @pytest.fixture(scope="module")
 def hazards(tmp_path_factory):
     program = tmp_path_factory.mktemp("hazards") / "hazards"

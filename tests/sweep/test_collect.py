@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -30,7 +31,8 @@ def process(*steps, start=0):
             calls.append((now * 1e9, (now + seconds) * 1e9, 0, BARRIER, *[0] * 7))
         now += seconds
     nodes = {n: node._replace(created=entered.get(node.name, now)) for n, node in NODES.items()}
-    return Process(moments, nodes, np.array([[0, BARRIER, 0]]), ["a.out"], np.array(calls, EVENT))
+    sites, long_calls = np.array([[0, BARRIER, 0]]), lambda: np.array(calls, EVENT)
+    return Process(moments, nodes, sites, ["a.out"], long_calls)
 
 
 def mpi_program(*middle, before=0, init=1, finalize=1, after=0, start=0):
@@ -51,7 +53,7 @@ def collected(*ranks, hosts=None, wall=100):
 
 
 def seconds_of(run, region):
-    timings = pd.DataFrame(run.columns()["timings"]).query("region == @region")
+    timings = pa.table(run.columns()["timings"]).to_pandas().query("region == @region")
     return (
         timings.set_index("rank")["seconds"].reindex(range(len(run.ranks)), fill_value=0).tolist()
     )

@@ -1,5 +1,5 @@
 /* The file of a process's samples: a tree of call stacks, and the time spent in each. Its size is
-   fixed. perfkit/sweep/collect/stacks.py must agree on every field. */
+   fixed. perfkit/sweep/collect/sampling/file.py must agree on every field. */
 
 enum { NAMES = 1 << 14, TEXT = 1 << 22, FRAMES = 1 << 17, ENTRIES = 1 << 16, SLOTS = 1 << 19 };
 enum name_kind { LIBRARY = 1, PYTHON_CODE, CALL };

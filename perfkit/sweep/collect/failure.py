@@ -10,8 +10,9 @@ from pathlib import Path
 
 from perfkit.record.interposer.functions import FUNCTIONS
 from perfkit.store.layout import read_tail
-from perfkit.store.records import Process, Rank
-from perfkit.sweep.collect.raw import INTERPRETER, OTHER_THREAD, read_ranks
+from perfkit.store.records import INTERPRETER, OTHER_THREAD, Process, Rank
+from perfkit.sweep.collect.branches import Branches
+from perfkit.sweep.collect.raw import read_ranks
 from perfkit.sweep.collect.tree import RegionTree
 from perfkit.sweep.launch.files import Launch, Outcome
 from perfkit.sweep.launch.stall import NOTICE_SECONDS
@@ -124,7 +125,7 @@ def _place(process: Process) -> str:
         return "in MPI_Finalize"
     if noted == OTHER_THREAD and call:  # it was not stopped, or had no warning
         noted = process.head["call_region"]
-    path = RegionTree(process).branch(noted).path if noted != INTERPRETER else ""
+    path = RegionTree(process, Branches()).branch(noted).path if noted != INTERPRETER else ""
     if call:
         return f"in '{path}' ({call})" if path else f"in {call}"
     return f"in '{path}'" if path else "outside MPI" + " and any region" * (noted != OTHER_THREAD)

@@ -16,7 +16,7 @@ import numpy as np
 from perfkit.store.records import Node, Process, Rank, Samples, Snapshot
 from perfkit.store.schema import PARENT
 from perfkit.sweep.collect.raw import read_process
-from perfkit.sweep.collect.sampling.profile import SLEEPING, WAITING
+from perfkit.sweep.collect.sampling.file import SLEEPING, WAITING
 from perfkit.sweep.collect.window import Stretch, Window
 from perfkit.sweep.records import RankFiles
 

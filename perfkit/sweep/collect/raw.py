@@ -3,21 +3,31 @@
 import contextlib
 import io
 import marshal
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import lru_cache, partial
-from itertools import chain, count, pairwise
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from perfkit.record import header
-from perfkit.store.records import EVENT, Node, Process, Rank, Snapshot, StepTimes
+from perfkit.store.records import (
+    EVENT,
+    FIRST_TIMER,
+    INTERPRETER,
+    OTHER_THREAD,
+    Node,
+    Process,
+    Rank,
+    Snapshot,
+    StepTimes,
+    Totals,
+)
 from perfkit.sweep.collect.sampling.file import LAYOUT, read_samples
 from perfkit.sweep.records import PackedFile, RankFiles, rank_files
 
 # These mirror record/interposer/record.h.
-INTERPRETER, OTHER_THREAD, FIRST_TIMER = 0, -1, -2
 TIMERS, TOTALS = 1 << 12, 1 << 18
 _TIMER = np.dtype([*((n, "i8") for n in ("parent", "calls", "ns", "start")), ("name", "S96")])
 _SAVED = np.dtype([("timer", "i8", (TIMERS, 2)), ("total", "i8", (TOTALS, 3))])
@@ -31,6 +41,7 @@ RECORD = np.dtype(
         ("saved", _SAVED, len(header.MARKS)),
     ]
 )
+_TIMER_IDS = list(range(FIRST_TIMER, FIRST_TIMER - TIMERS, -1))
 _AROUND_MPI = ("init_start", "init_end", "finalize_start", "finalize_end")
 
 
@@ -42,64 +53,41 @@ class InterposerFile:
     """The filled parts of it."""
 
     def __init__(self, file: PackedFile) -> None:
-        self.file, part = file, self._part
+        self.file, part = file, file.array
         self.head, _ = header.parse_header(file.read(0, header.SIZE))
-        timers, totals = self.head["timers"], self.head["totals"]
         names = part(offset_of("library"), "S256", self.head["libraries"])
-        self.libraries = [name.decode(errors="replace") for name in names]
-        self.timers = part(offset_of("timer"), _TIMER, timers)
-        self.totals = part(offset_of("total"), ("i8", 6), totals)
-        self.long_calls = part(offset_of("long_call"), EVENT, self.head["long_calls"])
+        self.libraries = [name.decode(errors="replace") for name in names.tolist()]
+        self.totals = part(offset_of("total"), ("i8", 6), self.head["totals"])
+        timers = part(offset_of("timer"), _TIMER, self.head["timers"])
+        self.timers = list(map(_timer_node, timers["name"].tolist(), timers["parent"].tolist()))
         self.started = self.head["init_end"] / 1e9
-        self.final = np.column_stack([self.timers["calls"], self.timers["ns"]]), self.totals[:, 3:]
-        self.saved = {}
-        for index, mark in enumerate(header.MARKS):
-            if self.head[mark]:
-                at = offset_of("saved") + index * _SAVED.itemsize
-                at_totals = at + offset_of("total", _SAVED)
-                self.saved[mark] = part(at, ("i8", 2), timers), part(at_totals, ("i8", 3), totals)
+        self.final = np.column_stack([timers["calls"], timers["ns"]]), self.totals[:, 3:]
 
-    def _part(self, offset: int, kind: Any, length: int) -> Any:
-        return np.frombuffer(self.file.read(offset, length * np.dtype(kind).itemsize), kind)
+    def long_calls(self) -> Any:
+        return self.file.array(offset_of("long_call"), EVENT, self.head["long_calls"])
 
     def events(self) -> Any:
-        return self._part(RECORD.itemsize, EVENT, self.head["events"])
+        return self.file.array(RECORD.itemsize, EVENT, self.head["events"])
 
     def nodes(self) -> dict[int, Node]:
         nodes = {OTHER_THREAD: Node("other threads", is_thread=True)}
-        timers = map(_timer_node, self.timers["name"].tolist(), self.timers["parent"].tolist())
-        return nodes | dict(zip(count(FIRST_TIMER, -1), timers))
+        return nodes | dict(zip(_TIMER_IDS, self.timers, strict=False))
 
     def totals_at(self, moment: str, time: float) -> tuple[Any, Any]:
         """Of its timers and call sites. Only a mark falls between MPI's start and end."""
-        timers, totals = self.saved.get(moment, self.final)
-        return (timers[:0], np.zeros_like(totals)) if time <= self.started else (timers, totals)
+        timers, totals = self.final
+        if time <= self.started:
+            return timers[:0], np.broadcast_to(0, totals.shape)
+        if moment in header.MARKS and self.head[moment]:
+            at = offset_of("saved") + header.MARKS.index(moment) * _SAVED.itemsize
+            timers = self.file.array(at, ("i8", 2), len(timers))
+            totals = self.file.array(at + offset_of("total", _SAVED), ("i8", 3), len(totals))
+        return timers, totals
 
 
 @lru_cache(TIMERS)  # ranks have much the same
 def _timer_node(name: bytes, parent: int) -> Node:
     return Node(name.decode(errors="replace").strip("/") or "stage", parent, automatic=True)
-
-
-class _Totals(Mapping[int, Any]):
-    """A snapshot's regions and timers. The many timers stay an array until they are read."""
-
-    def __init__(self, regions: dict[int, Any], timers: Any) -> None:
-        self.regions, self.timers = regions, timers
-
-    def __getitem__(self, node: int) -> Any:
-        if 0 <= FIRST_TIMER - node < len(self.timers):
-            return (self.timers[FIRST_TIMER - node] / (1, 1e9)).tolist()
-        return self.regions[node]
-
-    def __iter__(self) -> Iterator[int]:
-        return chain(self.regions, range(FIRST_TIMER, FIRST_TIMER - len(self.timers), -1))
-
-    def __len__(self) -> int:
-        return len(self.regions) + len(self.timers)
-
-    def items(self) -> Any:
-        return zip(self, [*self.regions.values(), *(self.timers / (1, 1e9)).tolist()], strict=True)
 
 
 class RecorderFile:
@@ -155,7 +143,7 @@ def read_ranks(folder: Path) -> list[Rank]:
         }
         by_pid = dict(_processes(files, sampled))
         processes = list(by_pid.values())
-        helpers = [partial(read_samples, f.read) for pid, f in sampled.items() if pid not in by_pid]
+        helpers = [partial(read_samples, f) for pid, f in sampled.items() if pid not in by_pid]
         head = processes[0].head if processes else {}
         number = head["rank"] if head.get("size", 0) > 1 else files.facts["rank"]
         ranks.append(Rank(number if number >= 0 else len(ranks), files.facts, processes, helpers))
@@ -195,7 +183,7 @@ def _processes(files: RankFiles, sampled: dict[int, PackedFile]) -> Iterator[tup
     marking = [pid for pid, python in pythons.items() if python.is_marked]
     chosen = [pid for _, pid in with_mpi] or (marking if len(marking) == 1 else [facts["pid"]])
     if not with_mpi and chosen[0] not in pythons and len(sampled):  # it may be behind a script
-        chosen = [max(sampled, key=lambda pid: read_samples(sampled[pid].read).amounts[:, 2].sum())]
+        chosen = [max(sampled, key=lambda pid: read_samples(sampled[pid]).amounts[:, 2].sum())]
     handovers = [begin / 1e9 for begin, _ in with_mpi[1:]]
     shares = pairwise([facts["start"], *handovers, facts.get("end", facts["start"])])
     for pid, share in zip(chosen, shares, strict=True):
@@ -233,7 +221,7 @@ def _process(
         if not mpi:
             return Snapshot(time, regions)
         timers, totals = mpi.totals_at(moment, time)
-        return Snapshot(time, _Totals(regions, timers), totals)
+        return Snapshot(time, Totals(regions, timers), totals)
 
     times = {"begin": share[0], "done": seen.get("exit", share[1]), "end": share[1]}
     if "init_end" in seen:
@@ -258,7 +246,7 @@ def _process(
         nodes,
         steps=[StepTimes(*steps) for steps in final.get("steps", ())],
         counters=final.get("counters", ()),
-        samples=partial(read_samples, sampled.read, bounds.get("open"), bounds.get("close"))
+        samples=partial(read_samples, sampled, bounds.get("open"), bounds.get("close"))
         if sampled
         else None,
         has_regions=bool(timed_python),

@@ -14,13 +14,14 @@ from perfkit.store.layout import Layout
 from perfkit.store.records import Rank
 from perfkit.store.schema import CATEGORIES, UNMARKED, Run
 from perfkit.store.writer import StudyWriter
+from perfkit.sweep.collect.columns import as_columns
 from perfkit.sweep.collect.copies import require_one_program, unmeasured_mpi
 from perfkit.sweep.collect.failure import cause_of_failure
 from perfkit.sweep.collect.placement import by_host, cores_used, misplacement
 from perfkit.sweep.collect.printed import Printed
 from perfkit.sweep.collect.processes import own_ranks
 from perfkit.sweep.collect.raw import read_ranks
-from perfkit.sweep.collect.tables import RunTables, as_columns, rank_rows
+from perfkit.sweep.collect.tables import RunTables, rank_rows
 from perfkit.sweep.collect.warnings import (
     contention,
     gaps_in_record,

@@ -1,16 +1,28 @@
 """Turns the ranks' raw records into a run's tables."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from operator import add
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from perfkit.record.interposer.functions import FUNCTIONS
+from perfkit.record.interposer.functions import NAMES
 from perfkit.store.records import AWAITED, TO_PEER, Rank
-from perfkit.store.schema import CATEGORIES, IDLE, POINT_COLUMNS, TABLES, UNMARKED
+from perfkit.store.schema import CATEGORIES, IDLE
+from perfkit.sweep.collect.branches import Branches
+from perfkit.sweep.collect.columns import (
+    Arrays,
+    Numbering,
+    as_columns,
+    joined,
+    kept,
+    named,
+    summed,
+    texts,
+)
 from perfkit.sweep.collect.sampling.profile import Profile
+from perfkit.sweep.collect.timings import Timings
 from perfkit.sweep.collect.tree import RegionTree, Times
 from perfkit.sweep.collect.window import Stretch, Window, find_window
 
@@ -24,7 +36,19 @@ LIBRARY_NAMES = {
     "libmpichfort": "program",
 }
 
-Rows = list[tuple[Any, ...]]
+
+class _Part(NamedTuple):
+    """One process of a rank, with its stretches in the window and their times."""
+
+    rank: int
+    tree: RegionTree
+    stretches: list[Stretch]
+    times: Times
+
+    def rows(self, times: Times, *, on_main: bool = True) -> Arrays:
+        """Rank, branch, calls and seconds."""
+        rows = (self.tree.on_main == on_main) & ((times.seconds != 0) | (times.calls != 0))
+        return [self.rank, *kept([self.tree.numbers, times.calls, times.seconds], rows)]
 
 
 class RunTables:
@@ -34,31 +58,34 @@ class RunTables:
         self, ranks: Sequence[Rank], wall_seconds: float, window: Window | None = None
     ) -> None:
         """`window` is given for ranks that a command has started for itself."""
-        self.ranks, self.window, self.are_own = ranks, window or find_window(ranks), bool(window)
-        self.trees = [[RegionTree(process) for process in rank.processes] for rank in ranks]
-        self.timed = [self._times(n, own) for n, own in enumerate(self.window.timed)]
-        marks_solve = any(
-            branch.category == "solve" and not branch.automatic and seconds
-            for own in self.timed
-            for _, times in own
-            for branch, seconds in times.seconds.items()
-        )
-        self.unmarked = "overhead" if marks_solve else "solve"
-        self.profile = Profile(self.are_own)
-        for number in range(len(ranks)):
-            self._add_samples(number)
-        self.overlapped = sum(_overlapped(*part) for own in self.timed for part in own)
+        self.ranks, self.window, are_own = ranks, window or find_window(ranks), bool(window)
+        self.branches = Branches()
+        self.trees = [[RegionTree(p, self.branches) for p in rank.processes] for rank in ranks]
+        self._parts = [part for number in range(len(ranks)) for part in self._parts_of(number)]
+        self.overlapped = sum(_overlapped(part.tree, part.times) for part in self._parts)
         """Seconds in MPI of threads that ran beside their rank's main thread, over all ranks."""
+        solves = np.array([b.category == "solve" and not b.automatic for b in self.branches])
+        marks_solve = any(p.times.seconds[solves[p.tree.numbers]].any() for p in self._parts)
+        self.unmarked = "overhead" if marks_solve else "solve"
 
-        rows = (row for n in range(len(ranks)) for row in self._timings(n, wall_seconds))
-        self.timings = summed(_one_category_each(rows), keys=3)
-        self.spent = np.zeros((len(ranks), len(CATEGORIES)))
-        for rank, _, category, _, seconds in self.timings:
-            self.spent[rank, CATEGORIES.index(category)] += seconds
+        self.profile = Profile(self.branches, are_own)
+        outside = joined(
+            map(self._outside, self._parts if self.window.timer == "window" else ()), 4
+        )
+        inside = joined((rows for part in self._parts for rows in self._with_samples(part)), 4)
+        for number, rank in enumerate(ranks):
+            for samples in rank.helpers:
+                self.profile.add_helper(number, samples(), self.trees[number][0])
+        wait = [rank.uses_mpi or are_own for rank in ranks]
+        self.timings = Timings(
+            self.branches, self.unmarked, inside, outside, wait, self.window.seconds, wall_seconds
+        )
+
+        self.spent = self.timings.by_category()
         self.seconds = self.spent[:, :-1].sum(axis=1)
-        seen = {row[2] for row in self.timings if row[1] != IDLE} | {"solve"}
-        seen |= {"io"} if self.profile.ranks else set()
-        if (ranks[0].uses_mpi and not self.overlapped) or (self.are_own and self.profile.ranks):
+        seen = {category for path, category in self.timings.regions.items() if path != IDLE}
+        seen |= {"solve", "io"} if self.profile.ranks else {"solve"}
+        if (ranks[0].uses_mpi and not self.overlapped) or (are_own and self.profile.ranks):
             seen.add("communication")
         self.spent[:, [category not in seen for category in CATEGORIES]] = np.nan
 
@@ -68,148 +95,110 @@ class RunTables:
             from perfkit.sweep.collect.sampling.tables import ProfileTables
 
             sampled = ProfileTables(self.profile, len(self.ranks), self.unmarked)
-            slowest = {
-                row[1]: row[0] for row in sorted(self.timings, key=lambda row: (row[4], -row[0]))
-            }
-            tables, thread_seconds = sampled.columns(slowest), sampled.thread_seconds()
-        rows: dict[str, Iterable[tuple[Any, ...]]] = {
-            "timings": self.timings,
-            "ranks": rank_rows(self.ranks, self.seconds, self.spent, thread_seconds),
-            "steps": self._steps(),
-            "counters": summed(self._counters(), keys=3),
-            "threads": summed(self._threads(), keys=4),
-            "mpi": summed(self._mpi(), keys=4),
-            "messages": summed(self._messages(), keys=2),
+            tables = sampled.columns(self.timings.slowest_ranks())
+            thread_seconds = sampled.thread_seconds()
+        ranks = rank_rows(self.ranks, self.seconds, self.spent, thread_seconds)
+        return tables | {
+            "timings": self.timings.columns(),
+            "ranks": as_columns("ranks", ranks),
+            "steps": named("steps", joined(self._steps(), 4)),
+            "counters": as_columns("counters", self._counters()),
+            "threads": named("threads", self._threads()),
+            "mpi": named("mpi", self._mpi()),
+            "messages": named("messages", summed(joined(map(_messages, self._parts), 4), 2)),
         }
-        return tables | {name: as_columns(name, table) for name, table in rows.items()}
 
-    def _add_samples(self, rank: int) -> None:
-        for tree in self.trees[rank]:
-            parts = [times for own, times in self.timed[rank] if own is tree]
-            if tree.process.samples and parts:
-                self.profile.add(rank, tree.process.samples(), tree, parts)
-        for samples in self.ranks[rank].helpers:
-            self.profile.add_helper(rank, samples(), self.trees[rank][0])
+    def _parts_of(self, rank: int) -> Iterator[_Part]:
+        own = defaultdict(list)
+        for stretch in self.window.timed[rank]:
+            own[stretch.process].append(stretch)
+        for index, tree in enumerate(self.trees[rank]):
+            yield _Part(rank, tree, own[index], tree.times(own[index]))
 
-    def _times(self, rank: int, stretches: Iterable[Stretch]) -> list[tuple[RegionTree, Times]]:
-        trees = self.trees[rank]
-        return [(trees[part.process], trees[part.process].times(part)) for part in stretches]
+    def _outside(self, part: _Part) -> Arrays:
+        trees, stages = self.trees[part.rank], self.window.stages[part.rank]
+        whole = part.tree.times(stage for stage in stages if trees[stage.process] is part.tree)
+        return part.rows(Times(*map(np.subtract, whole, part.times)))
 
-    def _timings(self, rank: int, wall_seconds: float) -> Iterator[tuple[Any, ...]]:
-        """Self times that add up to the wall time, and inside the window to its length."""
-        inside = [
-            (
-                branch.path or UNMARKED,
-                branch.category or self.unmarked,
-                times.calls[branch],
-                seconds,
-            )
-            for _, times in self.timed[rank]
-            for branch, seconds in times.seconds.items()
-            if not branch.thread and (seconds > 1e-9 or times.calls[branch])
-        ]
-        idle = self.window.seconds - sum(row[3] for row in inside)
-        if (self.ranks[rank].uses_mpi or self.are_own) and idle > 1e-7:
-            inside.append((IDLE, "communication", 0, idle))
-        room = max(0, wall_seconds - sum(row[3] for row in inside))
-        outside = list(self._outside(rank)) if self.window.timer == "window" else []
-        spent = sum(seconds for *_, seconds in outside)
-        scale = min(1, room / spent) if spent else 1  # a rank's idle time may have been in these
+    def _with_samples(self, part: _Part) -> Iterator[Arrays]:
+        rank, tree, stretches, times = part
+        if tree.process.samples and stretches:
+            moved = self.profile.add(rank, tree.process.samples(), tree, times.seconds)
+            yield [rank, np.fromiter(moved, int), 0, np.fromiter(moved.values(), float)]
+        yield part.rows(times)
 
-        yield rank, "startup", "startup", int(not outside), room - scale * spent
-        yield from ((rank, *row) for row in inside)
-        yield from ((rank, path, "startup", calls, scale * s) for path, calls, s in outside)
+    def _steps(self) -> Iterator[Arrays]:
+        done = [0] * len(self.ranks)
+        for rank, tree, stretches, _ in self._parts:
+            for steps, seconds in (found for own in stretches for found in _steps_in(tree, own)):
+                yield [rank, done[rank] + steps.cumsum() - steps, steps, seconds]
+                done[rank] += steps.sum()
 
-    def _outside(self, rank: int) -> Iterator[tuple[str, int, float]]:
-        spent, entered = defaultdict[str, float](float), Counter[str]()
-        whole = self._times(rank, self.window.stages[rank])
-        for sign, parts in ((1, whole), (-1, self.timed[rank])):
-            for _, times in parts:
-                for branch, seconds in times.seconds.items():
-                    if not branch.thread:
-                        spent[branch.startup_path] += sign * seconds
-                        if not branch.automatic:
-                            entered[branch.startup_path] += sign * times.calls[branch]
-        for path, seconds in spent.items():
-            calls = entered[path]
-            if seconds > 1e-7 or calls:
-                yield path, calls, max(0, seconds)
-
-    def _steps(self) -> Iterator[tuple[Any, ...]]:
-        for number, stretches in enumerate(self.window.timed):
-            step = 0
-            for part in stretches:
-                for steps, seconds in _steps_in(self.trees[number][part.process], part):
-                    yield number, step, steps, seconds
-                    step += steps
-
-    def _all_trees(self) -> Iterator[tuple[int, RegionTree]]:
-        return ((number, tree) for number, trees in enumerate(self.trees) for tree in trees)
-
-    def _counters(self) -> Iterator[tuple[Any, ...]]:
-        for number, tree in self._all_trees():
+    def _counters(self) -> Iterable[tuple[Any, ...]]:
+        sums: dict[tuple[int, str, str], tuple[int, float]] = {}
+        for rank, tree, *_ in self._parts:
             for node, name, calls, value in tree.process.counters:
-                yield number, tree.branch(node).label, name, calls, value
+                before = sums.get(key := (rank, tree.branch(node).label, name), (0, 0))
+                sums[key] = before[0] + calls, before[1] + value
+        return (key + amounts for key, amounts in sums.items())
 
-    def _threads(self) -> Iterator[tuple[Any, ...]]:
-        for number, own in enumerate(self.timed):
-            for _, times in own:
-                for branch, seconds in times.seconds.items():
-                    if branch.thread and (seconds > 1e-9 or times.calls[branch]):
-                        place = branch.thread, branch.path, branch.category or self.unmarked
-                        yield number, *place, times.calls[branch], seconds
+    def _threads(self) -> Arrays:
+        rank, branch, calls, seconds = joined(
+            (p.rows(p.times, on_main=False) for p in self._parts), 4
+        )
+        places = Numbering()
+        place = places.of((b.thread, b.path, b.category or self.unmarked) for b in self.branches)
+        rows = kept([rank, place[branch], calls, seconds], (seconds > 1e-9) | (calls != 0))
+        rank, place, calls, seconds = summed(rows, 2)
+        names = (texts(known, place) for known in zip(*places, strict=True))
+        return [rank, *names, calls.astype(int), seconds]
 
-    def _mpi(self) -> Iterator[tuple[Any, ...]]:
-        for number, tree in self._all_trees():
-            process = tree.process
-            libraries = [_library_name(name) for name in process.libraries]
-            whole = process.moments["end"].mpi / (1, 1, 1e9)
-            timed = (times.call_sites for own, times in self.timed[number] if own is tree)
-            inside = sum(timed, np.zeros(whole.shape))
-            parts = process.call_sites.tolist(), inside.tolist(), (whole - inside).tolist()
-            for (region, function, caller), *amounts in zip(*parts, strict=True):
-                branch = tree.branch(region)
-                paths = branch.label, branch.startup_path
-                for path, (calls, size, seconds) in zip(paths, amounts, strict=True):
-                    if function >= 0 and calls:
-                        name = FUNCTIONS[function].name
-                        yield number, path, name, libraries[caller], int(calls), int(size), seconds
+    def _mpi(self) -> Arrays:
+        paths, libraries = Numbering(), Numbering()
+        inside = paths.of(branch.label for branch in self.branches)
+        outside = paths.of(branch.startup_path for branch in self.branches)
 
-    def _messages(self) -> Iterator[tuple[Any, ...]]:
-        for number, tree in self._all_trees():
-            sites, totals = tree.process.call_sites, tree.process.moments["end"].mpi
-            for (_, function, peer), sums in zip(sites.tolist(), totals.tolist(), strict=True):
-                if function == TO_PEER:
-                    yield number, peer, *sums[:2]
+        def rows(part: _Part) -> Iterator[Arrays]:
+            process, timed = part.tree.process, part.times.call_sites
+            _, function, caller = process.call_sites.T
+            names = libraries.of(map(_library_name, process.libraries))
+            rest = process.moments["end"].mpi / (1, 1, 1e9) - timed
+            for path, amounts in ((inside, timed), (outside, rest)):
+                (used,) = np.nonzero((function >= 0) & (amounts[:, 0] != 0))
+                site = path[part.tree.callers_of(used)], function[used], names[caller[used]]
+                yield [part.rank, *site, *amounts[used].T]
+
+        table = joined((own for part in self._parts for own in rows(part)), 7)
+        rank, path, function, library, calls, size, seconds = summed(table, 4)
+        names = texts(paths, path), texts(NAMES, function), texts(libraries, library)
+        return [rank, *names, calls.astype(int), size.astype(int), seconds]
+
+
+def _messages(part: _Part) -> Arrays:
+    sites, totals = part.tree.process.call_sites, part.tree.process.moments["end"].mpi
+    (used,) = np.nonzero(sites[:, 1] == TO_PEER)
+    return [part.rank, sites[used, 2], *totals[used, :2].T]
 
 
 def _overlapped(tree: RegionTree, times: Times) -> float:
     """What its threads spent in MPI while the main thread did not wait for them."""
-    calls = (b for (_, is_io), b in tree.mpi_branches.items() if b.thread and not is_io)
-    awaited = float(times.call_sites[tree.process.call_sites[:, 1] == AWAITED, 1].sum())
-    return max(0, sum(times.seconds.get(branch, 0) for branch in calls) - awaited / 1e9)
+    (beside,) = np.nonzero(tree.in_mpi & ~tree.on_main)
+    calls = [at for at in beside if tree.branches[tree.numbers[at]].category == "communication"]
+    awaited = times.call_sites[tree.process.call_sites[:, 1] == AWAITED, 1].sum()
+    return max(0, float(times.seconds[calls].sum() - awaited / 1e9))
 
 
-def _steps_in(tree: RegionTree, part: Stretch) -> Iterator[tuple[int, float]]:
+def _steps_in(tree: RegionTree, part: Stretch) -> Iterator[tuple[Any, Any]]:
     """Numbers of steps, and their mean time. The window may cut the first one short."""
     for node, calls, stretch, sums, starts in tree.process.steps:
         branch = tree.branch(node)
         if branch.in_startup or branch.thread or branch.path.split("/").count("step") != 1:
             continue
-        for index, (start, seconds) in enumerate(zip(starts, sums, strict=True)):
-            steps, kept = (
-                min(stretch, calls - index * stretch),
-                seconds - max(0, part.start - start),
-            )
-            if part.first.time <= start < part.last.time and kept > 0:
-                yield steps, kept / steps
-
-
-def _one_category_each(timings: Iterable[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:
-    category_of: dict[str, str] = {}
-    for rank, path, category, *sums in timings:
-        is_first = category_of.setdefault(path, category) == category
-        yield rank, path if is_first else f"{path} ({category})", category, *sums
+        start = np.array(starts)
+        steps = np.minimum(stretch, calls - np.arange(len(start)) * stretch)
+        seconds = sums - (part.start - start).clip(0)
+        inside = (part.first.time <= start) & (start < part.last.time) & (seconds > 0)
+        yield steps[inside], seconds[inside] / steps[inside]
 
 
 def rank_rows(
@@ -223,22 +212,7 @@ def rank_rows(
         yield *place, seconds[number], *times, facts["cpu_seconds"], facts["peak_bytes"], working
 
 
-def as_columns(table: str, rows: Iterable[tuple[Any, ...]]) -> dict[str, Any]:
-    given = ("run", *(POINT_COLUMNS if table == "timings" else ()))
-    names = [name for name in TABLES[table].names if name not in given]
-    columns = list(zip(*rows, strict=True)) or [()] * len(names)
-    return dict(zip(names, columns, strict=True))
-
-
-def summed(rows: Iterable[tuple[Any, ...]], keys: int) -> Rows:
-    """Add up rows that agree in their first `keys` values."""
-    sums: dict[tuple[Any, ...], tuple[Any, ...]] = {}
-    for row in rows:
-        key, amounts = row[:keys], row[keys:]
-        sums[key] = tuple(map(add, sums[key], amounts)) if key in sums else amounts
-    return [(*key, *amounts) for key, amounts in sums.items()]
-
-
+@cache
 def _library_name(file: str) -> str:
     for prefix, name in LIBRARY_NAMES.items():
         if file.lower().startswith(prefix):

@@ -1,110 +1,102 @@
-"""One process's regions, with the path and category of each, and their self times in a stretch."""
+"""One process's regions, and their self times in a stretch."""
 
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from math import inf
-from typing import Any
+from collections.abc import Iterable, Mapping
+from itertools import count, takewhile
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from perfkit.record.interposer.functions import FUNCTIONS
-from perfkit.store.records import AWAITED, Process, Snapshot
+from perfkit.store.records import AWAITED, FIRST_TIMER, Node, Process, Snapshot, Totals
+from perfkit.sweep.collect.branches import Branch, Branches
 from perfkit.sweep.collect.window import Stretch
 
-
-@dataclass(eq=False, slots=True)
-class Branch:
-    name: str
-    category: str | None = None
-    """As given; then, once placed, what it is inside the window. None is that of unmarked time."""
-    automatic: bool = False
-    created: float = -inf
-    children: list["Branch"] = field(default_factory=list)
-    path: str = ""
-    startup_path: str = "startup"
-    """Where its time outside the window goes. There, only the program's own regions stay apart."""
-    in_startup: bool = False
-    depth: int = 0
-    thread: str | None = None
-
-    @property
-    def label(self) -> str:
-        return f"({self.thread})/{self.path}".rstrip("/") if self.thread else self.path
+_IS_IO = np.array([function.kind == "FILE_IO" for function in FUNCTIONS])
 
 
-@dataclass
-class Times:
-    calls: Counter[Branch] = field(default_factory=Counter)
-    seconds: dict[Branch, float] = field(default_factory=dict)
-    """Self time. That of the main thread's branches adds up to the stretch."""
-    call_sites: Any = None
+class Times(NamedTuple):
+    """Arrays over a tree's branches. The self times of the main thread add up to the stretch."""
+
+    calls: Any
+    seconds: Any
+    call_sites: Any
     """Calls, bytes and seconds for each of the process's call sites."""
 
 
 class RegionTree:
-    def __init__(self, process: Process) -> None:
-        self.process, self.root = process, Branch("")
-        self.branches = {
-            number: Branch("", thread=node.name)
-            if node.is_thread
-            else Branch(node.name, node.category, node.automatic, node.created)
-            for number, node in process.nodes.items()
-        }
-        self.threads = [branch for branch in self.branches.values() if branch.thread]
-        for number, node in process.nodes.items():
-            if not node.is_thread:
-                self.branch(node.parent).children.append(self.branches[number])
-        self.mpi_branches: dict[tuple[Branch, bool], Branch] = {}
-        self._sampled: dict[tuple[Branch, str], Branch] = {}
-        self.sites = [
-            self.mpi_branch(region, function) if function >= 0 or function == AWAITED else None
-            for region, function, _ in process.call_sites.tolist()
-        ]
-        for top in (self.root, *self.threads):
-            _place(top)
+    """The process's part of the run's `branches`. A place is an index into its `numbers`.
+
+    The place past the last stands for no branch.
+    """
+
+    def __init__(self, process: Process, branches: Branches) -> None:
+        self.process, self.branches = process, branches
+        self._of_node = _branches_of(process.nodes, branches)
+        regions, functions, _ = process.call_sites.T
+        is_call = (functions >= 0) | (functions == AWAITED)
+        is_io = _IS_IO[functions.clip(0)] & (functions >= 0)
+        kinds, kind = np.unique((2 * regions + is_io)[is_call], return_inverse=True)
+        in_mpi = [branches.mpi(self.branch(k // 2), k % 2) for k in kinds.tolist()]
+
+        own = sorted({branches.root, *self._of_node.values(), *in_mpi}, key=attrgetter("number"))
+        self.numbers = np.array([branch.number for branch in own])
+        self.on_main = np.array([branch.thread is None for branch in own])
+        self._parents = self.places([branch.parent for branch in own])
+        self.of_sites = np.full(len(regions), len(own))
+        self.of_sites[is_call] = self.places(in_mpi)[kind]
+        self.in_mpi = np.bincount(self.of_sites, minlength=len(own))[: len(own)] > 0
+        timers = takewhile(bool, map(self._of_node.get, count(FIRST_TIMER, -1)))
+        self._of_timers = self.places(timers)
 
     def branch(self, node: int | None) -> Branch:
-        return self.root if node is None else self.branches.get(node, self.root)
+        return self._of_node.get(node, self.branches.root)
 
-    def mpi_branch(self, region: int, function: int) -> Branch:
-        """The child of a region that holds its time in a function."""
-        key = self.branch(region), function >= 0 and FUNCTIONS[function].kind == "FILE_IO"
-        if key not in self.mpi_branches:
-            branch = Branch(*(("MPI-IO", "io") if key[1] else ("MPI", "communication")), True)
-            self.mpi_branches[key] = branch
-            key[0].children.append(branch)
-        return self.mpi_branches[key]
+    def places(self, branches: Iterable[Branch | None]) -> Any:
+        numbers = np.array([branch.number if branch else -1 for branch in branches], int)
+        at = self.numbers.searchsorted(numbers)
+        return np.where(self.numbers.take(at, mode="clip") == numbers, at, len(self.numbers))
 
-    def sampled_branch(self, parent: Branch, name: str, category: str) -> Branch:
-        """A child for what samples show of a region's time. No clock times it."""
-        path = f"{parent.path}/{name}".lstrip("/")
-        child = Branch(name, category, True, path=path, startup_path=parent.startup_path)
-        return self._sampled.setdefault((parent, name), child)
+    def callers_of(self, sites: Any) -> Any:
+        """The numbers of the branches in which these call sites are."""
+        return self.numbers[self._parents[self.of_sites[sites]]]
 
-    def times(self, stretch: Stretch) -> Times:
-        times = self.between(stretch.first, stretch.last)
-        if stretch.start > stretch.first.time:
-            self._drop_head(times, stretch.first.time, stretch.start)
-        return times
+    def times(self, stretches: Iterable[Stretch]) -> Times:
+        none = np.zeros(len(self.numbers))
+        total = Times(none, none, np.zeros(self.process.call_sites.shape))
+        for stretch in stretches:
+            times = self._between(stretch.first, stretch.last)
+            if stretch.start > stretch.first.time:
+                self._drop_head(times, stretch.first.time, stretch.start)
+            total = Times(*map(np.add, total, times))
+        return total
 
-    def between(self, first: Snapshot, last: Snapshot) -> Times:
-        """Branches that were not visited are left out."""
-        sites, before = (last.mpi - first.mpi) / (1, 1, 1e9), dict(first.regions.items())
-        calls, inclusive = Counter[Branch](), dict[Branch, float]()
-        for number, (count, seconds) in last.regions.items():
-            count_before, seconds_before = before.get(number) or (0, 0)
-            changed = count != count_before or seconds != seconds_before
-            if changed and (branch := self.branches.get(number)):
-                calls[branch] = round(count - count_before)
-                inclusive[branch] = seconds - seconds_before
-        (used,) = sites.any(axis=1).nonzero()
-        for site, (count, _, seconds) in zip(used.tolist(), sites[used].tolist(), strict=True):
-            if branch := self.sites[site]:
-                calls[branch] = calls.get(branch, 0) + round(count)
-                inclusive[branch] = inclusive.get(branch, 0) + seconds
-        own = dict(_self_times(self.root, last.time - first.time, inclusive))
-        for top in (top for thread in self.threads for top in thread.children):
-            own.update(_self_times(top, inclusive.get(top, 0), inclusive))
-        return Times(calls, own, sites)
+    def _between(self, first: Snapshot, last: Snapshot) -> Times:
+        sites = (last.mpi - first.mpi) / (1, 1, 1e9)
+        calls, inclusive = self._totals(last) - self._totals(first)
+        is_top = self._parents == len(self.numbers)
+        inclusive = np.where(is_top, np.inf, inclusive.clip(0))
+        inclusive[0] = max(0, last.time - first.time)
+        while True:
+            inside = np.bincount(self._parents, np.where(is_top, 0, inclusive))[:-1]
+            # Children exceed their parent where a PETSc stage outlives the region that pushed it.
+            if not (over := inside > inclusive + 1e-10).any():
+                break
+            scales = np.ones(len(inside) + 1)
+            scales[:-1][over] = inclusive[over] / inside[over]
+            inclusive *= scales[self._parents]
+        own = (inclusive - inside).clip(0)
+        return Times(calls.round(), np.where(np.isinf(own), 0, own), sites)
+
+    def _totals(self, snapshot: Snapshot) -> Any:
+        """Calls and inclusive seconds, in two rows."""
+        totals = Totals.of(snapshot.regions)
+        regions = self.places(map(self._of_node.get, totals.regions))
+        places = regions, self._of_timers[: len(totals.timers)], self.of_sites[: len(snapshot.mpi)]
+        timed = np.concatenate([totals.timers, snapshot.mpi[:, ::2]]) / (1, 1e9)
+        amounts = np.concatenate([np.reshape(list(totals.regions.values()), (-1, 2)), timed])
+        at, size = np.concatenate(places), len(self.numbers)
+        return np.array([np.bincount(at, column, size + 1)[:size] for column in amounts.T], float)
 
     def _drop_head(self, times: Times, since: float, until: float) -> None:
         """Take out what the rank did before the window opened.
@@ -113,58 +105,38 @@ class RegionTree:
         had entered by then.
         """
         left, seconds = until - since, times.seconds
-        calls, (regions, functions, _) = self.process.long_calls, self.process.call_sites.T
+        calls, (regions, functions, _) = self.process.long_calls(), self.process.call_sites.T
         calls = calls[(calls["start"] < until * 1e9) & (calls["end"] > since * 1e9)]
         for start, end, region, function, *_ in calls.tolist():
-            if not (branch := self.mpi_branch(region, function)).thread:
-                taken = min(min(end / 1e9, until) - max(start / 1e9, since), seconds.get(branch, 0))
-                seconds[branch], left = seconds.get(branch, 0) - taken, left - taken
-                here = (regions == region) & (functions == function)
-                for site in (times.call_sites[index] for index in here.nonzero()[0]):
+            (sites,) = np.nonzero((regions == region) & (functions == function))
+            if len(sites) and self.on_main[at := self.of_sites[sites[0]]]:
+                taken = min(min(end / 1e9, until) - max(start / 1e9, since), seconds[at])
+                seconds[at], left = seconds[at] - taken, left - taken
+                for site in (times.call_sites[index] for index in sites):
                     site[2], taken = max(0, site[2] - taken), max(0, taken - site[2])
-        main = [branch for branch in seconds if not branch.thread]
-        entered = [b for b in main if b.created < until and b.category != "communication"]
-        for among in (entered, main):
-            if left > 0 and (total := sum(map(seconds.__getitem__, among))) > 0:
-                kept, left = max(0, 1 - left / total), left - total
-                seconds.update({branch: seconds[branch] * kept for branch in among})
+        for among in (self._entered(until, seconds), self.on_main):
+            if left > 0 and (total := seconds[among].sum()) > 0:
+                seconds[among] *= max(0, 1 - left / total)
+                left -= total
+
+    def _entered(self, until: float, seconds: Any) -> Any:
+        """The places with time outside communication, less regions first entered after `until`."""
+        later = [self._of_node[id] for id, n in self.process.nodes.items() if n.created >= until]
+        (used,) = np.nonzero(self.on_main & (seconds > 0))
+        branches, left_out = map(self.branches.__getitem__, self.numbers[used].tolist()), set(later)
+        return used[[b not in left_out and b.category != "communication" for b in branches]]
 
 
-def _place(top: Branch) -> None:
-    pending = [(top, False)]
+def _branches_of(nodes: Mapping[int, Node], branches: Branches) -> dict[int | None, Branch]:
+    """A region's parent may be a timer, and a timer's a region, so it may come later in `nodes`."""
+    found: dict[int | None, Branch] = {}
+    pending = [*reversed(list(nodes))]
     while pending:
-        parent, is_compiling = pending.pop()
-        for child in parent.children:
-            is_startup = child.category == "startup"
-            child.thread, child.depth = parent.thread, parent.depth + 1
-            child.path = f"{parent.path}/{child.name}".lstrip("/")
-            child.in_startup = parent.in_startup or is_startup
-            child.startup_path = parent.startup_path
-            if not child.automatic:
-                stands_alone = (
-                    is_startup and not parent.in_startup and parent.startup_path == "startup"
-                )
-                child.startup_path = (
-                    f"{'' if stands_alone else parent.startup_path}/{child.name}".lstrip("/")
-                )
-            if is_startup or (is_compiling and not child.automatic):  # as a region inside `jit`
-                child.category = "overhead"
-            petsc_default = "solve" if child.automatic else None
-            child.category = child.category or parent.category or petsc_default
-            pending.append((child, is_compiling or (child.automatic and child.name == "compile")))
-
-
-def _self_times(
-    top: Branch, seconds: float, inclusive: dict[Branch, float]
-) -> Iterator[tuple[Branch, float]]:
-    pending = [(top, seconds)]
-    while pending:
-        branch, seconds = pending.pop()
-        if spent := [(c, max(0, inclusive[c])) for c in branch.children if c in inclusive]:
-            total = sum([seconds for _, seconds in spent])
-            # Children exceed their parent where a PETSc stage outlives the region that pushed it.
-            if total > seconds:
-                spent = [(child, own * max(0, seconds) / (total or 1)) for child, own in spent]
-            pending += spent[::-1]
-            seconds -= total
-        yield branch, seconds if seconds > 0 else 0
+        name, parent, category, automatic, is_thread, _ = nodes[id := pending.pop()]
+        if is_thread:
+            found[id] = branches.thread(name)
+        elif parent in found or parent is None or parent not in nodes:
+            found[id] = branches.child(found.get(parent, branches.root), name, category, automatic)
+        else:
+            pending += id, parent
+    return found

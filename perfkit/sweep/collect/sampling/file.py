@@ -1,13 +1,14 @@
 """Reads a process's samples. The layout mirrors record/interposer/stacks.h."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from perfkit.record.header import MARKS
 from perfkit.store.records import Samples
+from perfkit.sweep.records import PackedFile
 
+RUNNING, BLOCKED, SLEEPING, WAITING, IN_FILE, IN_MPI, IN_MPI_IO = range(7)
 _HEAD = ("names", "text_length", "frames", "entries", "whole_stacks", "was_displaced")
 _NAME = np.dtype([("hash", "u8"), *((name, "i4") for name in ("kind", "at", "length", "number"))])
 _FRAME = np.dtype(
@@ -29,14 +30,11 @@ LAYOUT: Any = np.dtype(
 )
 
 
-def read_samples(
-    read: Callable[[int, int], bytearray], since: str | None = None, until: str | None = None
-) -> Samples:
-    """Those between two marks, from a function of an offset and a size."""
+def read_samples(file: PackedFile, since: str | None = None, until: str | None = None) -> Samples:
+    """Those between two marks."""
 
     def part(name: str, kind: Any, count: int, skipped: int = 0) -> Any:
-        size, offset = count * np.dtype(kind).itemsize, LAYOUT.fields[name][1] + skipped
-        return np.frombuffer(read(offset, size).ljust(size, b"\0"), kind)
+        return file.array(LAYOUT.fields[name][1] + skipped, kind, count)
 
     head = dict(zip(_HEAD, part("head", "i8", len(_HEAD)).tolist(), strict=True))
     entries = part("entry", _ENTRY, head["entries"])

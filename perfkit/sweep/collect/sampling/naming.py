@@ -58,6 +58,7 @@ class Stacks:
         self._by_hash: dict[int, Stack] = {0: Stack()}
         self._number_by_hash: dict[int, int] = {}
         self._names: dict[int, Binary | Function | None] = {0: UNKNOWN}
+        self.under = cache(self._under)
 
     def number(self, stack: Stack) -> int:
         if stack not in self.numbers:
@@ -65,6 +66,10 @@ class Stacks:
             self.stacks.append(stack)
             self.traits.append(_traits(stack))
         return self.numbers[stack]
+
+    def _under(self, callers: tuple[Function, ...], number: int) -> int:
+        stack = self.stacks[number]
+        return self.number(stack._replace(functions=callers + stack.functions))
 
     def of_entries(self, samples: Samples) -> list[int]:
         frames, known = samples.entries["frame"], self._number_by_hash
@@ -119,8 +124,9 @@ def _extended(stack: Stack, name: Binary | Function | None, offset: int) -> Stac
         return Stack((*functions, name), True)
     if name is None or name.library.startswith("libperfkit-"):
         return stack._replace(in_python=in_python or name is None)
-    added = name.functions(offset) if isinstance(name, Binary) else (name,)
-    if _IS_INTERPRETER(name.library):
+    is_interpreter = bool(_IS_INTERPRETER(name.library))
+    added = name.functions(offset, not is_interpreter) if isinstance(name, Binary) else (name,)
+    if is_interpreter:
         is_evaluating = added[0].name.startswith("_PyEval_EvalFrame")
         return (
             Stack(functions[: len(functions) - native], True)

@@ -6,6 +6,8 @@ names show to be file I/O, communication or a wait for OpenMP moves into a child
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +15,20 @@ import numpy as np
 from perfkit.store.records import Samples
 from perfkit.store.schema import NOT_SAMPLED, Activity
 from perfkit.store.schema import WAITING as WAITING_REGION
+from perfkit.sweep.collect.branches import Branch, Branches
+from perfkit.sweep.collect.sampling.callbacks import Row, with_callbacks
+from perfkit.sweep.collect.sampling.file import (
+    BLOCKED,
+    IN_FILE,
+    IN_MPI,
+    IN_MPI_IO,
+    SLEEPING,
+    WAITING,
+)
 from perfkit.sweep.collect.sampling.naming import Stack, Stacks, Traits
 from perfkit.sweep.collect.sampling.symbols import Function
-from perfkit.sweep.collect.tree import Branch, RegionTree, Times
+from perfkit.sweep.collect.tree import RegionTree
 
-RUNNING, BLOCKED, SLEEPING, WAITING, IN_FILE, IN_MPI, IN_MPI_IO = range(7)  # as in stacks.h
 _OF_STATE = {
     BLOCKED: Activity.BLOCKED,
     SLEEPING: Activity.SLEEPING,
@@ -52,67 +63,63 @@ class _Group(NamedTuple):
 class Profile:
     """Ranks are added one at a time, so that only their sums stay in memory."""
 
-    def __init__(self, waits_are_communication: bool = False) -> None:
-        self.stacks, self.waits_are_communication = Stacks(), waits_are_communication
+    def __init__(self, branches: Branches, waits_are_communication: bool = False) -> None:
+        self.branches, self.waits_are_communication = branches, waits_are_communication
+        self.stacks = Stacks()
         self.keys: dict[Key, int] = {}
         self.ranks: list[tuple[int, Any, Any]] = []
         """A rank, its keys' numbers, and their samples, seconds and CPU seconds."""
         self.is_whole, self.was_displaced = True, False
         self.not_sampled = self.stacks.number(Stack((Function(NOT_SAMPLED, ""),)))
+        # Ranks have much the same stacks in the same regions.
+        self._group, self._unseen = cache(self._new_group), cache(self._new_unseen)
+        self._number = cache(lambda group: self.keys.setdefault(_key(group), len(self.keys)))
 
-    def add(self, rank: int, samples: Samples, tree: RegionTree, parts: Sequence[Times]) -> None:
-        """`parts` are the process's times in the window, which gain the sampled children."""
-        groups, amounts = self._grouped(samples, tree, beside_only=False)
+    def add(self, rank: int, samples: Samples, tree: RegionTree, seconds: Any) -> dict[int, float]:
+        """`seconds` are the tree's self times in the window.
+
+        They lose the time that moves to children, which is returned by branch number.
+        """
+        timed = np.append(seconds * tree.on_main, 0)
+        work = np.append(~tree.in_mpi, False) & (timed > 0)
+        rows, amounts = self._rows(samples, tree, beside_only=False)
+        rows, amounts = with_callbacks(rows, amounts, timed[work].sum(), self.stacks)
+        groups, amounts = self._grouped(rows, amounts)
         if self.waits_are_communication:
             groups, amounts = _with_waits_for_processes(groups, amounts)
-        timed: dict[Branch, float] = defaultdict(float)
-        for branch, seconds in (item for part in parts for item in part.seconds.items()):
-            timed[branch] += 0 if branch.thread else seconds
-        weights: dict[Branch | None, float] = defaultdict(float)
-        for group, weight in zip(groups, amounts[:, 1].tolist(), strict=True):
-            weights[group.branch] += weight
+        places = tree.places(group.branch for group in groups)
+        weights = np.bincount(places, amounts[:, 1], len(timed))
 
         # Time in a script around the process, or before its first sample, belongs to no stack.
-        in_mpi = set(tree.mpi_branches.values())
-        work = [branch for branch in timed if branch not in in_mpi]
-        seen, whole = (sum(of.get(branch, 0) for branch in work) for of in (weights, timed))
+        seen, whole = weights[work].sum(), timed[work].sum()
         covered = 1 if tree.process.head.get("emulated") or seen > whole - 0.01 else seen / whole
-        shared = {b: timed[b] * (1 if b in in_mpi else covered) for b in timed if weights.get(b)}
-        scales = [shared.get(g.branch, 0) / weights[g.branch] if g.branch else 1 for g in groups]
-        amounts[:, 1:] *= np.reshape(scales, (-1, 1))
+        shared = timed * np.where(work, covered, 1) * (weights > 0)
+        scales = (shared / np.where(weights > 0, weights, 1))[places]
+        amounts[:, 1:] *= np.where([not group.branch for group in groups], 1, scales)[:, None]
 
-        moved: dict[tuple[Branch, tuple[str, str]], float] = defaultdict(float)
-        for group, seconds in zip(groups, amounts[:, 1].tolist(), strict=True):
-            if group.branch and group.child and seconds:
-                moved[group.branch, group.child] += seconds / timed[group.branch]
-        for part in parts:
-            before = dict(part.seconds)
-            for (branch, child), share in moved.items():
-                if taken := share * before.get(branch, 0):
-                    part.seconds[tree.sampled_branch(branch, *child)] = taken
-                    part.seconds[branch] = max(0, part.seconds[branch] - taken)
+        moved: dict[int, float] = defaultdict(float)
+        for group, at, taken in zip(groups, places.tolist(), amounts[:, 1].tolist(), strict=True):
+            if group.branch and group.child and taken:
+                moved[self.branches.child(group.branch, *group.child, True).number] += taken
+                seconds[at] = max(0, seconds[at] - taken)
 
-        rest = [(b, seconds - shared.get(b, 0)) for b, seconds in timed.items() if seconds]
-        for branch, _ in rest:
-            activity = (
-                Activity.COMMUNICATION if branch.category == "communication" else Activity.UNKNOWN
-            )
-            groups.append(_Group(branch, branch.path, activity, None, self.not_sampled))
-        unseen = np.reshape([(0, seconds, 0) for _, seconds in rest], (-1, 3))
-        self._keep(rank, groups, np.vstack([amounts, unseen]))
+        (rest,) = np.nonzero(timed - shared > 1e-9)
+        groups += map(self._unseen, tree.numbers[rest].tolist())
+        self._keep(rank, groups, np.vstack([amounts, (timed - shared)[rest, None] * (0, 1, 0)]))
+        return moved
 
     def add_helper(self, rank: int, samples: Samples, tree: RegionTree) -> None:
         """Another process of the rank counts as a thread beside its main one."""
-        self._keep(rank, *self._grouped(samples, tree, beside_only=True))
+        self._keep(rank, *self._grouped(*self._rows(samples, tree, beside_only=True)))
 
     def _keep(self, rank: int, groups: Sequence[_Group], amounts: Any) -> None:
-        kept = np.flatnonzero(amounts[:, 1] > 1e-9)
-        numbers = [self.keys.setdefault(_key(groups[at]), len(self.keys)) for at in kept.tolist()]
+        kept = amounts[:, 1] > 1e-9
+        numbers = list(map(self._number, compress(groups, kept.tolist())))
         self.ranks.append((rank, np.array(numbers, np.int32), amounts[kept]))
 
-    def _grouped(
+    def _rows(
         self, samples: Samples, tree: RegionTree, *, beside_only: bool
-    ) -> tuple[list[_Group], Any]:
+    ) -> tuple[list[Row], Any]:
         self.is_whole &= samples.whole_stacks
         self.was_displaced |= samples.was_displaced
         entries, stacks = samples.entries, np.array(self.stacks.of_entries(samples), int)
@@ -121,39 +128,44 @@ class Profile:
         code = ((stacks * len(regions) + region) * 8 + entries["state"]) * 2 + beside
         _, first, inverse = np.unique(code, return_index=True, return_inverse=True)
         amounts = np.column_stack([np.bincount(inverse, a, len(first)) for a in samples.amounts.T])
-        columns = (regions[region], entries["state"], beside, stacks)
-        rows = list(zip(*(column[first].tolist() for column in columns), strict=True))
+        columns = (column[first].tolist() for column in (entries["state"], beside, stacks))
+        branches = map(tree.branch, regions[region[first]].tolist())
+        return list(zip(branches, *columns, strict=True)), amounts.astype(float)
 
+    def _grouped(self, rows: Sequence[Row], amounts: Any) -> tuple[list[_Group], Any]:
         traits = self.stacks.traits
-        has_openmp = any(is_beside and traits[stack].uses_openmp for *_, is_beside, stack in rows)
-        groups = [_group(tree, row, traits[row[3]], has_openmp) for row in rows]
+        has_openmp = any(beside and traits[stack].uses_openmp for _, _, beside, stack in rows)
+        groups = [self._group(row, has_openmp) for row in rows]
         amounts[[not g.branch and g.activity in _IDLE for g in groups]] = 0
-        return _with_awaited_collectives(groups, amounts.astype(float), traits)
+        return _with_awaited_collectives(groups, amounts, traits)
 
+    def _new_group(self, row: Row, has_openmp: bool) -> _Group:
+        branch, state, beside, stack = row
+        traits, child = self.stacks.traits[stack], None
+        running = Activity.PYTHON if traits.interpreted else Activity.NATIVE
+        activity = _OF_STATE.get(state, running)
+        if state >= IN_MPI:  # another thread's calls are the rank's, unless they may overlap
+            in_mpi = self.branches.mpi(branch, state == IN_MPI_IO)
+            return _Group(None if branch.thread else in_mpi, in_mpi.label, activity, None, stack)
+        if traits.communicator or (traits.awaits_collective and activity in _IDLE):
+            activity = Activity.COMMUNICATION
+            child = (traits.communicator or "c10d", "communication")
+        elif state == IN_FILE or traits.in_file_call:
+            activity, child = Activity.IO, ("POSIX-IO", "io")
+        elif traits.in_pool_wait or (state == BLOCKED and has_openmp):  # asleep, with no libc call
+            activity, child = Activity.OPENMP, ("OpenMP wait", "overhead")
+        if beside or branch.thread:
+            return _Group(None, branch.label, activity, None, stack)
+        is_settled = branch.category in ("io", "communication") or (
+            branch.automatic and branch.category == "overhead"
+        )
+        return _Group(branch, branch.path, activity, None if is_settled else child, stack)
 
-def _group(tree: RegionTree, row: Sequence[int], traits: Traits, has_openmp: bool) -> _Group:
-    region, state, beside, stack = row
-    branch, child = tree.branch(region), None
-    activity = _OF_STATE.get(state) or (Activity.PYTHON if traits.interpreted else Activity.NATIVE)
-    if state >= IN_MPI:
-        in_mpi = tree.mpi_branches.get((branch, state == IN_MPI_IO))
-        if in_mpi and branch.thread:
-            return _Group(None, in_mpi.label, activity, None, stack)
-        if in_mpi:  # another thread's calls are the rank's, unless they may overlap the main one's
-            return _Group(in_mpi, in_mpi.path, activity, None, stack)
-        return _Group(None, branch.label, Activity.WAITING, None, stack)
-    if traits.communicator or (traits.awaits_collective and activity in _IDLE):
-        activity, child = Activity.COMMUNICATION, (traits.communicator or "c10d", "communication")
-    elif state == IN_FILE or traits.in_file_call:
-        activity, child = Activity.IO, ("POSIX-IO", "io")
-    elif traits.in_pool_wait or (state == BLOCKED and has_openmp):  # it sleeps with no libc call
-        activity, child = Activity.OPENMP, ("OpenMP wait", "overhead")
-    if beside or branch.thread:
-        return _Group(None, branch.label, activity, None, stack)
-    is_settled = branch.category in ("io", "communication") or (
-        branch.automatic and branch.category == "overhead"
-    )
-    return _Group(branch, branch.path, activity, None if is_settled else child, stack)
+    def _new_unseen(self, number: int) -> _Group:
+        branch = self.branches[number]
+        is_known = branch.category == "communication"
+        activity = Activity.COMMUNICATION if is_known else Activity.UNKNOWN
+        return _Group(branch, branch.path, activity, None, self.not_sampled)
 
 
 def _with_awaited_collectives(

@@ -61,17 +61,21 @@ class Binary:
             self.symbols = symbols[np.argsort(symbols["address"], kind="stable")]
             self.strings = section(sections[table["link"]])
 
-    def _functions(self, address: int) -> tuple[Function, ...]:
+    def _functions(self, address: int, with_lines: bool = True) -> tuple[Function, ...]:
         """The function that holds an address, and then those inlined into it there."""
         last = int(self.starts.searchsorted(np.uint64(address), "right"))
         start, size = self.symbols[last - 1].tolist()[-2:] if last else (0, 0)
         if address >= start + size:  # a stripped library has only its exported names
             return (self.unnamed,)
         outer = self._named(start, last)
-        places = _places(self.path).lookup(address - self.base) if self.has_lines else []
+        if not (with_lines and self.has_lines):
+            return (outer,)
+        places = _places(self.path)
+        for place in places.lookup(start - self.base)[-1:]:
+            outer = outer._replace(file=place.full_path, line=place.line or None)
         inlined = (
             Function(plain_name(place.symbol), self.library, place.full_path, place.line or None)
-            for place in reversed(places[:-1])
+            for place in reversed(places.lookup(address - self.base)[:-1])
         )
         return outer, *inlined
 
@@ -79,10 +83,7 @@ class Binary:
         aliases = self.symbols["name"][self.starts.searchsorted(np.uint64(start)) : last].tolist()
         names = (self.strings[at : self.strings.index(0, at)] for at in aliases)
         name = min(names, key=lambda name: (name.startswith(b"_"), len(name)))
-        function = Function(plain_name(name.decode(errors="replace")), self.library)
-        for place in _places(self.path).lookup(start - self.base)[-1:] if self.has_lines else ():
-            function = function._replace(file=place.full_path, line=place.line or None)
-        return function
+        return Function(plain_name(name.decode(errors="replace")), self.library)
 
 
 def binary(path: str, code_end: int) -> Binary:

@@ -1,13 +1,13 @@
 """A run's profile as the tables `samples`, `stacks` and `functions`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from scipy.sparse import csr_array
 
 from perfkit.store.schema import UNMARKED, Activity
+from perfkit.sweep.collect.columns import texts
 from perfkit.sweep.collect.sampling.profile import Key, Profile
 from perfkit.sweep.collect.sampling.symbols import Function
 
@@ -42,15 +42,11 @@ class ProfileTables:
 
     def _samples(self) -> dict[str, Any]:
         rows = self.seconds.tocoo()
-
-        def by_stack(texts: Iterable[str]) -> Any:
-            return pa.array(texts, pa.string()).take(rows.col)
-
         return {
             "rank": rows.row,
             "stack": rows.col,
-            "function": by_stack(stack[-1].name for stack in self.stacks),
-            "library": by_stack(stack[-1].library for stack in self.stacks),
+            "function": texts((stack[-1].name for stack in self.stacks), rows.col),
+            "library": texts((stack[-1].library for stack in self.stacks), rows.col),
             "samples": self.samples.data.round().astype(int),
             "seconds": rows.data,
             "cpu_seconds": self.cpu.data,
