@@ -21,20 +21,31 @@ def write_table(path, seed, series=3, points=6, repeats=3):
     table.assign(seconds=law * random.lognormal(0, 0.03, len(law))).to_csv(path, index=False)
 
 
-def write_study(path, seed, series=3, regions=20, ranks=32, exchanges=0):
-    """Five points up to `ranks`, run three times. With `exchanges`, the largest is traced."""
+def write_study(
+    path, seed, series=3, regions=20, ranks=32, exchanges=0, stacks=0, metrics=0, threads=1
+):
+    """Five points up to `ranks`, run three times, with each count of threads up to `threads`.
+
+    With `exchanges`, the largest is traced. A run has about as many sampled `stacks` as given.
+    """
     random = np.random.default_rng(seed)
-    counts = [round(ranks / 2**k) for k in range(5)]
+    counts = sorted({max(1, round(ranks / 2**k)) for k in range(5)}, reverse=True)
+    program = _program(2 * stacks, regions)
+    grid = product(range(3), range(100, 100 + series), counts, range(1, threads + 1))
     with writing(path) as study:
-        for repeat, n, count in product(range(3), range(100, 100 + series), counts):
-            tables = _timed(random, n, count, regions)
+        for repeat, n, count, team in grid:
+            tables = _timed(random, n / team**0.8, count, regions)
+            if stacks:
+                tables |= _sampled(random, program, tables["ranks"], count / ranks)
             if exchanges and count == ranks and (repeat, n) == (0, 100):
                 tables["events"] = _ring(count, exchanges)
             seconds = tables["ranks"]["seconds"].max()
             run = Run(
                 study.begin_run(),
-                f"strong, n={n}",
+                f"strong, n={n}" + f", {team} threads" * (team > 1),
                 count,
+                threads=team,
+                metrics={f"figure{k}": random.normal(100, 1) for k in range(metrics)} or None,
                 nodes=-(-count // 64),
                 parameters=json.dumps({"n": n}),
                 repeat=repeat,
@@ -85,6 +96,60 @@ def _timed(random, n, ranks, regions):
             "seconds": seconds[categories == "communication"].ravel(),
         },
     }
+
+
+def _program(stacks, regions):
+    """Call stacks that branch off one another, about 25 deep, through a fifth as many functions."""
+    random = np.random.default_rng(0)
+    names = [f"solver::Kernel<double, {k}>::apply" for k in range(stacks // 5)]
+    called = [["_start", "main", *(f"driver{k}" for k in range(8))]]
+    for _ in range(stacks):
+        caller = called[random.integers(len(called))]
+        called.append([*caller, *(names[k] for k in random.integers(len(names), size=2))])
+    is_mpi = np.arange(stacks) % 10 == 9
+    functions = [
+        [*own, *["MPI_Allreduce"] * int(m)] for own, m in zip(called[1:], is_mpi, strict=True)
+    ]
+    library = {"_start": "libc.so.6", "MPI_Allreduce": "MPI"}
+    kernels = [k % (regions // 2) for k in range(stacks)]
+    return pd.DataFrame(
+        {
+            "region": [f"step/phase{k % 7}/kernel{k}" for k in kernels]
+            + np.where(is_mpi, "/MPI", "").astype(object),
+            "category": np.where(is_mpi, "communication", "solve"),
+            "concurrent": False,
+            "activity": np.where(is_mpi, "communication", "native"),
+            "functions": functions,
+            "libraries": [[library.get(name, "solver") for name in own] for own in functions],
+            "weight": 1 / (5 + np.arange(stacks)),
+        }
+    )
+
+
+def _sampled(random, program, ranks, part):
+    """The costly stacks are in every run, and the others by chance. One does not scale."""
+    stacks = program[random.random(len(program)) < 0.45 + 100 * program["weight"]]
+    weight = stacks["weight"].mask(stacks.index == 20, 2 * part)
+    weight *= random.lognormal(0, 0.05, len(stacks))
+    whole = stacks["category"].map({name: ranks[name].mean() for name in CATEGORIES})
+    seconds = whole * weight / weight.groupby(stacks["category"]).transform("sum")
+    stacks = stacks.drop(columns="weight").assign(
+        stack=range(len(stacks)),
+        samples=np.ceil(250 * len(ranks["rank"]) * seconds).astype(int),
+        **dict.fromkeys(["seconds", "cpu_seconds", "slowest_seconds"], seconds),
+    )
+    frames = stacks.explode(["functions", "libraries"])
+    frames["own"] = frames["seconds"].mask(frames.duplicated("stack", keep="last"), 0)
+    functions = frames.groupby("functions").agg(
+        function=("functions", "first"),
+        library=("libraries", "first"),
+        samples=("samples", "sum"),
+        self_mean=("own", "sum"),
+        total_mean=("seconds", "sum"),
+        total_max=("seconds", "sum"),
+    )
+    functions = functions.assign(file="solver.cpp", line=range(len(functions)))
+    return {"stacks": stacks.to_dict("list"), "functions": functions.to_dict("list")}
 
 
 def _ring(ranks, exchanges):
