@@ -1,6 +1,7 @@
 """A DataFrame's rows as tuples. On a few rows, pandas' own operations cost more than the work."""
 
-from collections import defaultdict
+from collections import defaultdict, namedtuple
+from functools import lru_cache
 from typing import Any
 
 import pandas as pd
@@ -8,7 +9,13 @@ import pandas as pd
 
 def rows(table: pd.DataFrame) -> list[Any]:
     """Named tuples of Python values."""
-    return list(table.astype(object).itertuples(index=False))
+    columns = (column.tolist() for _, column in table.items())
+    return list(map(_row_type(*table.columns)._make, zip(*columns, strict=True)))
+
+
+@lru_cache
+def _row_type(*names: str) -> Any:
+    return namedtuple("Row", names, rename=True)
 
 
 def by_series(table: pd.DataFrame) -> dict[str, list[Any]]:

@@ -125,7 +125,8 @@ class Study:
     def table(self, name: str) -> pd.DataFrame:
         """Any table of the study format, such as `steps`, `counters` or `mpi`."""
         of_uncounted_runs = name in ("lines", "instances")
-        return self.source.table(name, self.runs["run"] if of_uncounted_runs else None)
+        table = self.source.table(name, self.runs["run"] if of_uncounted_runs else None)
+        return table.astype({c: object for c in ("functions", "libraries") if c in table})
 
     @_cached
     def only(self, *series: str) -> "Study":
@@ -276,13 +277,17 @@ class Study:
         Stacks are slow to read, so this has only the latest SAMPLED_RUNS of each point.
         """
         runs = by_point.successful(self.runs).groupby(POINT).tail(SAMPLED_RUNS)["run"]
+        runs = runs[np.array([self.source.has("stacks", run) for run in runs], bool)]
         columns = ["run", "activity", "functions", "libraries", "samples", "seconds"]
-        return by_function.own_times(self.source.table("stacks", runs, columns))
+        batches = np.array_split(runs.to_numpy(), 1 + len(runs) // SAMPLED_RUNS)
+        parts = (by_function.own_times(self.source.table("stacks", b, columns)) for b in batches)
+        return pd.concat(parts, ignore_index=True)
 
     @_cached
-    def point_functions(self) -> pd.DataFrame:
-        """`run_functions` for each point, from its median runs."""
+    def point_functions(self, *ranks: int) -> pd.DataFrame:
+        """`run_functions` for each point, or those on these `ranks`, from its median runs."""
         runs = self.median_runs
+        runs = runs[runs["ranks"].isin(ranks)] if ranks else runs
         own = Study(self.source.only(runs["run"])).run_functions
         own = by_function.of_points(runs, own, ["seconds"])
         return own.groupby([*POINT, "function"], as_index=False)[["seconds"]].sum()

@@ -1,5 +1,7 @@
 """The `perfkit` command. Each public module here is one subcommand, named `command`."""
 
+import atexit
+import gc
 import importlib
 import os
 import pkgutil
@@ -26,6 +28,8 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         ctx.color = False if os.environ.get("NO_COLOR") else None
+        gc.set_threshold(100_000)  # Python's default looks for cycles far too often for pandas
+        atexit.register(gc.freeze)  # and once more at the exit
         try:
             return super().invoke(ctx)
         except BrokenPipeError:

@@ -100,7 +100,8 @@ def _charts(
 
 def _functions(studies: Sequence[Study], points: pd.DataFrame) -> pd.DataFrame:
     """At each series' largest point, the functions that took longest in some study."""
-    own = stacked([study.point_functions() for study in studies], [s.series for s in studies])
+    ranks = _largest(points)["ranks"].unique()
+    own = stacked([s.point_functions(*ranks) for s in studies], [s.series for s in studies])
     own = own.merge(_largest(points).astype(own.dtypes[POINT].to_dict()))
     longest = own.sort_values("seconds", ascending=False).drop_duplicates(["series", "function"])
     kept = longest.groupby("series").head(len(LINES)).sort_values("series", kind="stable")

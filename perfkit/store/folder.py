@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from perfkit.redaction import redact
 from perfkit.store.layout import Layout, damaged, read_tail
-from perfkit.store.schema import UNMARKED
+from perfkit.store.schema import TABLES, UNMARKED
 from perfkit.store.series import problems
 from perfkit.store.source import Source
 from perfkit.store.state import activity, sweep_state
@@ -38,10 +38,12 @@ class StudyFolder(Source):
     def _read(self, name: str, runs: list[int], columns: list[str]) -> pd.DataFrame | None:
         if not self.layout.table(name, 0).parent.exists():
             return None
+        # Stacks repeat a few names millions of times, so they stay numbered, as in the file.
+        lists = [f"{f.name}.list.element" for f in TABLES[name] if pa.types.is_list(f.type)]
         parts = []
         for path in (self.layout.table(name, run) for run in runs):
             try:
-                with pq.ParquetFile(path, pre_buffer=False) as file:
+                with pq.ParquetFile(path, pre_buffer=False, read_dictionary=lists) as file:
                     large = file.metadata.num_rows > THREADED_ROWS
                     parts.append(file.read(columns, use_threads=large))  # those that it has
             except FileNotFoundError:
@@ -50,7 +52,9 @@ class StudyFolder(Source):
                 raise damaged(path, error) from error
         if not parts:
             return None
-        rows = pa.concat_tables(parts, promote_options="default").to_pandas()
+        rows = pa.concat_tables(parts, promote_options="default").to_pandas(
+            types_mapper=lambda kind: pd.ArrowDtype(kind) if pa.types.is_list(kind) else None
+        )
         table: pd.DataFrame = rows.reindex(columns=columns)
         return _with_late_calls(table) if "late_region" in columns else table
 

@@ -4,17 +4,17 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import count
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from perfkit.analysis.breakdown.stacks import Frame, Frames
 from perfkit.analysis.scaling.points import POINT, successful
 from perfkit.frames import by_series, rows
-from perfkit.store.schema import NOT_SAMPLED, TRANSPORTS, UNMARKED, Activity
-
-Frame = tuple[str, str]
-"""A function and its library."""
+from perfkit.store.schema import TRANSPORTS, UNMARKED, Activity
 
 # What programs call, and their developers do not change: runtimes and numerical building blocks.
 _BASIC_PACKAGES = r"python\d[\d.]*t?|numpy|scipy|pandas|jax|jaxlib|mpi4py|h5py"
@@ -42,14 +42,21 @@ def is_basic(function: str, library: str) -> bool:
     return bool(_IS_BASIC_LIBRARY(library) or _IS_BASIC_NAME(function))
 
 
-def frames_of(stack: Any) -> list[Frame]:
-    return list(zip(stack.functions, stack.libraries, strict=True))
-
-
-def changeable(frames: list[Frame]) -> tuple[Frame, ...]:
+def _changeable(frames: Frames) -> Any:
     """The frames that a developer might change. Stripped code has only its library's name."""
-    named = tuple(frame for frame in frames if not is_basic(*frame))
-    return named or tuple(frame for frame in frames if not _IS_BASIC_LIBRARY(frame[1]))[:1]
+    chosen = ~frames.mask(is_basic)
+    stripped = np.repeat(frames.counts(chosen) == 0, frames.depths)
+    in_basic_library = frames.mask(lambda _, library: _IS_BASIC_LIBRARY(library))
+    chosen[frames.first(stripped & ~in_basic_library)] = True
+    return chosen
+
+
+def with_frames(stacks: pd.DataFrame) -> pd.DataFrame:
+    """With each stack's `frames`, and the `chain` of those that a developer might change."""
+    frames = Frames(stacks)
+    return stacks.drop(columns=["functions", "libraries"]).assign(
+        frames=frames.tuples(), chain=frames.tuples(_changeable(frames))
+    )
 
 
 def of_points(runs: pd.DataFrame, table: pd.DataFrame, amounts: list[str]) -> pd.DataFrame:
@@ -92,7 +99,8 @@ def typical_runs(runs: pd.DataFrame, median_runs: pd.DataFrame) -> pd.DataFrame:
 
 def stack_points(runs: pd.DataFrame, stacks: pd.DataFrame) -> pd.DataFrame:
     """With the `variance` that sampling leaves in the mean, and the `step` of one sample."""
-    stacks = stacks.assign(processes=stacks["run"].map(runs.set_index("run")["processes"]))
+    processes = stacks["run"].map(runs.set_index("run")["processes"])
+    stacks = with_frames(stacks).assign(processes=processes)
     total = stacks["seconds"] * stacks["processes"]
     is_ticked = stacks["cpu_seconds"] > stacks["seconds"] / 2
     step = np.minimum(
@@ -127,10 +135,12 @@ def as_regions(functions: pd.DataFrame) -> pd.DataFrame:
 
 def own_times(stacks: pd.DataFrame) -> pd.DataFrame:
     """Each run's time in each function, with the basic libraries that it calls but without MPI."""
-    work = stacks[stacks["activity"] != Activity.COMMUNICATION]
-    owners = [(changeable(frames_of(stack)) or [(NOT_SAMPLED,)])[-1][0] for stack in rows(work)]
-    table = work.assign(function=owners).pipe(lambda t: t[t["function"] != NOT_SAMPLED])
-    return table.groupby(["run", "function"], as_index=False)[["seconds", "samples"]].sum()
+    frames = Frames(stacks)
+    is_work = (stacks["activity"] != Activity.COMMUNICATION).to_numpy()
+    owners = frames.last(_changeable(frames) & is_work[frames.stack])
+    own = {c: stacks[c].to_numpy()[frames.stack[owners]] for c in ("run", "seconds", "samples")}
+    names = pd.Index([name for name, _ in frames.distinct], dtype=str)[frames.numbers[owners]]
+    return pd.DataFrame(own | {"function": names}).groupby(["run", "function"]).sum().reset_index()
 
 
 def costliest(runs: pd.DataFrame, table: pd.DataFrame, most: int = 20) -> pd.DataFrame:
@@ -163,39 +173,36 @@ def call_tree(now: pd.DataFrame, ideal: pd.DataFrame) -> pd.DataFrame:
 
 
 def _nodes(now: list[Any], ideal: list[Any]) -> Iterator[tuple[Any, ...]]:
-    numbers: dict[tuple[int, Frame], int] = {}
-    seconds: dict[int, list[float]] = defaultdict(lambda: [0, 0])
-    for side, stacks in enumerate((now, ideal)):
-        for stack in stacks:
-            node = -1
-            for frame in path_of(stack):
-                node = numbers.setdefault((node, frame), len(numbers))
-                seconds[node][side] += stack.seconds
-    _credit_replacements(numbers, seconds)
-    least = SMALLEST_NODE * sum(stack.seconds for stack in now)
-    for (parent, frame), node in numbers.items():
-        if seconds[node][0] >= least:
-            yield node, parent, *frame, seconds[node][0], seconds[node][1] if ideal else np.nan
-
-
-def _credit_replacements(
-    numbers: dict[tuple[int, Frame], int], seconds: dict[int, list[float]]
-) -> None:
     """Calls that the baseline lacks get the ideal time of those beside them that only it has."""
-    gone, new = defaultdict[int, float](float), defaultdict[int, float](float)
-    for (parent, _), node in numbers.items():
-        now, ideal = seconds[node]
-        gone[parent] += 0 if now else ideal
-        new[parent] += 0 if ideal else now
-    shares: dict[int, float] = {}
-    for (parent, _), node in numbers.items():
-        now, ideal = seconds[node]
-        if now and not ideal:
-            shares[node] = shares.get(parent, min(1, gone[parent] / new[parent]))
-            seconds[node][1] = shares[node] * now
+    least, numbers = SMALLEST_NODE * sum(stack.seconds for stack in now), count()
+    stacks = [(path_of(s), s.seconds, 0) for s in now] + [(path_of(s), 0, s.seconds) for s in ideal]
+    waiting: list[tuple[int, int, list[Any], float | None]] = [(-1, 0, stacks, None)]
+    while waiting:
+        parent, depth, stacks, inherited = waiting.pop()
+        below = defaultdict(list)
+        for stack in stacks:
+            if len(stack[0]) > depth:
+                below[stack[0][depth]].append(stack)
+        times = [[sum(map(itemgetter(side), own)) for side in (1, 2)] for own in below.values()]
+        gone = sum(expected for seconds, expected in times if not seconds)
+        new = sum(seconds for seconds, expected in times if not expected)
+        for (frame, own), (seconds, expected) in zip(below.items(), times, strict=True):
+            if seconds < least:
+                continue
+            node, share = next(numbers), None
+            if seconds and not expected:
+                share = min(1, gone / new) if inherited is None else inherited
+                expected = share * seconds
+            yield node, parent, *frame, seconds, expected if ideal else np.nan
+            waiting.append((node, depth + 1, own, share))
 
 
-def path_of(stack: Any) -> list[Frame]:
+def path_of(stack: Any) -> tuple[Frame, ...]:
     """Its thread, its regions, whose library is empty, and its functions."""
-    regions = [(name, "") for name in stack.region.split("/") if name not in _SAMPLED_REGIONS]
-    return [*[("(other threads)", "")] * stack.concurrent, *regions, *frames_of(stack)]
+    return (*_regions(stack.region, stack.concurrent), *stack.frames)
+
+
+@lru_cache(maxsize=1 << 12)
+def _regions(path: str, concurrent: bool) -> list[Frame]:
+    regions = [(name, "") for name in path.split("/") if name not in _SAMPLED_REGIONS]
+    return [("(other threads)", "")] * concurrent + regions

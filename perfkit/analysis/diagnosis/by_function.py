@@ -65,7 +65,7 @@ def _excesses(loss: Any, stacks: Rows) -> Iterator[Excess]:
                 yield Excess(stack, stack.seconds, 0, stack.variance)
         elif loss.sign == "calls" and loss.spread:
             yield Excess(stack, stack.seconds * (stack.activity == Activity.COMMUNICATION), 0, 0)
-        elif loss.sign == "calls" and stack.functions[-1] == loss.function:
+        elif loss.sign == "calls" and stack.frames[-1][0] == loss.function:
             in_region = stack.region.removesuffix("MPI").rstrip("/") == loss.call_region
             yield Excess(stack, stack.seconds * in_region, 0, 0)
 

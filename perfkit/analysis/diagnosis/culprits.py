@@ -11,7 +11,10 @@ from dataclasses import dataclass, field
 from math import sqrt
 from typing import Any, NamedTuple
 
-from perfkit.analysis.breakdown.functions import Frame, changeable, frames_of, is_basic
+import numpy as np
+
+from perfkit.analysis.breakdown.functions import is_basic
+from perfkit.analysis.breakdown.stacks import Frame
 from perfkit.store.schema import Activity
 
 SIGMAS = 3  # of sampling noise, which an excess must pass
@@ -52,6 +55,10 @@ class Culprit:
         self.reference += other.reference
         self.variance += other.variance
 
+    def without(self, other: "Culprit") -> "Culprit":
+        seconds, reference = self.seconds - other.seconds, self.reference - other.reference
+        return Culprit(self.function, seconds, reference, max(0, self.variance - other.variance))
+
     def mostly(self, attribute: str) -> Any:
         """The region or activity with most of its excess."""
         excess: Counter[Any] = Counter()
@@ -63,7 +70,7 @@ class Culprit:
         """The call into a basic library, such as BLAS or libc, that takes over half of its time."""
         seconds: dict[str, float] = defaultdict(float)
         for part in self.parts:
-            frames = frames_of(part.stack)
+            frames = part.stack.frames
             own = max((at for at, frame in enumerate(frames) if not is_basic(*frame)), default=0)
             seconds[frames[own + 1][0] if frames[own + 1 :] else ""] += part.seconds
         name = max(seconds, key=seconds.__getitem__)
@@ -74,9 +81,8 @@ def trunk_of(stacks: Sequence[Any]) -> set[Frame]:
     seconds: dict[Frame, float] = defaultdict(float)
     whole = 0
     for stack in stacks:
-        chain = changeable(frames_of(stack))
-        whole += stack.seconds * bool(chain)
-        for frame in set(chain):
+        whole += stack.seconds * bool(stack.chain)
+        for frame in set(stack.chain):
             seconds[frame] += stack.seconds
     entries = {frame for frame in seconds if frame[0] in ("main", "MAIN__", "<module>")}
     return entries | {frame for frame, spent in seconds.items() if spent >= TRUNK * whole}
@@ -86,7 +92,7 @@ def culprits(parts: Iterable[Excess], trunk: set[Frame], least: float) -> Iterat
     """Those whose excess is over `least` seconds, and more than noise."""
     chains: dict[Chain, Culprit] = defaultdict(Culprit)
     for part in parts:
-        own = chains[changeable(frames_of(part.stack))]
+        own = chains[part.stack.chain]
         own.add(part)
         own.parts.append(part)
     whole = sum(own.seconds for own in chains.values())
@@ -96,10 +102,12 @@ def culprits(parts: Iterable[Excess], trunk: set[Frame], least: float) -> Iterat
         noise = sqrt(found.variance * max(0.25, 1 - found.seconds / whole)) if whole else 0
         return found.excess > max(least, SIGMAS * noise)
 
+    inclusive = {one.function: one for one in _totals(chains, _members)}
     for _ in range(MOST_CULPRITS):
-        totals = _totals(chains, lambda c: {f for f in c if f not in trunk} | {*c[-1:]} & trunk)
+        totals = [one for one in inclusive.values() if one.function not in trunk]
+        totals += _totals(chains, lambda chain: trunk.intersection(chain[-1:]))
         ranked = sorted(filter(is_clear, totals), key=lambda one: -(one.excess**2) / one.seconds)
-        net = {one.function: one.excess for one in _totals(chains, set)}
+        net = {one.function: one.excess for one in inclusive.values()}
         if not (best := next((one for one in ranked if not _replaces(one, chains, net)), None)):
             return
         named = best
@@ -122,7 +130,10 @@ def culprits(parts: Iterable[Excess], trunk: set[Frame], least: float) -> Iterat
             named.under = max(callers, key=lambda found: found.seconds, default=Culprit()).function[
                 0
             ]
-        chains = {chain: own for chain, own in chains.items() if chain not in inside}
+        for chain in inside:
+            del chains[chain]
+        for taken in _totals(inside, _members):
+            inclusive[taken.function] = inclusive[taken.function].without(taken)
         yield named
 
 
@@ -157,7 +168,7 @@ def _replaces(found: Culprit, chains: dict[Chain, Culprit], net: dict[Frame, flo
     is_beyond_doubt = found.excess > (SIGMAS + 1) * sqrt(found.variance)
     if is_beyond_doubt and sum(at_baseline) > NEW * found.seconds:
         return False
-    callers = _totals(inside, lambda chain: set(chain[: chain.index(found.function)]))
+    callers = _totals(inside, lambda chain: _members(chain[: chain.index(found.function)]))
     usual = (caller for caller in callers if caller.seconds > found.seconds / 2)
     return any(net[caller.function] < KEPT * found.excess for caller in usual)
 
@@ -168,11 +179,17 @@ def _scaled(stack: Any, factor: float) -> Any:
 
 
 def _totals(chains: dict[Chain, Culprit], functions_of: Any) -> list[Culprit]:
-    totals: dict[Frame, Culprit] = {}
-    for chain, own in chains.items():
+    holders = defaultdict(list)
+    for number, chain in enumerate(chains):
         for function in functions_of(chain):
-            totals.setdefault(function, Culprit(function)).add(own)
-    return list(totals.values())
+            holders[function].append(number)
+    amounts = np.array([(own.seconds, own.reference, own.variance) for own in chains.values()])
+    return [Culprit(function, *amounts[own].sum(0).tolist()) for function, own in holders.items()]
+
+
+def _members(chain: Chain) -> Iterable[Frame]:
+    """Innermost first, so that of two functions with the same score the callee is named."""
+    return dict.fromkeys(chain[::-1])
 
 
 def _holding(chains: dict[Chain, Culprit], function: Frame, only_own: bool) -> dict[Chain, Culprit]:

@@ -1,24 +1,26 @@
 """Which function is named, from profiles that are written by hand or drawn at random."""
 
-from collections import namedtuple
-
 import numpy as np
 import pandas as pd
 
-from perfkit.analysis.breakdown.functions import call_tree
+from perfkit.analysis.breakdown.functions import call_tree, with_frames
 from perfkit.analysis.diagnosis.culprits import Excess, culprits, trunk_of
+from perfkit.frames import rows
 
-Stack = namedtuple("Stack", "functions libraries seconds region activity")
 TICK = 0.004
 LIBRARIES = {"memcpy": "libc.so.6", "dgemm": "libopenblas.so.0", "fftw_execute": "libfftw3.so.3"}
 
 
+def table(profile):
+    functions = [path.split() for path in profile]
+    libraries = [[LIBRARIES.get(name, "solver") for name in path] for path in functions]
+    columns = {"functions": functions, "libraries": libraries, "seconds": list(profile.values())}
+    same = {"series": "s", "concurrent": False, "region": "step", "activity": "native"}
+    return with_frames(pd.DataFrame(columns | same))
+
+
 def stacks(profile):
-    paths = {tuple(path.split()): seconds for path, seconds in profile.items()}
-    return [
-        Stack(path, [LIBRARIES.get(name, "solver") for name in path], seconds, "", "native")
-        for path, seconds in paths.items()
-    ]
+    return rows(table(profile))
 
 
 def named(one, four):
@@ -68,9 +70,6 @@ def test_a_loss_is_named_although_a_gain_beside_it_hides_it_from_their_caller():
 
 
 def test_the_call_tree_shows_no_loss_in_code_that_takes_the_place_of_other_code():
-    def table(profile):
-        return pd.DataFrame(stacks(profile)).assign(series="s", concurrent=False, region="step")
-
     ideal = table({"main serial_fft": 4, "main mesh": 1})
     now = table({"main parallel_fft pack": 1, "main parallel_fft": 4, "main mesh": 3})
     losses = call_tree(now, ideal).set_index("name")["loss"].round(9).to_dict()
@@ -85,3 +84,10 @@ def test_sampling_noise_is_seldom_a_finding():
         one, four = (random.multinomial(ticks, shares) * TICK / ranks for ranks in (1, 4))
         alarms += bool(named(*(dict(zip(paths, own, strict=True)) for own in (one, four))))
     assert alarms <= 2
+
+
+def test_of_functions_that_only_pass_a_call_on_the_innermost_is_named():
+    waits = {f"main {caller} apply relax finish": 1 for caller in ("forward", "backward", "update")}
+    parts = [Excess(stack, stack.seconds, 0, 0) for stack in stacks(waits)]
+    (found,) = culprits(parts, trunk=set(), least=0.1)
+    assert (found.function[0], found.seconds, found.under) == ("finish", 3, "relax")
