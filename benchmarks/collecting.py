@@ -80,7 +80,7 @@ def copy(files, stem, rank, ranks):
     own |= {"cores": [rank % 64], "physical_cores": [rank % 64]}
     Path(f"{stem}.rank").write_text(f"{files.facts | own}\n")
     for name, record in files.files.items():
-        if name == "rank" or name.endswith(".used"):
+        if name == "rank":
             continue
         parts = {at: record.read(at, length) for at, length, _ in record.pieces}
         if name.endswith(".mpi"):

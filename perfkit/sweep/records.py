@@ -71,8 +71,9 @@ def rank_files(raw: Path) -> list[RankFiles]:
     return [rank for rank in found if "rank" in rank.files and "rank" in rank.facts]
 
 
-def packed_files(raw: Path) -> Iterator[tuple[str, PackedFile]]:
-    paths = list(raw.glob("*.node"))
+def packed_files(raw: Path, nodes: int | None = None) -> Iterator[tuple[str, PackedFile]]:
+    """Of all nodes, or of that many."""
+    paths = list(raw.glob("*.node"))[:nodes]
     with ThreadPoolExecutor(4) as readers:
         indices = list(readers.map(_checked_index, paths))
     for path, index in zip(paths, indices, strict=True):

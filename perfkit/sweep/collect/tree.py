@@ -73,7 +73,7 @@ class RegionTree:
 
     def _between(self, first: Snapshot, last: Snapshot) -> Times:
         sites = (last.mpi - first.mpi) / (1, 1, 1e9)
-        calls, inclusive = self._totals(last) - self._totals(first)
+        calls, inclusive = self._inclusive(Totals.of(first.regions), Totals.of(last.regions), sites)
         is_top = self._parents == len(self.numbers)
         inclusive = np.where(is_top, np.inf, inclusive.clip(0))
         inclusive[0] = max(0, last.time - first.time)
@@ -88,15 +88,16 @@ class RegionTree:
         own = (inclusive - inside).clip(0)
         return Times(calls.round(), np.where(np.isinf(own), 0, own), sites)
 
-    def _totals(self, snapshot: Snapshot) -> Any:
-        """Calls and inclusive seconds, in two rows."""
-        totals = Totals.of(snapshot.regions)
-        regions = self.places(map(self._of_node.get, totals.regions))
-        places = regions, self._of_timers[: len(totals.timers)], self.of_sites[: len(snapshot.mpi)]
-        timed = np.concatenate([totals.timers, snapshot.mpi[:, ::2]]) / (1, 1e9)
-        amounts = np.concatenate([np.reshape(list(totals.regions.values()), (-1, 2)), timed])
+    def _inclusive(self, first: Totals, last: Totals, sites: Any) -> list[Any]:
+        """Calls, and seconds with those of children."""
+        regions = self.places(map(self._of_node.get, last.regions))
+        before = [first.regions.get(id, (0, 0)) for id in last.regions]
+        grown = np.subtract([*last.regions.values()], before).reshape(-1, 2)
+        timers = last.timers - (first.timers if len(first.timers) else 0)
+        amounts = np.concatenate([grown, timers / (1, 1e9), sites[:, ::2]])
+        places = regions, self._of_timers[: len(timers)], self.of_sites[: len(sites)]
         at, size = np.concatenate(places), len(self.numbers)
-        return np.array([np.bincount(at, column, size + 1)[:size] for column in amounts.T], float)
+        return [np.bincount(at, column, size + 1)[:size].astype(float) for column in amounts.T]
 
     def _drop_head(self, times: Times, since: float, until: float) -> None:
         """Take out what the rank did before the window opened.

@@ -62,7 +62,7 @@ def gaps_in_samples(recorded: RunTables) -> Iterator[str]:
 
 
 def traffic_beside_mpi(raw: Path) -> Iterator[str]:
-    logs = (file.read() for name, file in packed_files(raw) if name == ACCESSES)
+    logs = (file.read() for name, file in packed_files(raw, nodes=1) if name == ACCESSES)
     if found := BESIDE_MPI.search(next(logs, b"")):
         yield (
             f"The program loads {found[1].decode()}. Only MPI is timed, so any communication "
