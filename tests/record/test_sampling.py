@@ -183,6 +183,20 @@ def test_a_callback_on_a_librarys_own_thread_is_the_main_threads_time(here):
     assert stacks.query("concurrent or activity == 'unknown'")["seconds"].sum() < 0.05
 
 
+def test_regions_too_brief_for_a_sample_count_for_the_function_around_them(here):
+    source = """
+        def brief():
+            for name in range(500):
+                with perfkit.region(f"part {name}"):
+                    end = time.monotonic() + 0.0005
+                    while time.monotonic() < end: pass
+        perfkit.ready()
+        with perfkit.region("outer"): brief()
+        """
+    study = sweep_python(source, ranks=1)
+    assert totals(study)["brief"] == within(study.runs["seconds"][0])
+
+
 @pytest.fixture(scope="module")
 def hazards(tmp_path_factory):
     program = tmp_path_factory.mktemp("hazards") / "hazards"

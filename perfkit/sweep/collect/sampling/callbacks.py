@@ -5,14 +5,14 @@ The regions that it opens are on the main timeline (see record/recorder.py), so 
 
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import compress, takewhile
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from perfkit.sweep.collect.branches import Branch
 from perfkit.sweep.collect.sampling.file import BLOCKED, IN_MPI, WAITING
-from perfkit.sweep.collect.sampling.naming import Stacks
+from perfkit.sweep.collect.sampling.naming import Stacks, shared_callers
 from perfkit.sweep.collect.sampling.symbols import Function
 
 MINOR = 0.1  # of the costliest caller's seconds
@@ -48,8 +48,7 @@ def with_callbacks(
         callers = _main_callers(stacks, compress(zip(stack, seconds, strict=True), waits))
     else:  # an emulated rank's waits are not seen
         usual = _main_callers(stacks, compress(zip(stack, seconds, strict=True), on_main))
-        shared = takewhile(lambda level: len(set(level)) == 1, zip(*usual, strict=False))
-        callers = {tuple(level[0] for level in shared): 1}
+        callers = {shared_callers(usual): 1}
     amounts[waits] *= max(0, 1 - called / waited) if waited else 0
     moved = taken[:, 1].nonzero()[0].tolist()
     for frames in callers:

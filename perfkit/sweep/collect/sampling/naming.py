@@ -2,7 +2,9 @@
 
 import re
 import struct
+from collections.abc import Iterable
 from functools import cache
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from perfkit.store.records import Samples
@@ -43,7 +45,8 @@ class Traits(NamedTuple):
     interpreted: bool
     in_file_call: bool
     in_pool_wait: bool
-    uses_openmp: bool
+    of_openmp_team: bool
+    """If its thread is not the main one."""
     awaits_collective: bool
     communicator: str | None
 
@@ -97,6 +100,12 @@ class Stacks:
             text = samples.text[at : at + length]
             self._names[key] = _named(kind, text, number)
         return self._names[key]
+
+
+def shared_callers(stacks: Iterable[tuple[Function, ...]]) -> tuple[Function, ...]:
+    """The outer functions that all of them have."""
+    levels = takewhile(lambda level: len(set(level)) == 1, zip(*stacks, strict=False))
+    return tuple(level[0] for level in levels)
 
 
 def _named(kind: int, text: bytes, number: int) -> Binary | Function | None:
@@ -155,7 +164,8 @@ def _traits(stack: Stack) -> Traits:
         interpreted=stack.in_python and not own,
         in_file_call=any(map(_is_file_call, names)),
         in_pool_wait=bool(own and (_IS_OPENMP(own[-1].library) or _IS_POOL_WAIT(own[-1].name))),
-        uses_openmp=any(_IS_OPENMP(function.library) for function in native),
+        of_openmp_team=not stack.in_python
+        and any(_IS_OPENMP(function.library) for function in native),
         awaits_collective=any(name.startswith("c10d::") for name in names),
         # A transport's own thread waits for sockets all along, and not for the program.
         communicator=None

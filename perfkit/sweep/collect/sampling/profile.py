@@ -134,7 +134,7 @@ class Profile:
 
     def _grouped(self, rows: Sequence[Row], amounts: Any) -> tuple[list[_Group], Any]:
         traits = self.stacks.traits
-        has_openmp = any(beside and traits[stack].uses_openmp for _, _, beside, stack in rows)
+        has_openmp = any(beside and traits[stack].of_openmp_team for _, _, beside, stack in rows)
         groups = [self._group(row, has_openmp) for row in rows]
         amounts[[not g.branch and g.activity in _IDLE for g in groups]] = 0
         return _with_awaited_collectives(groups, amounts, traits)

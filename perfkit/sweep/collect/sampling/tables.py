@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from perfkit.store.regions import lineage
 from perfkit.store.schema import UNMARKED, Activity
 from perfkit.sweep.collect.columns import texts
+from perfkit.sweep.collect.sampling.naming import shared_callers
 from perfkit.sweep.collect.sampling.profile import Key, Profile
 from perfkit.sweep.collect.sampling.symbols import Function
 
@@ -18,7 +20,7 @@ class ProfileTables:
     def __init__(self, profile: Profile, ranks: int, unmarked: str) -> None:
         self.ranks, self.unmarked = ranks, unmarked
         self.keys: list[Key] = list(profile.keys)
-        self.stacks = [profile.stacks.stacks[key.stack].functions for key in self.keys]
+        self.stacks = _with_callers_of_unseen(profile)
         numbers, keys, amounts = zip(*profile.ranks, strict=True)
         places = np.repeat(numbers, list(map(len, keys))), np.concatenate(keys)
         shape = ranks, len(self.keys)
@@ -95,3 +97,24 @@ class ProfileTables:
             "total_mean": mean @ holds,
             "total_max": np.where(most > 0, most, most_beside),
         }
+
+
+def _with_callers_of_unseen(profile: Profile) -> list[tuple[Function, ...]]:
+    """Each key's functions. Many brief regions have no sample, and are missed by their callers.
+
+    So their time goes under what all samples share in the nearest region around them that has any.
+    """
+    stacks = [profile.stacks.stacks[key.stack].functions for key in profile.keys]
+    shared: dict[str, tuple[Function, ...]] = {}
+    for key, stack in zip(profile.keys, stacks, strict=True):
+        if key.stack != profile.not_sampled and not key.concurrent:
+            for region in lineage(key.region):
+                known = shared.setdefault(region, stack)
+                if stack[: len(known)] != known:
+                    shared[region] = shared_callers([known, stack])
+    for at, key in enumerate(profile.keys):
+        if key.stack == profile.not_sampled:
+            stacks[at] = (
+                next((shared[r] for r in lineage(key.region) if r in shared), ()) + stacks[at]
+            )
+    return stacks
