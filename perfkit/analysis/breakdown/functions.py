@@ -14,7 +14,7 @@ import pandas as pd
 from perfkit.analysis.breakdown.stacks import Frame, Frames
 from perfkit.analysis.scaling.points import POINT, successful
 from perfkit.frames import by_series, rows
-from perfkit.store.schema import TRANSPORTS, UNMARKED, Activity
+from perfkit.store.schema import NOT_SAMPLED, TRANSPORTS, UNMARKED, Activity
 
 # What programs call, and their developers do not change: runtimes and numerical building blocks.
 _BASIC_PACKAGES = r"python\d[\d.]*t?|numpy|scipy|pandas|jax|jaxlib|mpi4py|h5py"
@@ -48,7 +48,8 @@ def _changeable(frames: Frames) -> Any:
     stripped = np.repeat(frames.counts(chosen) == 0, frames.depths)
     in_basic_library = frames.mask(lambda _, library: _IS_BASIC_LIBRARY(library))
     chosen[frames.first(stripped & ~in_basic_library)] = True
-    return chosen
+    unseen = frames.counts(frames.mask(lambda name, _: name == NOT_SAMPLED)) > 0
+    return chosen & ~unseen[frames.stack]  # its last caller did not spend that time itself
 
 
 def with_frames(stacks: pd.DataFrame) -> pd.DataFrame:
@@ -173,28 +174,33 @@ def call_tree(now: pd.DataFrame, ideal: pd.DataFrame) -> pd.DataFrame:
 
 
 def _nodes(now: list[Any], ideal: list[Any]) -> Iterator[tuple[Any, ...]]:
-    """Calls that the baseline lacks get the ideal time of those beside them that only it has."""
+    """Calls that the baseline lacks get the ideal time that those beside them leave unused.
+
+    So it is no loss that other ranks than the first reach the same work by another path.
+    """
     least, numbers = SMALLEST_NODE * sum(stack.seconds for stack in now), count()
     stacks = [(path_of(s), s.seconds, 0) for s in now] + [(path_of(s), 0, s.seconds) for s in ideal]
-    waiting: list[tuple[int, int, list[Any], float | None]] = [(-1, 0, stacks, None)]
+    waiting = [(-1, 0, stacks)]
     while waiting:
-        parent, depth, stacks, inherited = waiting.pop()
+        parent, depth, stacks = waiting.pop()
         below = defaultdict(list)
         for stack in stacks:
             if len(stack[0]) > depth:
                 below[stack[0][depth]].append(stack)
         times = [[sum(map(itemgetter(side), own)) for side in (1, 2)] for own in below.values()]
-        gone = sum(expected for seconds, expected in times if not seconds)
+        unused = sum(max(0, expected - seconds) for seconds, expected in times)
         new = sum(seconds for seconds, expected in times if not expected)
         for (frame, own), (seconds, expected) in zip(below.items(), times, strict=True):
             if seconds < least:
                 continue
-            node, share = next(numbers), None
-            if seconds and not expected:
-                share = min(1, gone / new) if inherited is None else inherited
-                expected = share * seconds
-            yield node, parent, *frame, seconds, expected if ideal else np.nan
-            waiting.append((node, depth + 1, own, share))
+            if new and unused and not expected:
+                share = min(1, unused / new)
+                own, expected = [(path, s, share * s) for path, s, _ in own], share * seconds
+            elif new and expected > seconds:
+                kept = 1 - min(1, new / unused) * (1 - seconds / expected)
+                own, expected = [(path, s, kept * e) for path, s, e in own], kept * expected
+            yield (node := next(numbers)), parent, *frame, seconds, expected if ideal else np.nan
+            waiting.append((node, depth + 1, own))
 
 
 def path_of(stack: Any) -> tuple[Frame, ...]:

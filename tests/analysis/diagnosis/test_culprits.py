@@ -76,6 +76,12 @@ def test_the_call_tree_shows_no_loss_in_code_that_takes_the_place_of_other_code(
     assert losses == {"step": 3, "main": 3, "parallel_fft": 1, "pack": 0.2, "mesh": 2}
 
 
+def test_the_call_tree_shows_no_loss_where_workers_reach_the_solver_by_another_path():
+    ideal = table({"main drive solve": 4})
+    now = table({"main drive solve": 1, "main serve solve": 3})
+    assert call_tree(now, ideal)["loss"].tolist() == [0] * 6
+
+
 def test_sampling_noise_is_seldom_a_finding():
     random, alarms = np.random.default_rng(1), 0
     paths = [f"main phase_{n % 5} kernel_{n}" for n in range(30)]
