@@ -7,6 +7,7 @@ import textwrap
 import numpy as np
 import pandas as pd
 import pytest
+from manual import blocks
 from scipy import ndimage
 from support import PROJECT, mpi_python, perfkit
 
@@ -62,3 +63,9 @@ def test_the_checkpointed_loop_gives_the_same_gradient(program):
         program.write_text(source.replace(loop, replacement), encoding="utf-8")
         found.append([float(word) for word in mpi_python(2, program, N).stdout.split()])
     assert found[1] == pytest.approx(found[0], rel=1e-3)
+
+
+@pytest.mark.slow
+def test_the_sparse_example_finds_its_diagonal(tmp_path):
+    (tmp_path / "shift.py").write_text(blocks("adjoint.md", "python")[-1], encoding="utf-8")
+    assert float(mpi_python(2, tmp_path / "shift.py").stdout) == pytest.approx(0.5, rel=1e-3)
