@@ -1,46 +1,49 @@
-"""Seconds per CosmoFlow training step, and peak memory, against TensorFlow with oneDNN.
+"""Seconds per CosmoFlow training step, and peak memory, against TensorFlow.
 
     uv venv /tmp/tensorflow
-    uv pip install --python /tmp/tensorflow "tensorflow-cpu==2.17.*" "keras<3.9"
+    uv pip install --python /tmp/tensorflow "tensorflow-cpu==2.22.*"
     python benchmarks/cosmoflow.py --peer /tmp/tensorflow/bin/python
 
-Both train the same network on the same synthetic files, one after the other on the same cores.
-A step is timed from a sample in memory, and again with each side's own reading and prefetching.
-`--check` instead compares the two implementations' files, losses and weights. The weights
-differ a little, because rounding picks other winners among near-ties in max-pooling.
+Both train the same network on synthetic files of the same kind, one after the other, as one process
+on all cores. perfkit runs as `perfkit sweep cosmoflow`, with its recording and sampling. A step is
+the mean of several after a warm-up, with each side's own reading and prefetching. TensorFlow runs
+with oneDNN, or compiled by XLA with `--xla`.
 
-TensorFlow 2.22 is no fair peer on a CPU with only AVX2: its oneDNN has no tuned kernel for these
-weight gradients there, and takes some 50 times as long per step as 2.17.
+`--check` instead compares the two implementations' files, losses and weights. The weights differ a
+little, because rounding picks other winners among near-ties in max-pooling.
+
+On a CPU with only AVX2, take "tensorflow-cpu==2.17.*" and "keras<3.9". The oneDNN of 2.22 has no
+tuned kernel for these weight gradients there, and takes some 50 times as long.
 """
 
 import argparse
 import json
 import os
-import resource
-import statistics
 import subprocess
 import sys
 import tempfile
-from itertools import cycle, pairwise
+from itertools import product
 from pathlib import Path
-from time import perf_counter
 
 import numpy as np
 
+import perfkit
+
 PEER = Path(__file__).with_name("cosmoflow_tensorflow.py")
+CORES = len(os.sched_getaffinity(0))
 FILES = 4
 RATE = 0.001
 
 
-def ours(folder: Path, size: int, batch: int, precision: str):
+def ours(folder: Path, size: int):
     """The learner with its initial weights, and the data."""
     from mpi4py import MPI
 
     from perfkit.workloads.cosmoflow import checkpoint, dataset, layout, learner, machine
 
     machine.choose_device(MPI.COMM_WORLD)
-    alone = layout.Partition(size, batch, ranks=1)
-    model = learner.Learner(alone, precision, MPI.COMM_WORLD)
+    alone = layout.Partition(size, 1, ranks=1)
+    model = learner.Learner(alone, "float32", MPI.COMM_WORLD)
     start = checkpoint.Checkpoint.initial(0, {"size": size})
     model.load(start.weights, start.velocities)
     return model, dataset.Dataset(
@@ -48,23 +51,16 @@ def ours(folder: Path, size: int, batch: int, precision: str):
     )
 
 
-def time_ours(folder: Path, size: int, batch: int, precision: str, steps: int) -> None:
-    from perfkit.workloads.cosmoflow.dataset import Prefetcher
-    from perfkit.workloads.cosmoflow.schedule import dropout_masks
-
-    model, data = ours(folder, size, batch, precision)
-
-    def median_step(take) -> float:
-        times = []
-        for step in range(steps + 2):
-            model.step(take(), dropout_masks(0.5, 0, step, batch, slice(None)), RATE)
-            times.append(perf_counter())
-        return statistics.median(b - a for a, b in pairwise(times[1:]))
-
-    memory = median_step(cycle([data.read(data.train[:batch])]).__next__)
-    files = median_step(Prefetcher(data, data.training_batches(0, 0)).take)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(json.dumps({"memory": memory, "files": files, "peak": peak}))
+def time_ours(**settings: object) -> dict:
+    with tempfile.TemporaryDirectory() as out:
+        sweep = ["sweep", "cosmoflow", "--ranks=1", f"--threads={CORES}", "--repeat=1"]
+        sweep += [f"--set={name}={value}" for name, value in settings.items()]
+        output(sys.executable, "-m", "perfkit", *sweep, "--out", out)
+        study = perfkit.load(out)
+        run = study.runs.iloc[-1]
+        results = {result["name"]: result.get("value") for result in study.results(run["run"])}
+    step = settings["batch"] / results["samples per second"]
+    return {"step": step, "peak": run["memory_bytes"] / 2**20}
 
 
 def write_samples(folder: Path, size: int, count: int) -> None:
@@ -74,41 +70,44 @@ def write_samples(folder: Path, size: int, count: int) -> None:
         tfrecord.write(folder / f"{index}.tfrecord", synthetic.sample(size, "train", index))
 
 
-def on_cores(cores: int, *command: object) -> dict:
-    chosen = sorted(os.sched_getaffinity(0))[-cores:]
-    threads = {name: str(cores) for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS")}
-    done = subprocess.run(
-        ["taskset", "-c", ",".join(map(str, chosen)), *map(str, command)],
-        env=os.environ | threads | {"TF_ENABLE_ONEDNN_OPTS": "1"},
-        capture_output=True,
-        text=True,
-    )
+def output(*command: object) -> str:
+    environment = os.environ | {"TF_ENABLE_ONEDNN_OPTS": "1"}
+    done = subprocess.run(list(map(str, command)), env=environment, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)
-    return json.loads(done.stdout.splitlines()[-1])
+    return done.stdout
+
+
+def theirs(python: str, *arguments: object) -> dict:
+    return json.loads(output(python, PEER, *arguments).splitlines()[-1])
 
 
 def compare_speed(options: argparse.Namespace, folder: Path, size: int) -> None:
-    write_samples(folder, size, max(FILES, options.batch))
-    case = folder, size, options.batch, options.precision, options.steps
-    for cores in options.cores:
-        peer = on_cores(cores, options.peer, PEER, "time", *case)
-        mine = on_cores(cores, sys.executable, __file__, "--worker", *case)
+    write_samples(folder, size, options.batch)
+    for precision, _ in product(options.precisions, range(options.repeat)):
+        case = {
+            "size": size,
+            "batch": options.batch,
+            "precision": precision,
+            "steps": options.steps,
+        }
+        peer = theirs(options.peer, "time", folder, *case.values(), int(options.xla))
+        mine = time_ours(**case)
         cells = [
             f"{peer[key]:{form}} / {mine[key]:{form}} = {peer[key] / mine[key]:.2f}x"
-            for key, form in [("memory", ".3f"), ("files", ".3f"), ("peak", ".0f")]
+            for key, form in [("step", ".3f"), ("peak", ".0f")]
         ]
-        print(f"| {size}³ | {cores} | {' | '.join(cells)} |", flush=True)
+        print(f"| {size}³ | {precision} | {' | '.join(cells)} |", flush=True)
 
 
 def compare_results(options: argparse.Namespace, folder: Path, size: int) -> None:
     from perfkit.workloads.cosmoflow import schedule, tfrecord
 
     write_samples(folder, size, FILES)
-    model, data = ours(folder, size, 1, "float32")
+    model, data = ours(folder, size)
     start = model.state()[0]
     np.savez(folder / "start.npz", *start)
-    peer = on_cores(max(options.cores), options.peer, PEER, "check", folder, size)
+    peer = theirs(options.peer, "check", folder, size)
     for path in map(Path, data.train):
         mine, copy = tfrecord.read(path, size), tfrecord.read(path.with_suffix(".copy"), size)
         assert np.array_equal(mine.counts, copy.counts) and np.array_equal(
@@ -116,37 +115,34 @@ def compare_results(options: argparse.Namespace, folder: Path, size: int) -> Non
         )
     masks = schedule.dropout_masks(0, 0, 0, 1, slice(None))
     losses = [model.step(data.read([path]), masks, RATE) for path in data.train]
-    first, mine, theirs = (
+    first, mine, other = (
         np.concatenate([array.ravel() for array in arrays])
         for arrays in (start, model.state()[0], np.load(folder / "end.npz").values())
     )
     print(
         f"{size}³, {len(mine):,} parameters: each reads the other's files. In {FILES} steps, "
         f"losses differ by {max(abs(np.divide(losses, peer['losses']) - 1)):.1e} and weights by "
-        f"{np.linalg.norm(mine - theirs) / np.linalg.norm(theirs - first):.1e} of their change."
+        f"{np.linalg.norm(mine - other) / np.linalg.norm(other - first):.1e} of their change."
     )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--peer", required=True, help="a Python that has TensorFlow")
-    parser.add_argument("--sizes", type=int, nargs="+", default=[64, 128])
-    parser.add_argument("--cores", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--batch", type=int, default=1)
-    parser.add_argument("--steps", type=int, default=5)
-    parser.add_argument("--precision", choices=["float32", "bfloat16"], default="float32")
+    parser.add_argument("--sizes", type=int, nargs="+", default=[32, 64])
+    parser.add_argument("--batch", type=int, default=16)
+    parser.add_argument("--steps", type=int, default=10)
+    parser.add_argument("--repeat", type=int, default=1)
+    parser.add_argument("--precisions", nargs="+", default=["float32", "bfloat16"])
+    parser.add_argument("--xla", action="store_true")
     parser.add_argument("--check", action="store_true")
     options = parser.parse_args()
     if not options.check:
-        print("TensorFlow / perfkit\n| Size | Cores | Step (s) | From files (s) | Peak (MiB) |")
+        print("TensorFlow / perfkit\n| Size | Precision | Step (s) | Peak (MiB) |")
     for size in options.sizes:
         with tempfile.TemporaryDirectory() as folder:
             (compare_results if options.check else compare_speed)(options, Path(folder), size)
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--worker"]:
-        folder, size, batch, precision, steps = sys.argv[2:]
-        time_ours(Path(folder), int(size), int(batch), precision, int(steps))
-    else:
-        main()
+    main()

@@ -3,9 +3,7 @@
 import json
 import os
 import resource
-import statistics
 import sys
-from itertools import cycle, pairwise
 from pathlib import Path
 from time import perf_counter
 
@@ -29,7 +27,7 @@ def batches(folder: Path, size: int, batch: int) -> tf.data.Dataset:
     return samples(folder).map(decode).batch(batch, drop_remainder=True)
 
 
-def trainer(size: int, dropout: float):
+def trainer(size: int, dropout: float, xla: bool = False):
     layers = [keras.Input((size, size, size, 4))]
     for filters in (32, 64, 128, 256, 512):
         convolution = keras.layers.Conv3D(filters, 3, padding="same")
@@ -41,7 +39,7 @@ def trainer(size: int, dropout: float):
     model = keras.Sequential([*layers, keras.layers.Dense(4, "tanh", dtype="float32")])
     optimizer = keras.optimizers.SGD(0.001, momentum=0.9)
 
-    @tf.function
+    @tf.function(jit_compile=xla)
     def step(counts, targets):
         x = tf.math.log(tf.cast(counts, tf.float32) + 1)
         with tf.GradientTape() as tape:
@@ -52,23 +50,16 @@ def trainer(size: int, dropout: float):
     return model, step
 
 
-def time(folder: Path, size: int, batch: str, precision: str, steps: str) -> dict:
+def time(folder: Path, size: int, batch: str, precision: str, steps: str, xla: str) -> dict:
     if precision == "bfloat16":
         keras.mixed_precision.set_global_policy("mixed_bfloat16")
-    _, step = trainer(size, dropout=0.5)
-
-    def median_step(source) -> float:
-        times = []
-        for _ in range(int(steps) + 2):
-            step(*next(source)).numpy()
-            times.append(perf_counter())
-        return statistics.median(b - a for a, b in pairwise(times[1:]))
-
-    data = batches(folder, size, int(batch))
-    memory = median_step(cycle(data.take(1)))
-    files = median_step(iter(data.repeat().prefetch(2)))
+    _, step = trainer(size, dropout=0.5, xla=bool(int(xla)))
+    source, times = iter(batches(folder, size, int(batch)).repeat().prefetch(2)), []
+    for _ in range(2 + int(steps)):
+        step(*next(source)).numpy()
+        times.append(perf_counter())
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return {"memory": memory, "files": files, "peak": peak}
+    return {"step": (times[-1] - times[1]) / int(steps), "peak": peak}
 
 
 def check(folder: Path, size: int) -> dict:

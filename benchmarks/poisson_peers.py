@@ -1,25 +1,25 @@
-"""Seconds per Poisson step with perfkit's solver, and with PETSc's own in its place, on one rank.
+"""Seconds of a Poisson sweep with perfkit's solver, and with PETSc's own in its place.
 
     python benchmarks/poisson_peers.py [--grid 900] [--steps 100] [SOLVER...]
 
-All else is the default method, and every solve reaches a relative residual of 1e-8. Each peer is
-conjugate gradients from PETSc's best guess (POD of earlier solutions), on a preconditioner that is
-rebuilt every so many steps.
+Each runs under `perfkit sweep` on one rank. All else is the default method, and every solve reaches
+a relative residual of 1e-8. Each peer is conjugate gradients from PETSc's best guess (POD of earlier
+solutions), on a preconditioner that is rebuilt every so many steps. PFMG was the fastest at 200²,
+with each at its best interval. Every solver builds a first hierarchy in the warm-up, outside the time.
 """
 
 import argparse
 import os
-import time
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
-
-os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import numpy as np
 
-from perfkit import Job
+import perfkit
 from perfkit.adjoint import _solvers
-from perfkit.workloads.poisson import Poisson, network
-from perfkit.workloads.poisson.inversion import Inversion
+from perfkit.workloads.poisson import Poisson
 
 PETSc = _solvers.PETSc
 COMMON = "-ksp_type cg -ksp_norm_type unpreconditioned -ksp_rtol 1e-8 -ksp_guess_type pod"
@@ -56,7 +56,7 @@ class Peer:
             ksp.setFromOptions()
 
     def solve(self, values, right_side, transpose):
-        rebuild = self.solves % (2 * self.interval) == 0
+        rebuild = not self.solves or (self.solves - 2) % (2 * self.interval) == 0  # 2 to warm up
         self.solves += 1
         if not transpose:
             self.matrix.setValuesCOO(values)
@@ -72,28 +72,23 @@ class Peer:
         return np.asarray(self.x.array_r)
 
 
-def measure(name, grid, steps, interval=None):
-    inversion = Inversion(Poisson(grid), Job(Path()))
-    inversion.minimize(network.initial(1), 1)
-    pattern, spent = inversion.data[0].matrix._pattern, []
-    (settings,) = pattern.solvers
-    if name == "perfkit":
-        solver = _solvers.solver(pattern.assembled, *settings)
-    else:
-        solver = Peer(pattern.assembled, PEERS[name][0], interval or PEERS[name][1], grid)
+def run_peer(name, grid, steps, interval):
+    options, best = PEERS[name]
+    _solvers.solver = lambda assembled, *_: Peer(assembled, options, interval or best, grid)
+    Poisson(grid, steps).run(perfkit.Job(Path(os.environ["PERFKIT_RESULTS"]), timed=True))
 
-    class Timed:
-        def solve(self, *arguments):
-            start = time.perf_counter()
-            solution = solver.solve(*arguments)
-            spent.append(time.perf_counter() - start)
-            return solution
 
-    pattern.solvers[settings] = Timed()
-    start = time.perf_counter()
-    losses = inversion.minimize(network.initial(0), steps).history
-    seconds = (time.perf_counter() - start) / len(losses)
-    print(f"| {name} | {seconds:.3f} | {sum(spent) / len(losses):.3f} | {losses.min():.1e} |")
+def measure(name, grid, steps, interval):
+    program = ["poisson", f"--set=grid={grid}", f"--set=steps={steps}"]
+    if name != "perfkit":
+        program = ["--", sys.executable, __file__, name, f"--grid={grid}", f"--steps={steps}"]
+        program += ["--launched", f"--intervals={interval}"]
+    with tempfile.TemporaryDirectory() as out:
+        sweep = ["sweep", "--ranks=1", "--repeat=1", "--out", out, *program]
+        subprocess.run([sys.executable, "-m", "perfkit", *sweep], capture_output=True, check=True)
+        study = perfkit.load(out)
+        run = study.runs.iloc[-1]
+        print(f"| {name} | {run['seconds']:.1f} | {study.results(run['run'])[0]['value']:.1e} |")
 
 
 if __name__ == "__main__":
@@ -101,9 +96,11 @@ if __name__ == "__main__":
     parser.add_argument("solvers", nargs="*", default=["perfkit", *PEERS])
     parser.add_argument("--grid", type=int, default=900)
     parser.add_argument("--steps", type=int, default=100)
-    parser.add_argument("--intervals", type=int, nargs="+", default=[None], help="to try instead")
+    parser.add_argument("--intervals", type=int, nargs="+", default=[0], help="to try instead")
+    parser.add_argument("--launched", action="store_true", help=argparse.SUPPRESS)
     given = parser.parse_args()
-    print("| Solver | Step, s | Of that in the solver, s | Lowest loss |\n|---|---|---|---|")
+    if not given.launched:
+        print("| Solver | Seconds | Lowest loss |\n|---|---|---|")
     for name in given.solvers:
         for interval in given.intervals:
-            measure(name, given.grid, given.steps, interval)
+            (run_peer if given.launched else measure)(name, given.grid, given.steps, interval)
