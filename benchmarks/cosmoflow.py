@@ -1,7 +1,7 @@
 """Seconds per CosmoFlow training step, and peak memory, against TensorFlow.
 
     uv venv /tmp/tensorflow
-    uv pip install --python /tmp/tensorflow "tensorflow-cpu==2.22.*"
+    uv pip install --python /tmp/tensorflow "tensorflow-cpu==2.22.*" "numpy<2.4"
     python benchmarks/cosmoflow.py --peer /tmp/tensorflow/bin/python
 
 Both train the same network on synthetic files of the same kind, one after the other, as one process

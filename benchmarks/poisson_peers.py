@@ -3,9 +3,9 @@
     python benchmarks/poisson_peers.py [--grid 900] [--steps 100] [SOLVER...]
 
 Each runs under `perfkit sweep` on one rank. All else is the default method, and every solve reaches
-a relative residual of 1e-8. Each peer is conjugate gradients from PETSc's best guess (POD of earlier
-solutions), on a preconditioner that is rebuilt every so many steps. PFMG was the fastest at 200²,
-with each at its best interval. Every solver builds a first hierarchy in the warm-up, outside the time.
+a relative residual of 1e-8. Each peer is conjugate gradients from PETSc's best guess (POD of
+earlier solutions), on a preconditioner that is rebuilt every so many steps. PFMG was the fastest at
+200², with each at its best interval. All build a first hierarchy in the warm-up, outside the time.
 """
 
 import argparse

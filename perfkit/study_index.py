@@ -30,7 +30,7 @@ class StudyIndex:
         self.root = root.resolve()
         self.reading = reading
         self.lock = Lock()
-        """Held while a page is made, so that two threads never make the same analysis."""
+        """Held while a page or a part of one is made, so that no analysis is made twice."""
         self._opened: dict[Path, tuple[str, Study]] = {}
 
     def names(self) -> list[str]:

@@ -1,7 +1,6 @@
 """Shows the pages with Dash, and keeps them up to date."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from hashlib import sha256
 from importlib.resources import files
@@ -14,7 +13,7 @@ from dash import ClientsideFunction, Dash, Input, Output, dcc, html, no_update
 
 from perfkit.dashboards.blocks import file_name
 from perfkit.dashboards.live.address import EVERY, Address
-from perfkit.dashboards.live.pages import LIST, compared, page
+from perfkit.dashboards.live.pages import LIST, compared, page, prepare_tab
 from perfkit.dashboards.markup import Node, plot_element
 from perfkit.dashboards.report import render_report
 from perfkit.errors import PerfkitError
@@ -22,7 +21,6 @@ from perfkit.report.document import Chart
 from perfkit.study_index import StudyIndex
 
 LOST = "The dashboard does not answer, so this page may be out of date. Trying again…"
-MOST_PREPARED = 500  # runs
 PLOTLY = "_dash-component-suites/plotly/package_data/plotly.min.js"
 
 
@@ -75,12 +73,6 @@ def build_app(index: StudyIndex, prefix: str, include_output: bool) -> Dash:
         watched = listed if EVERY in watched else watched
         return sha256(repr([listed, *map(index.stamp, watched)]).encode()).hexdigest()
 
-    def is_small(address: Address) -> bool:
-        """Preparing a tab of a larger study would hold up its updates."""
-        with index.lock, suppress(PerfkitError, OSError):
-            return len(index.open(address.study).runs) <= MOST_PREPARED
-        return False
-
     @server.get("/stamp")
     def current_stamp() -> flask.Response:
         return flask.Response(stamp(_requested()), 200, {"Cache-Control": "no-store"}, "text/plain")
@@ -97,8 +89,9 @@ def build_app(index: StudyIndex, prefix: str, include_output: bool) -> Dash:
         parts: list[Sequence[Node]] = [[built.masthead], built.tabs, built.content]
         typed = no_update if request["isUpdate"] else " ".join(address.predict.split(","))
         outputs = [[_component(node, address) for node in part] for part in parts]
-        if address.study and not address.tab and not request["isUpdate"] and is_small(address):
-            prepare(replace(address, tab="functions"))  # the slowest tab, while the browser draws
+        if address.study and not address.tab and not request["isUpdate"]:
+            slowest = replace(address, tab="functions")  # while the browser draws
+            Thread(target=prepare_tab, args=(index, slowest), daemon=True).start()
         return [*outputs, request | shown | {"title": f"{built.title} · perfkit"}, typed]
 
     @server.get("/report")

@@ -2,7 +2,9 @@
 
 import logging
 import re
+import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
@@ -10,6 +12,7 @@ from perfkit.dashboards.blocks import framed, masthead, rendered
 from perfkit.dashboards.live.address import EVERY, Address
 from perfkit.dashboards.markup import Element, Markup, Node, element, flatten
 from perfkit.errors import PerfkitError
+from perfkit.report.document import blocks
 from perfkit.report.history import changes_section
 from perfkit.report.names import date
 from perfkit.report.outline import study_document
@@ -51,6 +54,20 @@ class Page:
 def page(index: StudyIndex, address: Address) -> Page:
     with index.lock:
         return _page(index, address)
+
+
+def prepare_tab(index: StudyIndex, address: Address) -> None:
+    """Analyse ahead of a click, a series at a time, so that another page waits for only one."""
+    with suppress(Exception):  # the tab itself shows what went wrong
+        with index.lock:
+            study = index.open(address.study)
+        document = study_document(study, address.view(), TABS[address.tab][1])
+        pending = blocks(section.content() for section in document)
+        while True:
+            time.sleep(0.001)  # or this thread takes the lock again before one that waits for it
+            with index.lock:
+                if next(pending, None) is None:
+                    return
 
 
 def _page(index: StudyIndex, address: Address) -> Page:

@@ -32,6 +32,7 @@ _IS_BASIC_NAME = re.compile(
     r"|(.*\.)?<(\w+comp|genexpr)>"
 ).fullmatch
 _SAMPLED_REGIONS = (*TRANSPORTS, "MPI-IO", "POSIX-IO", "OpenMP wait", UNMARKED)
+_FRAMES = ["functions", "libraries"]
 LONGEST_TICK, CALL_STEP = 0.01, 0.001  # seconds that one sample stands for
 TYPICAL, MOST_TYPICAL = 0.05, 5
 SMALLEST_NODE = 0.002  # of a call tree's time
@@ -55,7 +56,7 @@ def _changeable(frames: Frames) -> Any:
 def with_frames(stacks: pd.DataFrame) -> pd.DataFrame:
     """With each stack's `frames`, and the `chain` of those that a developer might change."""
     frames = Frames(stacks)
-    return stacks.drop(columns=["functions", "libraries"]).assign(
+    return stacks.drop(columns=_FRAMES).assign(
         frames=frames.tuples(), chain=frames.tuples(_changeable(frames))
     )
 
@@ -99,18 +100,25 @@ def typical_runs(runs: pd.DataFrame, median_runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def stack_points(runs: pd.DataFrame, stacks: pd.DataFrame) -> pd.DataFrame:
-    """With the `variance` that sampling leaves in the mean, and the `step` of one sample."""
+    """Each point's distinct stacks, as means over its `runs`.
+
+    They have the `variance` that sampling leaves in the mean, and the `step` of one sample.
+    """
     processes = stacks["run"].map(runs.set_index("run")["processes"])
-    stacks = with_frames(stacks).assign(processes=processes)
-    total = stacks["seconds"] * stacks["processes"]
     is_ticked = stacks["cpu_seconds"] > stacks["seconds"] / 2
     step = np.minimum(
-        total / stacks["samples"].clip(1), np.where(is_ticked, LONGEST_TICK, CALL_STEP)
+        stacks["seconds"] * processes / stacks["samples"].clip(1),
+        np.where(is_ticked, LONGEST_TICK, CALL_STEP),
     )
-    joined = of_points(
-        runs, stacks.assign(step=step), ["seconds", "cpu_seconds", "slowest_seconds", "step"]
-    )
-    return joined.assign(variance=joined["seconds"] * joined["step"] / joined["processes"])
+    numbers = {"row": np.arange(len(stacks)), "identity": Frames(stacks).identities()}
+    table = stacks.drop(columns=_FRAMES).assign(processes=processes, step=step, **numbers)
+    amounts = ["seconds", "cpu_seconds", "slowest_seconds"]
+    table = of_points(runs, table, [*amounts, "step"])
+    table["variance"] = table["seconds"] * table["step"] / table["processes"]
+    place = [*POINT, "processes", "region", "category", "concurrent", "activity", "identity"]
+    how = dict.fromkeys([*amounts, "variance"], "sum") | {"step": "mean", "row": "first"}
+    table = table.groupby(place, sort=False, dropna=False, as_index=False).agg(how)
+    return table.join(with_frames(stacks[_FRAMES].iloc[table.pop("row")]).set_axis(table.index))
 
 
 def activities(stacks: pd.DataFrame) -> pd.DataFrame:

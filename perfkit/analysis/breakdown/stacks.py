@@ -42,6 +42,12 @@ class Frames:
         chosen = np.flatnonzero(mask)
         return chosen[np.diff(self.stack[chosen], append=len(self.depths)) > 0]
 
+    def identities(self) -> Any:
+        """For each stack, a number that it shares with those of the same frames."""
+        data, size = self.numbers.tobytes(), self.numbers.itemsize
+        bounds = pairwise([0, *(size * self.depths.cumsum()).tolist()])
+        return pd.factorize(np.array([data[start:end] for start, end in bounds], object))[0]
+
     def tuples(self, mask: Any = slice(None)) -> Any:
         """For each stack, its own."""
         frames = tuple(self.distinct[self.numbers[mask]].tolist())

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from perfkit.analysis.breakdown.functions import own_times, with_frames
+from perfkit.analysis.breakdown.functions import own_times, stack_points, with_frames
 
 OWN = [("main", "solver"), ("step", "solver"), ("step", "libmesh.so")]
 STRIPPED = [("(in libone.so)", "libone.so"), ("(in libtwo.so)", "libtwo.so")]
@@ -40,3 +40,20 @@ def test_frames_chains_and_own_times(drawn):
             expected[run, chain[-1][0]] += 0.5
     seconds = own_times(table).set_index(["run", "function"])["seconds"]
     assert seconds.to_dict() == pytest.approx(dict(expected))
+
+
+def test_a_stack_that_two_repeats_share_is_one_row_with_their_mean():
+    runs = pd.DataFrame({"run": [1, 2], "series": "s", "ranks": 4, "origin": "measured"})
+    seen = [(1, ["main", "step"], 2.0), (2, ["main", "step"], 4.0), (2, ["main"], 1.0)]
+    table = pd.DataFrame(seen, columns=["run", "functions", "seconds"])
+    table = table.assign(
+        libraries=[["solver"] * len(own) for own in table["functions"]],
+        samples=table["seconds"] * 4 / 0.004,
+        **dict.fromkeys(["cpu_seconds", "slowest_seconds"], table["seconds"]),
+        **{"region": "", "category": None, "concurrent": True, "activity": "native"},
+    )
+    found = stack_points(runs.assign(processes=4), table)
+    assert list(found["frames"]) == [tuple(OWN[:2]), tuple(OWN[:1])]
+    assert list(found["seconds"]) == [3, 0.5]
+    # A Poisson count of 6,000 samples, each a 4 ms share of the mean over 4 ranks and 2 runs.
+    assert found["variance"][0] == pytest.approx(6000 * (0.004 / 8) ** 2)
