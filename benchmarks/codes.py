@@ -21,8 +21,12 @@ import perfkit
 from perfkit.sweep.collect.sampling.symbols import plain_name
 
 HERE = Path(__file__).resolve().parent
+PERFKIT = [sys.executable, "-m", "perfkit"]
 TOP = 5
-IS_PYTHON = re.compile(r"(lib)?python.*|.*\.py|").fullmatch
+# perf cannot name Python's functions, and also sees the start of MPI, which perfkit leaves out.
+IS_RUNTIME = re.compile(
+    r"(lib)?python.*|.*\.py|MPI|\[.*|(ld|linux-vdso|lib(c|m|mpi|uc[mpst]|open-pal))[-.].*|"
+).fullmatch
 
 
 def run(command: list, folder: Path) -> str:
@@ -62,10 +66,14 @@ def measure(job: Job, inputs: Path, out: Path, inside: list, repeat: int) -> Non
     shutil.rmtree(out, ignore_errors=True)
     case = shutil.copytree(inputs, out / "case")
     run([*inside, "sh", "-c", job.prepare], case)
-    sweep = [sys.executable, "-m", "perfkit", "sweep", "--input", ".", "--out", out / "study"]
+    sweep = [*inside, *PERFKIT, "sweep", "--input", ".", f"--repeat={repeat}"]
     sweep += [f"--metric={name}={pattern}" for name, pattern in job.timers.items()]
-    sweep += [f"--repeat={repeat}", *shlex.split(job.options), "--", *shlex.split(job.command)]
-    run([*inside, *sweep], case)
+    arguments = [*shlex.split(job.options), "--", *shlex.split(job.command)]
+    run([*sweep, "--out", out / "study", *arguments], case)
+    if job.remedy:
+        changed = shutil.copytree(case, out / "changed")
+        run(["sh", "-c", job.remedy], changed)
+        run([*sweep, "--out", out / "after", *arguments], changed)
     if shutil.which("perf"):
         record = ["perf", "record", "-e", "cpu-clock", "-F", "1000", "-o", out / "perf.data", "--"]
         alone = f"export OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1; {job.alone or job.command}"
@@ -81,17 +89,18 @@ def by_perf(samples: str) -> Counter:
     seconds = Counter()
     for process, symbol, path in found:
         library = Path(path).name
-        if process == busiest and "kernel" not in library and not IS_PYTHON(library):
+        if process == busiest and not IS_RUNTIME(library):
             seconds[unnamed(library) if symbol == "[unknown]" else plain_name(symbol)] += 0.001
     return seconds
 
 
 def by_perfkit(study: perfkit.Study) -> Counter:
-    seconds = Counter()
-    for row in study.functions.query("ranks == 1").itertuples():
-        if not IS_PYTHON(row.library):
-            is_unnamed = row.function.startswith("(")
-            seconds[unnamed(row.library) if is_unnamed else row.function] += row.self_seconds
+    """The same, as a mean over the runs on one core."""
+    runs, seconds = study.runs.query("ranks == 1")["run"], Counter()
+    for row in study.table("functions").merge(runs).itertuples():
+        if not IS_RUNTIME(row.library):
+            name = unnamed(row.library) if row.function.startswith("(") else row.function
+            seconds[name] += row.self_mean / len(runs)
     return seconds
 
 
@@ -121,6 +130,10 @@ def report(job: Job, out: Path) -> None:
         print(
             f"{len(tops[0].keys() & tops[1].keys())} of perf's top {len(tops[1])} are in perfkit's."
         )
+
+    if job.remedy:
+        print(f"\nAfter {job.remedy}", flush=True)
+        subprocess.run([*PERFKIT, "compare", "study", "after"], cwd=out)
 
 
 def main() -> None:

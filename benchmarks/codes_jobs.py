@@ -19,6 +19,8 @@ class Job:
     inputs: str = ""
     alone: str = ""
     """The command for `perf`, on one rank, if the sweep's own has placeholders."""
+    remedy: str = ""
+    """A shell command that changes the inputs as the verdict suggests, for a second sweep."""
 
 
 def qe_timer(name: str) -> str:
@@ -63,7 +65,8 @@ JOBS = {
         "cp2k.psmp -i water.inp",
         {
             "xc::xc_vxc_pw_create": cp2k_timer("xc_vxc_pw_create"),
-            "qs_collocate_density::calculate_rho_elec": cp2k_timer("calculate_rho_elec"),
+            "fft_tools::fft3d_ps": cp2k_timer("fft3d_ps"),
+            "message_passing::mp_alltoall_z22v": cp2k_timer("mp_alltoall_z22v"),
         },
         prepare="data=${CP2K_DATA_DIR:-$CONDA_PREFIX/share/cp2k/data}; "
         'cp "$data/BASIS_MOLOPT" "$data/GTH_POTENTIALS" .',
@@ -72,7 +75,10 @@ JOBS = {
         "gpaw=*=*openmpi* gpaw-data",
         "command -v gpaw",
         "gpaw python si.py",
-        {"DFT.__init__": r"Init: +(\S+)", "DFT.iconverge": r"SCF: +(\S+) +#"},
+        {
+            "ASECalculator.create_new_calculation": r"Init: +(\S+)",
+            "DFT.iconverge": r"SCF: +(\S+) +#",
+        },
     ),
     "gmx": Job(
         "gromacs=*=mpi_openmpi*",
@@ -105,7 +111,7 @@ JOBS = {
         "openfoam=2412",
         "command -v icoFoam",
         "icoFoam {par}",
-        {"Foam::PCG::solve": r'(?s)"lduMatrix::solver.p".*?totalTime +([^;]+)'},
+        {"Foam::PCG::scalarSolve": r'(?s)"lduMatrix::solver.p".*?totalTime +([^;]+)'},
         "--ranks 1,2 --before 'blockMesh && decomposePar' "
         "--set \"par='-parallel' if ranks > 1 else ''\" "
         "--set \"part='processor0' if ranks > 1 else '.'\" --log {part}/0.08/uniform/profiling",
@@ -119,8 +125,8 @@ JOBS = {
         "python -c 'import dolfinx'",
         "python cube.py",
         {
-            "create_box": fenics_timer("Build BoxMesh"),
-            "dolfinx::graph::parmetis::partitioner": fenics_timer("Compute graph partition"),
+            "create_unit_cube": fenics_timer("Build BoxMesh"),
+            "ParMETIS_V3_PartKway": fenics_timer("ParMETIS: call"),
         },
         prepare="python cube.py",  # which compiles the forms
     ),
@@ -131,16 +137,16 @@ JOBS = {
         {
             "meep::structure::set_epsilon": r"time for set_epsilon = (\S+)",
             "meep::fields::update_dfts": r"Fourier transforming: (\S+)",
-            "meep::mpi_comms_manager::~mpi_comms_manager": r"1-1 communication: (\S+)",
         },
+        remedy="sed -i 's/resolution=30,/& split_chunks_evenly=False,/' guide.py",
     ),
     "torch": Job(
         "pytorch-cpu",
         "command -v torchrun",
         "torchrun --standalone --nproc-per-node {ranks} train.py",
-        {"Adam.step": r"'optimizer': ([\d.]+)"},
+        {"Tensor.backward": r"'backward': ([\d.]+)", "Adam.step": r"'optimizer': ([\d.]+)"},
         "--ranks 1,2 --launcher none",
-        alone="torchrun --standalone train.py",
+        alone="sed -i /perfkit/d train.py && torchrun --standalone train.py",
     ),
     "hpcc": Job(
         "",

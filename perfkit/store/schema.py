@@ -14,6 +14,7 @@ IDLE = "(idle)"
 """The region of a rank that waits for the others to reach MPI_Init, MPI_Finalize or their end."""
 PARENT, WAITING = "(parent process)", "(waiting)"
 """Under `--launcher none`: the time in which only the ranks' parent runs, and a rank's waits."""
+OPENMP_WAIT = "OpenMP wait"
 TRANSPORTS = ("MPI", "gloo", "c10d", "NCCL", "RCCL", WAITING)
 """The children of a region that hold its communication."""
 NOT_SAMPLED = "(not sampled)"

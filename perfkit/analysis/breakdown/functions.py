@@ -14,13 +14,14 @@ import pandas as pd
 from perfkit.analysis.breakdown.stacks import Frame, Frames
 from perfkit.analysis.scaling.points import POINT, successful
 from perfkit.frames import by_series, rows
-from perfkit.store.schema import NOT_SAMPLED, TRANSPORTS, UNMARKED, Activity
+from perfkit.store.schema import NOT_SAMPLED, OPENMP_WAIT, TRANSPORTS, UNMARKED, Activity
 
 # What programs call, and their developers do not change: runtimes and numerical building blocks.
 _BASIC_PACKAGES = r"python\d[\d.]*t?|numpy|scipy|pandas|jax|jaxlib|mpi4py|h5py"
 _BASIC_LIBRARIES = (
     r"c|m|mvec|pthread|rt|dl|z|stdc\+\+|c\+\+|gcc_s|gfortran|quadmath|ifcore\w*|imf|svml|ffi|gomp"
     r"|i?omp5?|\w*blas\w*|blis|\w*lapack\w*|mkl\w*|sci_\w*|fftw\w*|hdf5\w*|jax\w*"
+    r"|torch\w*|c10\w*"
     r"|mpi\w*|open-pal|open-rte|pmix|hwloc|uc[mpst]|fabric"
 )
 _IS_BASIC_LIBRARY = re.compile(
@@ -31,7 +32,7 @@ _IS_BASIC_NAME = re.compile(
     r"\(.*\)|(std|__gnu_cxx)::.*|_*(mem|str)[a-z]{3}\w*(sse|avx)\w*|__(pyx_[^p]|Pyx).*"
     r"|(.*\.)?<(\w+comp|genexpr)>"
 ).fullmatch
-_SAMPLED_REGIONS = (*TRANSPORTS, "MPI-IO", "POSIX-IO", "OpenMP wait", UNMARKED)
+_SAMPLED_REGIONS = (*TRANSPORTS, "MPI-IO", "POSIX-IO", OPENMP_WAIT, UNMARKED)
 _FRAMES = ["functions", "libraries"]
 LONGEST_TICK, CALL_STEP = 0.01, 0.001  # seconds that one sample stands for
 TYPICAL, MOST_TYPICAL = 0.05, 5

@@ -4,16 +4,18 @@ A loss's size is timed, and a function's is sampled. Where one function is nearl
 timed size stands.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from perfkit.analysis.diagnosis.culprits import (
+    ENTRIES,
     Culprit,
-    Excess,
     culprits,
     trunk_of,
     with_threads_in_waits,
 )
+from perfkit.analysis.diagnosis.excess import Excess
 from perfkit.store.schema import Activity
 
 NEARLY_ALL = 0.8
@@ -22,105 +24,147 @@ _KINDS = {Activity.IO: "I/O", Activity.WAITING: "waiting", Activity.OPENMP: "wai
 _AUTOMATIC = {"import", "compile", "interpreter"}
 
 Rows = Sequence[Any]
+Search = Callable[[Iterable[Excess]], list[Culprit]]
 
 
 def by_function(losses: Rows, point: Any, now: Rows, before: Rows, shrink: float) -> Iterator[Any]:
     """`now` and `before` are the stacks of the point and of its baseline."""
     now, before = map(with_threads_in_waits, (now, before))
-    trunk, least = trunk_of(now), LEAST_SHARE * point.seconds
+    least = LEAST_SHARE * point.seconds
+    search = partial(culprits, trunk=trunk_of(now), least=least)
+    against_baseline = []
     for loss in losses:
-        if loss.sign in ("unscaled", "threads"):
-            continue
-        found = list(culprits(_excesses(loss, now), trunk, least)) if loss.seconds > least else []
-        if loss.sign == "calls":
-            yield _with_caller(loss, found)
-        else:
-            yield from _divided([loss], found, point)
+        match loss.sign:
+            case "unscaled" | "threads":
+                against_baseline.append(loss)
+            case "uneven" if loss.seconds > least:
+                yield from _uneven(loss, now, search, point.processes)
+            case "overhead" if loss.seconds > least:
+                yield from _overhead(loss, now, search)
+            case "calls" | "mpi" if loss.seconds > least:
+                yield _communication(loss, now, search)
+            case _:
+                yield loss
+    if before and point.ranks > point.baseline:
+        yield from _unscaled(against_baseline, now, before, search, shrink)
+    else:
+        yield from against_baseline
 
-    unscaled = [loss for loss in losses if loss.sign == "unscaled"]
-    parts = [
-        *(Excess(s, s.seconds, 0, s.variance) for s in now if _is_work(s)),
-        *(Excess(s, 0, shrink * s.seconds, shrink**2 * s.variance) for s in before if _is_work(s)),
-    ]
-    found = list(culprits(parts, trunk, least)) if before and point.ranks > point.baseline else []
-    for loss in (loss for loss in losses if loss.sign == "threads"):  # beside serial work
-        is_serial = found and found[0].excess > loss.seconds / 2 > 0
-        yield loss._replace(**_facts(found.pop(0))) if is_serial else loss
-    yield from _divided(unscaled, found, point, shrink)
+
+def _uneven(loss: Any, stacks: Rows, search: Search, ranks: int) -> Iterator[Any]:
+    """The slowest rank against the mean."""
+    found = search(
+        Excess(s, s.slowest_seconds, s.seconds, s.slowest_seconds * s.step * (1 - 1 / ranks))
+        for s in stacks
+        if s.region == loss.region
+    )
+
+    def row(culprit: Culprit) -> Any:
+        own = culprit.total
+        others = max(0, own.reference * ranks - own.seconds) / (ranks - 1)
+        imbalance = loss.kind if loss.kind != "serial section" else "load imbalance"
+        kind = "serial section" if others < 0.05 * own.seconds else imbalance
+        return _row(loss, culprit, kind, others)
+
+    # Ranks' excesses may overlap in time, so that less is lost than they add up to.
+    excess = (loss.spent - loss.reference) * (1 - 1 / ranks)
+    return _divided(loss, found, row, min(1, loss.seconds / excess))
+
+
+def _overhead(loss: Any, stacks: Rows, search: Search) -> Iterator[Any]:
+    found = search(
+        Excess(s, s.seconds, 0, s.variance)
+        for s in stacks
+        if s.category == "overhead" and _AUTOMATIC.isdisjoint(s.region.split("/"))
+    )
+    return _divided(loss, found, lambda culprit: _row(loss, culprit, loss.kind, loss.reference))
+
+
+def _communication(loss: Any, stacks: Rows, search: Search) -> Any:
+    """With the function that makes the calls. Where no one call stands out, that function may."""
+    waits = [s for s in stacks if s.activity == Activity.COMMUNICATION]
+
+    def maker(calls: Rows, least: float) -> dict[str, Any]:
+        found = search(Excess(s, s.seconds, 0, 0) for s in calls)
+        if not found or found[0].total.seconds <= least:
+            return {}
+        own = {"spent": found[0].total.seconds, "under": _working_caller(found[0], stacks)}
+        return _facts(found[0]) | own
+
+    least = loss.spent if loss.sign == "calls" else loss.spent / 2
+    if (loss.sign == "mpi" or loss.spread) and (facts := maker(waits, least)):
+        return loss._replace(sign="mpi", spread=facts["spent"] < NEARLY_ALL * loss.seconds, **facts)
+    calls = [s for s in waits if s.frames[-1][0] == loss.function]
+    calls = [s for s in calls if s.region.removesuffix("MPI").rstrip("/") == loss.call_region]
+    return loss._replace(**maker(calls, loss.spent / 2) | {"spent": loss.spent})
+
+
+def _working_caller(culprit: Culprit, stacks: Rows) -> str:
+    """Its nearest caller that computes too, and so is more than a wrapper of MPI."""
+    computing = dict.fromkeys(culprit.callers, 0.0)
+    for stack in stacks:
+        if stack.activity != Activity.COMMUNICATION:
+            for frame in computing.keys() & stack.chain:
+                computing[frame] += stack.seconds
+    working = (name for (name, _), own in computing.items() if own > culprit.total.seconds / 2)
+    return next((name for name in working if name not in ENTRIES), "")
+
+
+def _unscaled(
+    losses: Rows, now: Rows, before: Rows, search: Search, shrink: float
+) -> Iterator[Any]:
+    """The point against what ideal scaling leaves of the baseline."""
+    found = search(
+        [
+            *(Excess(s, s.seconds, 0, s.variance) for s in filter(_is_work, now)),
+            *(
+                Excess(s, 0, shrink * s.seconds, shrink**2 * s.variance, baseline=s.seconds)
+                for s in filter(_is_work, before)
+            ),
+        ]
+    )
+    for idle in (loss for loss in losses if loss.sign == "threads"):  # beside serial work
+        is_serial = found and found[0].total.excess > idle.seconds / 2 > 0
+        yield idle._replace(**_facts(found.pop(0))) if is_serial else idle
+    parts = [loss for loss in losses if loss.sign == "unscaled"]
+    if not (found and parts):
+        yield from parts
+        return
+    largest = max(parts, key=lambda loss: loss.seconds)
+
+    def row(culprit: Culprit) -> Any:
+        own = culprit.total
+        is_flat = shrink < 1 and 0.8 * own.baseline < own.seconds < 1.25 * own.baseline
+        kind = "serial section" if is_flat else "poorly scaling work"
+        return _row(largest, culprit, kind, own.reference)
+
+    whole = largest._replace(kind="poorly scaling work", seconds=sum(p.seconds for p in parts))
+    yield from _divided(whole, found, row)
 
 
 def _is_work(stack: Any) -> bool:
     return bool(stack.category != "overhead" and stack.activity != Activity.COMMUNICATION)
 
 
-def _excesses(loss: Any, stacks: Rows) -> Iterator[Excess]:
-    for stack in stacks:
-        if loss.sign == "uneven" and stack.region == loss.region:
-            slowest = stack.slowest_seconds
-            yield Excess(
-                stack, slowest, stack.seconds, slowest * stack.step * (1 - 1 / stack.processes)
-            )
-        elif loss.sign == "overhead" and stack.category == "overhead":
-            if not _AUTOMATIC.intersection(stack.region.split("/")):
-                yield Excess(stack, stack.seconds, 0, stack.variance)
-        elif loss.sign == "calls" and loss.spread:
-            yield Excess(stack, stack.seconds * (stack.activity == Activity.COMMUNICATION), 0, 0)
-        elif loss.sign == "calls" and stack.frames[-1][0] == loss.function:
-            in_region = stack.region.removesuffix("MPI").rstrip("/") == loss.call_region
-            yield Excess(stack, stack.seconds * in_region, 0, 0)
-
-
-def _with_caller(loss: Any, found: list[Culprit]) -> Any:
-    """Where no one MPI call stands out, a function that makes many of them may."""
-    if found and loss.spread and found[0].seconds > loss.spent:
-        spread = found[0].seconds < NEARLY_ALL * loss.seconds
-        return loss._replace(sign="mpi", spent=found[0].seconds, spread=spread, **_facts(found[0]))
-    if found and not loss.spread and found[0].seconds > loss.spent / 2:
-        return loss._replace(**_facts(found[0]))
-    return loss
-
-
-def _divided(losses: Rows, found: list[Culprit], point: Any, shrink: float = 1) -> Iterator[Any]:
+def _divided(
+    loss: Any, found: list[Culprit], row: Callable[[Culprit], Any], scale: float = 1
+) -> Iterator[Any]:
     """A row for each function, and one for the rest."""
-    if not (found and losses):
-        yield from losses
-        return
-    largest = max(losses, key=lambda loss: loss.seconds)
-    left = sum(loss.seconds for loss in losses)
-    # Ranks' excesses may overlap in time, so that less is lost than they add up to.
-    scale = left / (largest.spent - _mean(largest, point)) if largest.sign == "uneven" else 1
+    left = loss.seconds
     for culprit in found:
-        seconds = min(left, culprit.excess * min(1, scale))
-        seconds = (
-            left
-            if culprit is found[0] and seconds > NEARLY_ALL * left and not found[1:]
-            else seconds
-        )
+        seconds = min(left, culprit.total.excess * scale)
+        if len(found) == 1 and seconds > NEARLY_ALL * left:
+            seconds = left
         left -= seconds
-        yield _row(largest, culprit, point, shrink)._replace(seconds=seconds)
-    yield largest._replace(seconds=left, spread=True, is_rest=True)
+        yield row(culprit)._replace(seconds=seconds)
+    yield loss._replace(seconds=left, spread=True, is_rest=True) if found else loss
 
 
-def _mean(loss: Any, point: Any) -> float:
-    return float((loss.spent + loss.reference * (point.processes - 1)) / point.processes)
-
-
-def _row(loss: Any, culprit: Culprit, point: Any, shrink: float) -> Any:
-    kind, reference = loss.kind, loss.reference
-    if loss.sign == "unscaled":
-        reference = culprit.reference
-        is_flat = shrink < 1 and 0.8 * reference < shrink * culprit.seconds < 1.25 * reference
-        kind = "serial section" if is_flat else "poorly scaling work"
-    elif loss.sign == "uneven":
-        reference = max(0, culprit.reference * point.processes - culprit.seconds) / (
-            point.processes - 1
-        )
-        imbalance = kind if kind != "serial section" else "load imbalance"
-        kind = "serial section" if reference < 0.05 * culprit.seconds else imbalance
+def _row(loss: Any, culprit: Culprit, kind: str, reference: float) -> Any:
     return loss._replace(
-        kind=_KINDS.get(culprit.mostly("activity"), kind),
-        region=culprit.mostly("region"),
-        spent=culprit.seconds,
+        kind=_KINDS.get(culprit.total.mostly("activity"), kind),
+        region=culprit.total.mostly("region"),
+        spent=culprit.total.seconds,
         reference=reference,
         spread=False,
         **_facts(culprit),
@@ -128,6 +172,6 @@ def _row(loss: Any, culprit: Culprit, point: Any, shrink: float) -> Any:
 
 
 def _facts(culprit: Culprit) -> dict[str, Any]:
-    name, library = culprit.function
-    place = {"culprit": name, "culprit_library": library, "under": culprit.under}
-    return place | {"callee": culprit.basic_callee()}
+    names = ("culprit", "culprit_library", "callee", "callee_library", "under", "beside")
+    values = (*culprit.total.function, *culprit.total.basic_callee(), culprit.under, culprit.beside)
+    return dict(zip(names, values, strict=True))

@@ -2,139 +2,168 @@
 
 A function scores by its excess, times the share of its time that is excess. So a caller that adds
 only well-behaved time scores less than its callee. From the best, the search goes down while one
-callee holds much of that excess. What it names is taken out, and it searches again.
+callee holds much of that excess, and then up to the outermost caller that scales as badly. What it
+names is taken out, and it searches again.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import partial
 from math import sqrt
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from perfkit.analysis.breakdown.functions import is_basic
 from perfkit.analysis.breakdown.stacks import Frame
+from perfkit.analysis.diagnosis.excess import (
+    Chain,
+    Chains,
+    Excess,
+    Total,
+    by_chain,
+    holding,
+    members,
+    summed,
+    totals,
+    usual_callers,
+)
 from perfkit.store.schema import Activity
 
 SIGMAS = 3  # of sampling noise, which an excess must pass
 DESCENT = 0.4  # of the best function's excess, which a callee must hold to be named in its place
 KEPT = 0.5  # of a function's excess, which its callers must have too
 TRUNK = 0.9  # of the run: a function with this much, like `main`, is named only for its own code
-NEW = 0.1  # of its time: a function that would ideally take more also ran at the baseline
+AS_BAD = 0.8  # of the largest share that excess has in any caller's time
+WIDEST = 10  # times a function's time: a caller with more says little about it
 MOST_CULPRITS = 4
-
-Chain = tuple[Frame, ...]
-
-
-class Excess(NamedTuple):
-    """A stack's seconds, and what they are set against. One of the two is usually zero."""
-
-    stack: Any
-    seconds: float
-    reference: float
-    variance: float
+ENTRIES = ("main", "MAIN__", "<module>")
 
 
-@dataclass
-class Culprit:
-    function: Frame = ("", "")
-    seconds: float = 0
-    reference: float = 0
-    variance: float = 0
-    under: str = ""
-    """A caller that holds a larger part of the loss, or else its usual caller."""
-    parts: list[Excess] = field(default_factory=list)
-
-    @property
-    def excess(self) -> float:
-        return self.seconds - self.reference
-
-    def add(self, other: "Culprit | Excess") -> None:
-        self.seconds += other.seconds
-        self.reference += other.reference
-        self.variance += other.variance
-
-    def without(self, other: "Culprit") -> "Culprit":
-        seconds, reference = self.seconds - other.seconds, self.reference - other.reference
-        return Culprit(self.function, seconds, reference, max(0, self.variance - other.variance))
-
-    def mostly(self, attribute: str) -> Any:
-        """The region or activity with most of its excess."""
-        excess: Counter[Any] = Counter()
-        for part in self.parts:
-            excess[getattr(part.stack, attribute)] += part.seconds - part.reference  # type: ignore[assignment]
-        return max(excess, key=excess.__getitem__)
-
-    def basic_callee(self) -> str:
-        """The call into a basic library, such as BLAS or libc, that takes over half of its time."""
-        seconds: dict[str, float] = defaultdict(float)
-        for part in self.parts:
-            frames = part.stack.frames
-            own = max((at for at, frame in enumerate(frames) if not is_basic(*frame)), default=0)
-            seconds[frames[own + 1][0] if frames[own + 1 :] else ""] += part.seconds
-        name = max(seconds, key=seconds.__getitem__)
-        return name if seconds[name] > self.seconds / 2 else ""
+class Culprit(NamedTuple):
+    total: Total
+    callers: list[Frame]
+    """Those through which most of its time comes, nearest first."""
+    under: str
+    """The one of them that the loss belongs to."""
+    beside: str
+    """A function apart from these that holds most of the other work, and scales well."""
 
 
 def trunk_of(stacks: Sequence[Any]) -> set[Frame]:
     seconds: dict[Frame, float] = defaultdict(float)
     whole = 0
     for stack in stacks:
-        whole += stack.seconds * bool(stack.chain)
+        own = stack.seconds * (stack.category != "overhead")
+        whole += own * bool(stack.chain)
         for frame in set(stack.chain):
-            seconds[frame] += stack.seconds
-    entries = {frame for frame in seconds if frame[0] in ("main", "MAIN__", "<module>")}
-    return entries | {frame for frame, spent in seconds.items() if spent >= TRUNK * whole}
+            seconds[frame] += own
+    entries = {frame for frame in seconds if frame[0] in ENTRIES}
+    return entries | {frame for frame, spent in seconds.items() if spent >= TRUNK * whole > 0}
 
 
-def culprits(parts: Iterable[Excess], trunk: set[Frame], least: float) -> Iterator[Culprit]:
+def culprits(parts: Iterable[Excess], trunk: set[Frame], least: float) -> list[Culprit]:
     """Those whose excess is over `least` seconds, and more than noise."""
-    chains: dict[Chain, Culprit] = defaultdict(Culprit)
-    for part in parts:
-        own = chains[part.stack.chain]
-        own.add(part)
-        own.parts.append(part)
-    whole = sum(own.seconds for own in chains.values())
+    search = _Search(by_chain(parts), trunk, least)
+    found: list[Culprit] = []
+    while len(found) < MOST_CULPRITS and (best := search.best()):
+        found.append(search.take(best))
+    return found
 
-    def is_clear(found: Culprit) -> bool:
-        """The total is timed, so a function that is nearly all of it is known better."""
-        noise = sqrt(found.variance * max(0.25, 1 - found.seconds / whole)) if whole else 0
-        return found.excess > max(least, SIGMAS * noise)
 
-    inclusive = {one.function: one for one in _totals(chains, _members)}
-    for _ in range(MOST_CULPRITS):
-        totals = [one for one in inclusive.values() if one.function not in trunk]
-        totals += _totals(chains, lambda chain: trunk.intersection(chain[-1:]))
-        ranked = sorted(filter(is_clear, totals), key=lambda one: -(one.excess**2) / one.seconds)
-        net = {one.function: one.excess for one in inclusive.values()}
-        if not (best := next((one for one in ranked if not _replaces(one, chains, net)), None)):
-            return
-        named = best
-        inside = _holding(chains, best.function, best.function in trunk)
-        while callees := _totals(inside, lambda chain, at=named.function: _callee(chain, at)):
-            callee = max(callees, key=lambda found: found.excess)
-            if not (is_clear(callee) and DESCENT < callee.excess / best.excess < 1 / KEPT):
-                break
-            inside = {
-                c: own for c, own in inside.items() if callee.function in _callee(c, named.function)
-            }
-            named = callee
-        named.parts = [part for own in inside.values() for part in own.parts]
-        if named.excess < 0.8 * best.excess:
-            named.under = best.function[0]
-        else:
-            callers = _totals(
-                inside, lambda chain, at=named.function: chain[: chain.index(at)][-1:]
-            )
-            named.under = max(callers, key=lambda found: found.seconds, default=Culprit()).function[
-                0
-            ]
+class _Search:
+    def __init__(self, chains: Chains, trunk: set[Frame], least: float) -> None:
+        self.chains, self.trunk, self.least = chains, trunk, least
+        self.whole = sum(own.seconds for own in chains.values())
+        self.at_first = {one.function: one for one in totals(chains, members)}
+        self.left = dict(self.at_first)
+        """Each function with all that it calls, less what has been named."""
+        self.only_own = set(trunk)
+        """The trunk, and the callers of what has been named."""
+
+    def best(self) -> Total | None:
+        found = [one for one in self.left.values() if one.function not in self.only_own]
+        found += totals(self.chains, lambda chain: self.only_own.intersection(chain[-1:]))
+        ranked = sorted(filter(self._is_clear, found), key=lambda t: -(t.excess**2) / t.seconds)
+        return next((one for one in ranked if not self._replaces(one)), None)
+
+    def take(self, best: Total) -> Culprit:
+        inside = holding(self.chains, best.function)
+        if best.function in self.only_own:
+            inside = {chain: own for chain, own in inside.items() if chain[-1] == best.function}
+        function = self._descent(best, inside)
+        function, inside = self._as_at_baseline(function, holding(inside, function))
         for chain in inside:
-            del chains[chain]
-        for taken in _totals(inside, _members):
-            inclusive[taken.function] = inclusive[taken.function].without(taken)
-        yield named
+            del self.chains[chain]
+        for taken in totals(inside, members):
+            self.left[taken.function] = self.left[taken.function].without(taken)
+        total, callers = summed(inside, function), usual_callers(inside, function)
+        self.only_own.update(callers)
+        under, beside = self._under(total, callers), self._beside({function, *callers})
+        return Culprit(total, callers, under[0], beside[0])
+
+    def _is_clear(self, found: Total) -> bool:
+        """The total is timed, so a function that is nearly all of it is known better."""
+        unknown = max(0.25, 1 - found.seconds / self.whole) if self.whole else 0
+        return found.excess > max(self.least, SIGMAS * sqrt(found.variance * unknown))
+
+    def _replaces(self, found: Total) -> bool:
+        """Whether it takes the place of other code, as a parallel FFT does that of a serial one.
+
+        Its usual callers then lose much less than it seems to.
+        """
+        if found.excess > (SIGMAS + 1) * sqrt(found.variance) and not found.is_new:
+            return False
+        callers = usual_callers(holding(self.chains, found.function), found.function)
+        return any(self.left[caller].excess < KEPT * found.excess for caller in callers)
+
+    def _descent(self, best: Total, inside: Chains) -> Frame:
+        at = best.function
+        while callees := totals(inside, partial(_callee, function=at)):
+            callee = max(callees, key=lambda found: found.excess)
+            if not (self._is_clear(callee) and DESCENT < callee.excess / best.excess < 1 / KEPT):
+                break
+            inside = {c: own for c, own in inside.items() if callee.function in _callee(c, at)}
+            at = callee.function
+        return at
+
+    def _as_at_baseline(self, function: Frame, inside: Chains) -> tuple[Frame, Chains]:
+        """A function that the baseline lacks gives way to a caller that does little else.
+
+        That caller's excess is net of whatever the baseline runs instead.
+        """
+        own, callers = summed(inside, function), usual_callers(inside, function)
+        caller = next((one for one in callers if not self.at_first[one].is_new), None)
+        if own.is_new and caller and caller not in self.only_own:
+            wider = holding(holding(self.chains, self._under(own, callers)), caller)
+            total = summed(wider, caller) if wider else Total()
+            if self._is_clear(total) and own.seconds > total.seconds / 2:
+                return caller, wider
+        return function, inside
+
+    def _under(self, named: Total, callers: list[Frame]) -> Frame:
+        """The outermost that scales about as badly as any; or else the nearest."""
+        callers = list(filter(_is_telling, callers))
+        losing = [self.at_first[caller] for caller in callers if caller not in self.trunk]
+        losing = [one for one in losing if one.seconds < WIDEST * named.seconds]
+        losing = [one for one in losing if not one.is_new] or losing
+        shares = {one.function: one.excess / one.seconds for one in losing if one.excess > 0}
+        as_bad = [one for one, share in shares.items() if share >= AS_BAD * max(shares.values())]
+        return [*as_bad[::-1], *callers, ("", "")][0]
+
+    def _beside(self, path: set[Frame]) -> Frame:
+        """If the function at the end of `path` is set-up, this is the program's loop."""
+        apart = totals(self.chains, lambda chain: [f for f in chain if f not in path][:1])
+        half = sum(own.seconds for chain, own in self.chains.items() if chain) / 2
+        most = (one for one in apart if one.seconds > half and one.excess < one.seconds / 2)
+        return next(filter(_is_telling, (one.function for one in most)), ("", ""))
+
+
+def _is_telling(function: Frame) -> bool:
+    """Not an entry point, nor a Python closure such as a decorator's wrapper."""
+    return function[0] not in ENTRIES and ".<locals>." not in function[0]
+
+
+def _callee(chain: Chain, function: Frame) -> Chain:
+    """After its innermost call, so that a search through recursion ends."""
+    return chain[len(chain) - chain[::-1].index(function) :][:1]
 
 
 def with_threads_in_waits(stacks: Sequence[Any]) -> list[Any]:
@@ -158,44 +187,6 @@ def with_threads_in_waits(stacks: Sequence[Any]) -> list[Any]:
     ]
 
 
-def _replaces(found: Culprit, chains: dict[Chain, Culprit], net: dict[Frame, float]) -> bool:
-    """Whether it takes the place of other code, as a parallel FFT does that of a serial one.
-
-    Its usual callers then lose much less than it seems to.
-    """
-    inside = _holding(chains, found.function, only_own=False)
-    at_baseline = (p.reference for own in inside.values() for p in own.parts if not p.seconds)
-    is_beyond_doubt = found.excess > (SIGMAS + 1) * sqrt(found.variance)
-    if is_beyond_doubt and sum(at_baseline) > NEW * found.seconds:
-        return False
-    callers = _totals(inside, lambda chain: _members(chain[: chain.index(found.function)]))
-    usual = (caller for caller in callers if caller.seconds > found.seconds / 2)
-    return any(net[caller.function] < KEPT * found.excess for caller in usual)
-
-
 def _scaled(stack: Any, factor: float) -> Any:
     amounts = {name: getattr(stack, name) * factor for name in ("seconds", "slowest_seconds")}
     return stack._replace(**amounts, variance=stack.variance * factor**2)
-
-
-def _totals(chains: dict[Chain, Culprit], functions_of: Any) -> list[Culprit]:
-    holders = defaultdict(list)
-    for number, chain in enumerate(chains):
-        for function in functions_of(chain):
-            holders[function].append(number)
-    amounts = np.array([(own.seconds, own.reference, own.variance) for own in chains.values()])
-    return [Culprit(function, *amounts[own].sum(0).tolist()) for function, own in holders.items()]
-
-
-def _members(chain: Chain) -> Iterable[Frame]:
-    """Innermost first, so that of two functions with the same score the callee is named."""
-    return dict.fromkeys(chain[::-1])
-
-
-def _holding(chains: dict[Chain, Culprit], function: Frame, only_own: bool) -> dict[Chain, Culprit]:
-    return {c: own for c, own in chains.items() if function in (c[-1:] if only_own else c)}
-
-
-def _callee(chain: Chain, function: Frame) -> Chain:
-    """After its innermost call, so that a search through recursion ends."""
-    return chain[len(chain) - chain[::-1].index(function) :][:1]

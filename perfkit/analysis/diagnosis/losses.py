@@ -11,7 +11,7 @@ from perfkit.analysis.diagnosis.by_function import by_function
 from perfkit.analysis.scaling.points import POINT, baseline_points, largest_points
 from perfkit.analysis.trace.matching import POLLS
 from perfkit.frames import by_series, rows
-from perfkit.store.schema import IDLE, TRANSPORTS, UNMARKED
+from perfkit.store.schema import IDLE, OPENMP_WAIT, TRANSPORTS, UNMARKED
 
 # What counts as many small messages: a rank's calls, their mean size and their mean time.
 MANY_CALLS, SMALL_BYTES, BRIEF_SECONDS = 1000, 1024, 100e-6
@@ -54,8 +54,12 @@ class _Row(NamedTuple):
     culprit_library: str = ""
     """The sampled function that holds the loss; or, for an MPI call, that makes it."""
     under: str = ""
+    """The caller through which the loss comes."""
+    beside: str = ""
+    """A function apart from it that holds most of the other work."""
     callee: str = ""
-    """A function above it, and a basic library's call that takes most of its time."""
+    callee_library: str = ""
+    """A basic library that takes most of its time, and the call into it if there is mainly one."""
     is_rest: bool = False
     """Whether it is what the named functions leave of a loss."""
 
@@ -91,8 +95,11 @@ def losses(
         own = _of_point(point, now[name], before[name], calls_of[name], waits_of[name])
         own = [*idle, *_less(own, grown)]
         if name in sampled:
-            both = sampled[name], sampled_before.get(name, [])
-            own = list(by_function(own, point, *both, ideal_factor(point)))
+            at_point, at_baseline = (
+                [s._replace(category="solve") if _is_idle_threads(point, s) else s for s in side]
+                for side in (sampled[name], sampled_before.get(name, []))
+            )
+            own = list(by_function(own, point, at_point, at_baseline, ideal_factor(point)))
         for loss in sorted(own, key=lambda loss: -loss.seconds):
             if (seconds := min(loss.seconds, left)) > max(1e-9 * elapsed, doubt):
                 found.append((name, elapsed, seconds / elapsed, *loss._replace(seconds=seconds)))
@@ -121,9 +128,28 @@ def _of_point(point: Any, regions: Rows, before: Rows, calls: Rows, waits: Rows)
     return [
         *uneven,
         *_communication(point, regions, calls, waits, explained, idle),
-        *_unscaled_work(point, [r for r in work if r.category != "overhead"], before),
-        *_overhead(point, work),
+        *_unscaled_work(point, _scaling(point, work), _scaling(point, before)),
+        *_overhead(point, [r for r in work if not _is_idle_threads(point, r)]),
     ]
+
+
+def _has_teams(point: Any) -> bool:
+    return bool(point.threads > 1 and not isnan(point.thread_efficiency))
+
+
+def _is_idle_threads(point: Any, region: Any) -> bool:
+    return _has_teams(point) and region.region.rpartition("/")[2] == OPENMP_WAIT
+
+
+def _scaling(point: Any, regions: Rows) -> dict[str, float]:
+    """Mean seconds that should scale. A wait for the team is part of the loop that it ends."""
+    seconds: dict[str, float] = defaultdict(float)
+    for region in regions:
+        if _is_idle_threads(point, region):
+            seconds[region.region.rpartition("/")[0] or UNMARKED] += region.self_mean
+        elif region.category != "overhead":
+            seconds[region.region] += region.self_mean
+    return seconds
 
 
 def _idle_threads(point: Any, base: Any) -> tuple[list[_Row], float]:
@@ -131,7 +157,7 @@ def _idle_threads(point: Any, base: Any) -> tuple[list[_Row], float]:
 
     Over threads, what the baseline spends off its cores is sleep or I/O, and may scale well.
     """
-    if point.threads == 1 or isnan(point.thread_efficiency):
+    if not _has_teams(point):
         return [], 0
     idle, before = (p.useful_mean * (1 - p.thread_efficiency) for p in (point, base))
     grown = 0 if isnan(before) else max(0, idle - ideal_factor(point) * before)
@@ -239,14 +265,12 @@ def ideal_factor(point: Any) -> float:
     return float(point.baseline / point.ranks if point.kind == "strong" else 1)
 
 
-def _unscaled_work(point: Any, work: Rows, baseline: Rows) -> Iterator[_Row]:
+def _unscaled_work(point: Any, work: dict[str, float], before: dict[str, float]) -> Iterator[_Row]:
     if point.ranks <= point.baseline:
         return
-    before = defaultdict(float, {region.region: region.self_mean for region in baseline})
     shrink = ideal_factor(point)
     excesses = defaultdict(list)
-    for region in work:
-        path, mean = region.region, region.self_mean
+    for path, mean in work.items():
         flat = 0.9 * before[path] < mean < 1.1 * before[path]
         kind = "serial section" if flat and point.kind == "strong" else "poorly scaling work"
         excesses[kind].append((mean - shrink * before[path], path, mean))

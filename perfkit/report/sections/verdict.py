@@ -98,10 +98,7 @@ def _cards(study: Study, view: View, scaling_only: bool, remark: str) -> Iterato
 
 def _limits(points: Sequence[Any], machines: Sequence[Any]) -> Iterator[str]:
     for row in machines:
-        yield (
-            "An emulated point's ranks shared cores, and its messages were then replayed on a "
-            f"model of {machine_name(row.machine)}."
-        )
+        yield f"Emulated points are replayed on a model of {machine_name(row.machine)}."
     unknown = [c for c in CATEGORIES if all(getattr(p, c) != getattr(p, c) for p in points)]
     if points[-1].processes == 1 and "communication" in unknown and len(unknown) < len(CATEGORIES):
         unknown.remove("communication")

@@ -1,5 +1,7 @@
 """What shows a loss, from its row of `Study.losses`."""
 
+import re
+import shlex
 from collections.abc import Callable
 from pathlib import PurePath
 from typing import Any
@@ -10,14 +12,26 @@ from perfkit.store.schema import TRANSPORTS, UNMARKED, WAITING
 from perfkit.units import amount, capital, number, short_path
 
 _PYTHON_RECEIVES = ("MPI_Mprobe", "MPI_Mrecv")
+_SOUNDS_LIKE_SET_UP = re.compile(r"(?i)(?<!f)init|set_?up|create").search
 
 
 def detail(loss: Any) -> str:
     if loss.is_rest:
-        return "This part lies in many functions, of which none stands out."
+        return "It is spread over many functions."
     sentence = _BY_SIGN[loss.sign](loss)
-    sentence = f"The largest of several parts: {sentence}" if loss.spread else capital(sentence)
-    return sentence + _callee(loss) + _frequency(loss)
+    sentence = f"Its largest part: {sentence}" if loss.spread else capital(sentence)
+    return sentence + _callee(loss) + _once(loss)
+
+
+def set_up_advice(loss: Any) -> str:
+    """Samples do not show when a function ran. Its name only prompts the question."""
+    names = list(filter(_SOUNDS_LIKE_SET_UP, (loss.under, loss.culprit)))
+    if not names or loss.sign in ("calls", "mpi") or pd.notna(loss.occurs):
+        return ""
+    advice = f" If `{names[0]}` is set-up, it matters less in a longer run"
+    if not loss.beside:
+        return f"{advice}."
+    return f"{advice}; --region {shlex.quote(loss.beside)} shows the main work without it."
 
 
 def _uneven(loss: Any) -> str:
@@ -32,10 +46,11 @@ def _uneven(loss: Any) -> str:
 
 
 def _unscaled(loss: Any) -> str:
-    return (
-        f"{_code(loss)} does not scale: it averages {number(loss.spent)} s per rank, "
-        f"where ideal scaling gives {number(loss.reference)} s."
-    )
+    spent = f"{number(loss.spent)} s per rank"
+    if not loss.reference:
+        return f"{_code(loss)} takes {spent}, and no time at the baseline."
+    verb = "does not scale" if loss.kind == "serial section" else "scales poorly"
+    return f"{_code(loss)} {verb}: {spent}, where ideal scaling gives {number(loss.reference)} s."
 
 
 def _overhead(loss: Any) -> str:
@@ -48,8 +63,8 @@ def _overhead(loss: Any) -> str:
 def _calls(loss: Any) -> str:
     sentence = f"{amount(loss.calls)} call{'s' * (loss.calls != 1)} of {_function(loss)} per rank"
     sentence += f", of {amount(loss.bytes / loss.calls)} bytes each," if loss.bytes else ""
-    sentence += f" take{'s' * (loss.calls == 1)} {number(loss.spent)} s{_inside(loss.region)}."
-    sentence += f" Most of that time is under {_code(loss)}." if loss.culprit else ""
+    sentence += f" take{'s' * (loss.calls == 1)} {number(loss.spent)} s{_inside(loss.region)}"
+    sentence += f", mostly in {_code(loss)}." if loss.culprit else "."
     if loss.reference < loss.spent:
         sentence += f" Waiting for uneven work explains all but {number(loss.reference)} s of that."
     return sentence
@@ -64,10 +79,12 @@ def _mpi(loss: Any) -> str:
     region, _, library = loss.region.rpartition("/")
     if library not in TRANSPORTS[1:]:
         region, library = loss.region, "MPI"
-    where = f" under {_code(loss)}" if loss.culprit else _inside(region)
+    where = f" in {_code(loss)}" if loss.culprit else _inside(region)
     if library == WAITING:
         return f"a rank waits {number(loss.spent)} s for other processes{where}."
     name = library if library.isupper() else f"`{library}`"
+    if loss.callee_library == "MPI" and loss.callee:
+        name = loss.callee
     return f"{name} takes {number(loss.spent)} s per rank{where}, waiting included."
 
 
@@ -92,11 +109,9 @@ _BY_SIGN: dict[str, Callable[[Any], str]] = {
 }
 
 
-def _frequency(loss: Any) -> str:
-    if pd.isna(loss.occurs) or loss.sign == "calls":  # whose sentence counts the calls
+def _once(loss: Any) -> str:
+    if loss.occurs != "once" or loss.sign == "calls":  # whose sentence counts the calls
         return ""
-    if loss.occurs == "repeatedly":
-        return " It recurs throughout the run."
     if pd.isna(loss.once_before):
         return " It occurs once, not in every step."
     return (
@@ -109,24 +124,29 @@ def _code(loss: Any) -> str:
     """A function with its source and its caller, or else a region."""
     if not loss.culprit:
         return _place(loss.region)
-    source = loss.culprit_library
+    source = _library(loss.culprit_library)
+    if loss.culprit.startswith("("):
+        return f"unnamed code in {source}"
     if pd.notna(loss.line):
         source = f"{source if source.endswith('.py') else PurePath(loss.file).name}:{loss.line:.0f}"
-    facts = [
-        source,
-        *[f"under `{loss.under}`"] * (loss.under not in ("", "main", "<module>", "MAIN__")),
-    ]
-    return f"`{loss.culprit}` ({', '.join(facts)})"
+    caller = f", under `{loss.under}`" if loss.under else ""
+    return f"`{loss.culprit}` ({source}{caller})"
+
+
+def _library(name: str) -> str:
+    return re.sub(r"(\.(abi3|cpython-[\w-]+))?\.so[.\d]*$", "", name)
 
 
 def _callee(loss: Any) -> str:
-    if not loss.callee or loss.sign == "calls" or loss.callee.startswith("(libc."):
+    library = _library(loss.callee_library.partition("/")[0])
+    call = f" (`{loss.callee}`)" if loss.callee and not loss.callee.startswith("(") else ""
+    if loss.sign in ("calls", "mpi") or library + call in ("", "libc"):
         return ""
-    return f" Most of that function's time is in `{loss.callee.strip('()')}`."
+    return f" Most of its time is in {library}{call}."
 
 
 def _place(region: str) -> str:
-    return "code outside any region" if region == UNMARKED else f"'{short_path(region)}'"
+    return "code outside any region" if region == UNMARKED else f"'{short_path(region, 40)}'"
 
 
 def _inside(region: str) -> str:

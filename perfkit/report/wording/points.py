@@ -111,12 +111,13 @@ def cost_key(unit: str) -> str:
 
 
 def definition(points: Sequence[Any], unit: str, region: str | None = None) -> str:
-    """What a series' seconds are, and how much of its largest run lies outside them."""
+    """What a series' seconds are, and how much lies outside them unless the verdict says so."""
     last, runs = points[-1], sorted({point.runs for point in points})
     count = " to ".join(map(str, dict.fromkeys([runs[0], runs[-1]])))
     repeats = "from one run each" if runs == [1] else f"as the median of {count} runs"
     sentence = f"Seconds are {_meaning(last.timer, region)}, {repeats}."
-    if not region and (more := outside(last)) > 0:
+    is_in_verdict = any(map(mostly_outside, [p for p in points if p.origin == "measured"][-1:]))
+    if not (region or is_in_verdict) and (more := outside(last)) > 0:
         place = scale(last.ranks, unit, last.origin)
         sentence += f" On {place}, a run spends another {number(more)} s outside that time."
     return sentence

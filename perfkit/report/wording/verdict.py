@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from perfkit.frames import by_series, rows
-from perfkit.report.wording.losses import detail
+from perfkit.report.wording.losses import detail, set_up_advice
 from perfkit.report.wording.points import mostly_outside, outside
 from perfkit.store.schema import UNMARKED
 from perfkit.units import duration, number, percent, plural, scale
@@ -35,6 +35,8 @@ class Loss:
     library: str | None = None
     file: str | None = None
     line: int | None = None
+    caller: str | None = None
+    """The function above it through which the loss comes."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,7 @@ def _loss(row: Any) -> Loss:
     rank = None if isnan(row.rank) else int(row.rank)
     occurs = row.occurs if pd.notna(row.occurs) else None
     source = (row.file, int(row.line)) if pd.notna(row.line) else (None, None)
-    named = (row.culprit or None, row.culprit_library or None, *source)
+    named = (row.culprit or None, row.culprit_library or None, *source, row.under or None)
     return Loss(
         row.kind, row.region, row.seconds, detail(row), rank, row.spread, row.share, occurs, *named
     )
@@ -116,26 +118,27 @@ def headline(point: Any, unit: str) -> str:
 
 
 def _findings(point: Any, losses: Sequence[Any], slow_steps: Sequence[Any]) -> Iterator[str]:
-    if mostly_outside(point):
+    if mostly_outside(point) and point.origin == "measured":
         yield (
             f"That time leaves out most of the run: another {number(outside(point))} s pass "
             "before or after it, the launch included."
         )
     large = [loss for loss in losses if loss.share > NEGLIGIBLE]
     notable = large[:2]
-    if not any(loss.culprit for loss in notable):  # a place to start, even if it is not the largest
-        notable += [loss for loss in large if loss.culprit][:1]
+    in_work = [loss for loss in large if loss.culprit and loss.sign not in ("calls", "mpi")]
+    if in_work and not any(loss is in_work[0] for loss in notable):  # a place to start
+        notable.append(in_work[0])
     if notable and point.timer == "program":
         yield (
             f"The losses are those of all {number(notable[0].elapsed)} s that perfkit recorded, "
             "so they may lie outside the part that the program timed."
         )
     whole = "the recorded time" if point.timer == "program" else "the run"
-    for lead, loss in zip(
-        ("Largest loss", "Next", "Largest in one function"), notable, strict=False
-    ):
+    advised = next(filter(set_up_advice, notable), None)
+    for lead, loss in zip(("Largest loss", "Next", "Also"), notable, strict=False):
         size = f"{number(loss.seconds)} s ({percent(loss.share)} of {whole})"
-        yield f"{lead}: {loss.kind}, {size}. {detail(loss)}"
+        advice = set_up_advice(loss) if loss is advised else ""
+        yield f"{lead}: {loss.kind}, {size}. {detail(loss)}{advice}"
     for step in slow_steps:
         yield (
             f"Step {step.step} takes {number(step.seconds)} s, and the median step "

@@ -4,11 +4,13 @@ import numpy as np
 import pandas as pd
 
 from perfkit.analysis.breakdown.functions import call_tree, with_frames
-from perfkit.analysis.diagnosis.culprits import Excess, culprits, trunk_of
+from perfkit.analysis.diagnosis.culprits import culprits, trunk_of
+from perfkit.analysis.diagnosis.excess import Excess
 from perfkit.frames import rows
 
 TICK = 0.004
-LIBRARIES = {"memcpy": "libc.so.6", "dgemm": "libopenblas.so.0", "fftw_execute": "libfftw3.so.3"}
+LIBRARIES = {"memcpy": "libc.so.6", "dgemm": "libopenblas.so.0"}
+LIBRARIES |= dict.fromkeys(["fftw_execute", "fftw_plan"], "libfftw3.so.3")
 
 
 def table(profile):
@@ -16,19 +18,22 @@ def table(profile):
     libraries = [[LIBRARIES.get(name, "solver") for name in path] for path in functions]
     columns = {"functions": functions, "libraries": libraries, "seconds": list(profile.values())}
     same = {"series": "s", "concurrent": False, "region": "step", "activity": "native"}
-    return with_frames(pd.DataFrame(columns | same))
+    return with_frames(pd.DataFrame(columns | same | {"category": "solve"}))
 
 
 def stacks(profile):
     return rows(table(profile))
 
 
-def named(one, four):
+def search(one, four):
     """From the seconds on 1 rank, and per rank on 4."""
     parts = [Excess(s, s.seconds, 0, s.seconds * TICK / 4) for s in stacks(four)]
-    parts += [Excess(s, 0, s.seconds / 4, s.seconds * TICK / 16) for s in stacks(one)]
-    found = culprits(parts, trunk_of(stacks(four)), least=0.01 * sum(four.values()))
-    return [(one.function[0], round(one.excess, 2), one.under) for one in found]
+    parts += [Excess(s, 0, s.seconds / 4, s.seconds * TICK / 16, s.seconds) for s in stacks(one)]
+    return culprits(parts, trunk_of(stacks(four)), least=0.01 * sum(four.values()))
+
+
+def named(one, four):
+    return [(c.total.function[0], round(c.total.excess, 2), c.under) for c in search(one, four)]
 
 
 def test_neither_main_nor_memcpy_is_named():
@@ -60,13 +65,30 @@ def test_a_helper_with_many_callers_and_the_own_code_of_main():
 def test_code_that_only_takes_the_place_of_other_code_is_no_loss():
     one = {"main step transform serial_fft fftw_execute": 16, "main mesh": 1}
     four = {"main step transform parallel_fft fftw_execute": 4, "main mesh": 1}
-    assert named(one, four) == [("mesh", 0.75, "main")]
+    assert named(one, four) == [("mesh", 0.75, "")]
 
 
 def test_a_loss_is_named_although_a_gain_beside_it_hides_it_from_their_caller():
     one = {"main start tables": 4, "main start plan": 12, "main solve": 16}
     four = {"main start tables": 4, "main solve": 4}
     assert named(one, four) == [("tables", 3, "start")]
+
+
+def test_a_shared_routine_is_named_with_the_caller_that_its_loss_comes_through():
+    """As in Quantum ESPRESSO: only the first transform is slow, and its code differs."""
+    first, later = "main run start potential to_grid fft", "main run iterate apply fft"
+    one = {f"{first} serial fftw_plan": 4, f"{later} serial": 16, "main run start guess": 8}
+    four = {f"{first} parallel fftw_plan": 4, f"{later} parallel": 4, "main run start guess": 2}
+    [found] = search(one, four)
+    assert (found.total.function[0], found.total.excess, found.under) == ("fft", 3, "potential")
+    assert found.total.basic_callee() == ("fftw_plan", "libfftw3.so.3")
+    assert found.beside == "iterate"
+
+
+def test_a_new_step_that_is_a_small_part_of_its_caller_keeps_its_own_name():
+    one = {"main mesh number": 12, "main solve": 16}
+    four = {"main mesh number": 3, "main mesh partition": 2, "main solve": 4}
+    assert named(one, four) == [("partition", 2, "mesh")]
 
 
 def test_the_call_tree_shows_no_loss_in_code_that_takes_the_place_of_other_code():
@@ -96,4 +118,8 @@ def test_of_functions_that_only_pass_a_call_on_the_innermost_is_named():
     waits = {f"main {caller} apply relax finish": 1 for caller in ("forward", "backward", "update")}
     parts = [Excess(stack, stack.seconds, 0, 0) for stack in stacks(waits)]
     (found,) = culprits(parts, trunk=set(), least=0.1)
-    assert (found.function[0], found.seconds, found.under) == ("finish", 3, "relax")
+    assert (found.total.function[0], found.total.seconds, found.callers[0][0]) == (
+        "finish",
+        3,
+        "relax",
+    )

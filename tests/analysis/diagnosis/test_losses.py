@@ -3,13 +3,17 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from studies import write_study
 
 import perfkit
+from perfkit.analysis.scaling.layouts import over_threads
 from perfkit.store.folder import _with_late_calls
-from perfkit.store.schema import IDLE, UNMARKED
+from perfkit.store.schema import IDLE, OPENMP_WAIT, UNMARKED, Run
 from perfkit.store.source import Source
 
+LIBRARIES = {"apply": "libfftw3.so.3", "MPI_Allreduce": "MPI"}
 COLUMNS = {
     "mpi": ["region", "function", "library", "calls", "bytes", "seconds"],
     "waits": [
@@ -111,7 +115,7 @@ def test_a_loss_in_many_regions_says_so(tmp_path):
 
     found = diagnosed(tmp_path, times, ranks=(1, 4))
     assert found.losses[0].seconds == pytest.approx(20 / 2 - 20 / 4)
-    assert "The largest of several parts: 'b' does not scale" in found.verdict[1]
+    assert "Its largest part: 'b' scales poorly" in found.verdict[1]
 
 
 def test_one_disturbed_run_changes_no_figure(tmp_path):
@@ -177,3 +181,76 @@ def test_a_time_of_zero_has_no_speedup(tmp_path, idle):
     study = perfkit.load(write_study(tmp_path, (1, 4), 2, times))
     assert np.isnan(study.scaling()["speedup"].iloc[-1])
     assert study.diagnose()[0].verdict[0].endswith(" s.")
+
+
+@settings(max_examples=20, deadline=None, derandomize=True)
+@given(*[st.floats(0.5, 5)] * 3)
+def test_losses_over_threads_add_up_to_what_ideal_scaling_would_save(serial, uneven, slower):
+    """A loop of 40 s takes `slower` more on four threads, and one of them has `uneven` on top."""
+    loop, runs, ranks, regions = 10 + slower, [], [], []
+    for run, threads, work, wait in (1, 1, 40 + uneven + serial, 0), (2, 4, loop + serial, uneven):
+        seconds = work + wait
+        busy = work + wait + (threads - 1) * loop
+        runs.append(Run(run, "strong", 1, threads=threads, seconds=seconds, timer="whole"))
+        ranks.append((run, 0, seconds, 0.0, busy))
+        regions += [
+            (run, UNMARKED, "solve", *[work] * 4),
+            (run, OPENMP_WAIT, "overhead", *[wait] * 4),
+        ]
+    times = ["self_mean", "self_max", "total_mean", "total_max"]
+    tables = {
+        "ranks": pd.DataFrame(
+            ranks, columns=["run", "rank", "seconds", "communication", "thread_seconds"]
+        ),
+        "regions": pd.DataFrame(regions, columns=["run", "region", "category", *times]),
+    }
+    source = Source("", runs, tables)
+    study = perfkit.Study(source.with_runs(over_threads(source.runs), "threads"))
+    lost = [loss.seconds for loss in study.diagnose()[0].losses]
+    assert sorted(lost) == pytest.approx(sorted([0.75 * (serial + uneven), slower]))
+
+
+def sampled(folder, profile):
+    """`profile` gives the seconds of each stack. Those that end in MPI_Allreduce are MPI's."""
+
+    def split(ranks):
+        inside = sum(s for path, s in profile(ranks).items() if path.endswith("MPI_Allreduce"))
+        outside = sum(profile(ranks).values()) - inside
+        return {(UNMARKED, "solve"): outside, ("MPI", "communication"): inside}
+
+    study = perfkit.load(write_study(folder, (1, 4), 1, split))
+    tables = {name: study.table(name) for name in ("regions", "ranks")}
+    stacks, calls = [], []
+    for run, ranks in study.runs[["run", "ranks"]].to_numpy().tolist():
+        for path, seconds in profile(ranks).items():
+            names, place = path.split(), (UNMARKED, "solve", "native")
+            if names[-1] == "MPI_Allreduce":
+                place = ("MPI", "communication", "communication")
+                calls += [(run, r, "", names[-1], "app", 10**5, 0, seconds) for r in range(ranks)]
+            libraries = [LIBRARIES.get(name, "app") for name in names]
+            stacks.append((run, *place, False, names, libraries, 1000 * seconds, *[seconds] * 3))
+    columns = "run region category activity concurrent functions libraries samples"
+    columns += " seconds cpu_seconds slowest_seconds"
+    tables["stacks"] = pd.DataFrame(stacks, columns=columns.split())
+    tables["mpi"] = pd.DataFrame(calls, columns=["run", "rank", *COLUMNS["mpi"]])
+    return perfkit.Study(Source("planted", study.runs.assign(timer="whole"), tables)).diagnose()[0]
+
+
+def test_the_verdict_names_function_caller_and_library_and_looks_past_wrappers(tmp_path):
+    def profile(ranks):
+        return {
+            "main init_grid transform apply": 4,
+            "main solve norm": 24 / ranks,
+            "main solve norm reduce wrapper MPI_Allreduce": 0.01 + (ranks > 1),
+        }
+
+    found = sampled(tmp_path, profile)
+    assert [(x.function, x.caller) for x in found.losses] == [
+        ("transform", "init_grid"),
+        ("wrapper", "norm"),
+    ]
+    assert found.verdict[1].endswith(
+        "`transform` (app, under `init_grid`) does not scale: 4.00 s per rank, where ideal scaling "
+        "gives 1.00 s. Most of its time is in libfftw3 (`apply`). If `init_grid` is set-up, it "
+        "matters less in a longer run; --region solve shows the main work without it."
+    )

@@ -95,6 +95,14 @@ def test_the_fastest_layout_of_each_core_count(seconds):
     assert list(found["efficiency"]) == pytest.approx([ideal / c / best[c] for c in sorted(best)])
 
 
+def test_layouts_that_are_equally_fast_are_called_so(tmp_path):
+    for ranks, threads in (2, 1), (1, 2):
+        fields = {"threads": threads, "series": "strong" + ", 2 threads" * (threads > 1)}
+        write_study(tmp_path, [ranks], 3, lambda _: {("loop", "solve"): 1}, 0.01, threads, **fields)
+    text = said(perfkit.load(tmp_path))
+    assert "as fast." in text and "longer" not in text
+
+
 def test_the_hybrid_split_lays_a_loss_to_mpi_or_to_the_threads():
     """Two ranks of four threads: 10 s, of which 2 in MPI, and 20 s of work on each rank."""
     runs = [Run(1, "s", 2, threads=4, seconds=10, communication=2, solve=8)]
