@@ -13,7 +13,7 @@ import pandas as pd
 
 from perfkit.analysis.breakdown import functions as by_function
 from perfkit.analysis.breakdown import regions as by_region
-from perfkit.analysis.breakdown.efficiency import pop_metrics
+from perfkit.analysis.breakdown.efficiency import in_mpi_io, pop_metrics
 from perfkit.analysis.breakdown.ranks import RankProfile, rank_profile
 from perfkit.analysis.diagnosis import calls, frequency
 from perfkit.analysis.diagnosis.losses import ideal_factor, losses
@@ -194,9 +194,13 @@ class Study:
     def efficiencies(self, *, baseline: int | None = None) -> pd.DataFrame:
         """POP's metrics for each point whose communication was measured."""
         runs = self.median_runs
-        columns = ["run", "seconds", "communication", "thread_seconds"]
+        columns = ["run", "rank", "seconds", "communication", "thread_seconds"]
         ranks = self.source.table("ranks", runs["run"], columns)
-        return pop_metrics(runs, ranks, self.points(baseline=baseline))
+        with_files = runs["run"][runs["io"] > 0]
+        regions = self.source.table("regions", with_files, ["run", "region", "category"])
+        columns = ["run", "rank", "region", "category", "seconds"]
+        timings = self.source.table("timings", in_mpi_io(regions)["run"].unique(), columns)
+        return pop_metrics(runs, ranks, timings, self.points(baseline=baseline))
 
     @cached_property
     def has_layouts(self) -> bool:

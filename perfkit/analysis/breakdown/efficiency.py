@@ -7,21 +7,35 @@ from perfkit.analysis.scaling.points import POINT, in_order
 _FACTS = ["kind", "baseline", "threads"]
 
 
-def pop_metrics(runs: pd.DataFrame, ranks: pd.DataFrame, points: pd.DataFrame) -> pd.DataFrame:
+def in_mpi_io(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows of `timings` or `regions` that are timed calls of MPI_File functions."""
+    io = table[table["category"] == "io"]
+    return io[io["region"].astype(str).str.fullmatch("(.*/)?MPI-IO")]
+
+
+def pop_metrics(
+    runs: pd.DataFrame, ranks: pd.DataFrame, timings: pd.DataFrame, points: pd.DataFrame
+) -> pd.DataFrame:
     """One row per point whose communication is known, with times averaged over `runs`.
+
+    As in POP's own tools, no time in MPI is useful, even in MPI-IO, which `timings` gives. A rank
+    may wait in a collective write as it would in a barrier.
 
     In POP's hybrid model, `hybrid_efficiency` is the share of all threads' time that is useful. It
     is MPI's `parallel_efficiency` times `thread_efficiency`.
     """
     alone = ranks["run"].isin(runs["run"][runs["processes"] == 1])  # with no one to wait for
     communication = ranks["communication"].mask(alone & ranks["communication"].isna(), 0)
+    in_files = in_mpi_io(timings).groupby(["run", "rank"])["seconds"].sum().rename("mpi_io")
+    mpi_io = ranks.join(in_files, on=["run", "rank"])["mpi_io"].fillna(0)
     times = (
-        ranks.assign(useful=ranks["seconds"] - communication)
+        ranks.assign(useful=ranks["seconds"] - communication - mpi_io, mpi_io=mpi_io)
         .groupby("run")
         .agg(
             useful_mean=("useful", "mean"),
             useful_max=("useful", "max"),
             elapsed=("seconds", "max"),
+            mpi_io=("mpi_io", "mean"),
             thread_mean=("thread_seconds", "mean"),
         )
     )

@@ -123,7 +123,7 @@ def _of_point(point: Any, regions: Rows, before: Rows, calls: Rows, waits: Rows)
     work = [region for region in regions if region.region.rpartition("/")[2] not in TRANSPORTS]
     if point.timer == "imported":  # its communication regions hold their MPI calls themselves
         work = [region for region in work if region.category != "communication"]
-    uneven = list(_uneven_work(point, work, calls, waits, idle))
+    uneven, work = _uneven_beside_files(point, work, calls, waits, idle)
     explained = sum(loss.seconds for loss in uneven)
     return [
         *uneven,
@@ -172,6 +172,24 @@ def _less(losses: list[_Row], idle: float) -> Iterator[_Row]:
         taken = min(idle, loss.seconds) if loss.sign == "unscaled" else 0
         idle -= taken
         yield loss._replace(seconds=loss.seconds - taken)
+
+
+def _uneven_beside_files(
+    point: Any, work: Rows, calls: Rows, waits: Rows, idle: float
+) -> tuple[list[_Row], list[Any]]:
+    """Uneven work, and `work` without the part of MPI-IO in which ranks must have waited for it."""
+    files = [r for r in work if point.mpi_io > 0 and r.region.rpartition("/")[2] == "MPI-IO"]
+    rest = [region for region in work if region not in files]
+    uneven = list(_uneven_work(point, rest, calls, waits, idle))
+    left = point.communication - sum(loss.seconds for loss in uneven)
+    if files and left > 0:  # ranks may have waited that long for one that writes
+        slowest = point.useful_mean + left
+        writing = point._replace(elapsed=slowest, useful_max=slowest)
+        uneven += _uneven_work(writing, files, calls, waits, idle)
+    elif files and left < 0:
+        share = max(0, 1 + left / point.mpi_io)
+        files = [region._replace(self_mean=share * region.self_mean) for region in files]
+    return uneven, [*rest, *files]
 
 
 def _uneven_work(point: Any, work: Rows, calls: Rows, waits: Rows, idle: float) -> Iterator[_Row]:
@@ -223,7 +241,7 @@ def _communication(
             most, path = max(own, default=(in_mpi, ""))
             yield _Row("mpi", "communication", path, rest, most, spread=most < MOST * in_mpi)
         return
-    seconds = min(point.elapsed - point.useful_mean - uneven, in_mpi)
+    seconds = min(point.elapsed - point.useful_mean - point.mpi_io - uneven, in_mpi)
     if seconds <= 0:
         return
     uneven = max(0, uneven - idle)  # the part that ranks spend in MPI calls
