@@ -43,7 +43,7 @@ def options(*rows: tuple[str, str, str]) -> Callable[[Any], Any]:
     return decorate
 
 
-launch_options = options(
+LAUNCH = (
     ("--nodes", "N,N", "Node counts, in place of --ranks."),
     ("--ranks-per-node", "N", "Ranks on each node."),
     ("--threads", "N,N", "Threads per rank.  [default: OMP_NUM_THREADS, or 1]"),
@@ -88,8 +88,10 @@ launch_options = options(
     ),
     ("--setup", "LINE...", "A shell line at the start of each job, such as `module load`."),
     ("--sbatch", "OPTION...", "Any other option of sbatch, as in --sbatch=--qos=debug."),
+    ("--python", "PATH", "A Python with perfkit, for nodes that cannot run this one."),
     ("--dry-run", "", "Show the commands or job scripts, and run nothing."),
 )
+launch_options = options(*LAUNCH)
 
 
 def read_plans(target: Sequence[str], given: dict[str, Any]) -> tuple[list["Plan"], str | None]:

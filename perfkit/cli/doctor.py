@@ -3,18 +3,15 @@ from typing import Any
 
 import click
 
-from perfkit.cli._plan import options
+from perfkit.cli._plan import LAUNCH, options
+
+SITE = ("--account", "--partition", "--setup", "--sbatch", "--python", "--mpiexec", "--bind")
 
 
 @click.command()
 @options(
     ("--launcher", "local|slurm", "With slurm, check the cluster with one short two-node job."),
-    ("--account", "NAME", "Slurm account."),
-    ("--partition", "NAME", "Slurm partition."),
-    ("--setup", "LINE...", "A shell line at the start of the job, such as a module load."),
-    ("--sbatch", "OPTION...", "An option of sbatch, as in --sbatch=--qos=debug."),
-    ("--mpiexec", "LINE", "The launch line."),
-    ("--bind", "spread|packed|launcher", "Where ranks run."),
+    *(row for row in LAUNCH if row[0] in SITE),
 )
 def command(**given: Any) -> None:
     """Check what is installed with a real two-rank run, and say how to get what is missing."""

@@ -209,6 +209,17 @@ def test_plain_srun_that_starts_separate_programs_is_an_error(here, cluster, pla
     assert "2 separate one-rank programs" in done.stderr
 
 
+@pytest.mark.slow
+def test_the_nodes_may_have_a_python_of_their_own(here, cluster):
+    (own := here / "python").write_text(f'#!/bin/sh\necho "$3" >> used; exec {sys.executable} "$@"')
+    own.chmod(0o755)
+    options = (*SLURM, "--ranks", "1", "--repeat", "1")
+    done = cluster.perfkit(*options, "--python", "/bin/true", "--", "true", status=1)
+    assert "--python /bin/true needs perfkit" in done.stderr
+    cluster.perfkit(*options, "--python", own, "--", "true")
+    assert (here / "used").read_text().split() == ["perfkit", "perfkit.sweep.launch.execute"]
+
+
 def test_a_dry_run_shows_the_script_and_writes_nothing(here):
     options = ["--nodes", "4", "--ranks-per-node", "32", "--threads", "4", "--account", "m 1"]
     done = perfkit(

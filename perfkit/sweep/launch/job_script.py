@@ -6,6 +6,7 @@ import re
 import shlex
 import subprocess
 from collections.abc import Sequence
+from importlib.metadata import version
 from pathlib import Path
 
 from perfkit.errors import PerfkitError
@@ -61,16 +62,26 @@ def job_script(
         conditions = [match[1] for match in found if match][-1:]
         directives.append(f"--dependency={','.join([*conditions, ':'.join(['afterany', *after])])}")
     shown = shlex.join(redact_all(launch.command)).encode("unicode_escape").decode()
+    start = [plan.python, "-P", "-m", body] if plan.python else python_module(body)
     lines = [
         "#!/bin/bash",
         *(f"#SBATCH {directive}" for directive in directives),
         f"cd {shlex.quote(os.getcwd())} || exit",
         *(["set -e", *plan.setup] if plan.setup else []),
+        *([_same_release(plan.python)] if plan.python else []),
         "# Builds the interposer for the MPI that is now loaded, and launches on each rank:",
         f"#   {shown}",
-        f"exec {shlex.join([*python_module(body), str(scratch)])}",
+        f"exec {shlex.join([*start, str(scratch)])}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _same_release(python: str) -> str:
+    """A line that ends the job unless that Python has this release, whose files must match."""
+    release = version("perfkit")
+    asked = shlex.join([python, "-P", "-m", "perfkit", "--version"])
+    error = shlex.quote(f"error: --python {python} needs perfkit {release}. Install it there.")
+    return f"{asked} | grep -qwF {release} || {{ echo {error}; exit 1; }}"
 
 
 def minutes(plan: Plan) -> int:

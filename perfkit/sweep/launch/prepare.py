@@ -3,6 +3,7 @@
 import inspect
 import os
 import shlex
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -48,6 +49,8 @@ def describe(task: Task, layout: Layout, run: int) -> Launch:
         if plan.workload:
             source = inspect.getfile(find_workload(plan.workload).cls)
             environment["PERFKIT_SOURCE_FOLDER"] = os.path.dirname(source)
+    if plan.python and plan.workload and command[0] == sys.executable:
+        command = [plan.python, *command[1:]]
     quoted = {name: shlex.quote(as_text(value)) for name, value in point.values.items()}
     mpiexec = plan.mpiexec
     if mpiexec and not placeholders(mpiexec) & {"ranks", "nodes"}:

@@ -72,6 +72,7 @@ class Plan:
     exclusive: values.Flag = True
     setup: values.Texts = ()
     sbatch: values.Texts = ()
+    python: values.Line = None
     max_queued: values.Count = 20
     for_result: bool = False
     """True for `perfkit run`: one run, whose output is shown and which may oversubscribe."""
@@ -128,7 +129,7 @@ class Plan:
         if self.launcher == "none" and max(self.nodes, default=1) > 1:
             raise PerfkitError("--launcher none uses one node. Give --ranks in place of --nodes.")
         queueing = (self.account, self.partition, self.time_limit, self.gpus_per_node, self.setup)
-        if self.launcher != "slurm" and any((*queueing, self.sbatch)):
+        if self.launcher != "slurm" and any((*queueing, self.sbatch, self.python)):
             raise PerfkitError("Options for Slurm jobs were given. Add --launcher slurm.")
 
 
