@@ -17,6 +17,7 @@ from perfkit.record.interposer.build import compiler
 from perfkit.store.layout import Layout, read_tail
 from perfkit.store.schema import Run
 from perfkit.sweep.launch.mpi import Mpi, find_mpi, launcher_at_hand
+from perfkit.sweep.launch.preload import NEEDS_LINUX
 from perfkit.sweep.machine import usable_cores
 from perfkit.sweep.plan.options import Plan
 from perfkit.sweep.sweep import Sweep
@@ -50,9 +51,12 @@ def checks() -> Iterator[Check]:
     mpi = find_mpi([sys.executable])
     get_mpi = "Load your site's MPI module, or run pip install mpich."
     yield _found("launcher", (mpi and mpi.launcher) or launcher_at_hand(), get_mpi, vital=True)
-    yield _found("MPI", mpi and str(mpi.library), get_mpi, vital=True)
-    get_compiler = "Install gcc, or name a C compiler in CC. Until then MPI time is not measured."
-    yield _found("compiler", shutil.which(compiler()[0]), get_compiler, vital=True)
+    if sys.platform == "linux":
+        yield _found("MPI", mpi and str(mpi.library), get_mpi, vital=True)
+        get_gcc = "Install gcc, or name a C compiler in CC. Until then MPI time is not measured."
+        yield _found("compiler", shutil.which(compiler()[0]), get_gcc, vital=True)
+    else:
+        yield Check("Linux", "not this system", f"Sweeps give wall times only: {NEEDS_LINUX}.")
 
     with tempfile.TemporaryDirectory() as scratch:
         if find_spec("mpi4py"):
@@ -100,6 +104,8 @@ def _two_ranks(
         lines = read_tail(output, 200).splitlines() if output.exists() else []
         error_lines = [line for line in lines if "Error" in line or "error" in line]
         return Check(name, " ".join([run.cause, *error_lines[:1]]), remedy, vital)
+    if sys.platform != "linux":
+        return Check(name, "ran on two ranks")
     if run.communication is None:
         return Check(name, "ran on two ranks", run.warnings[0], vital)
     return Check(name, "ran on two ranks, with its MPI time recorded")

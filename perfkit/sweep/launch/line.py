@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import shutil
+import sys
 from glob import glob
 from typing import Any
 
@@ -201,7 +202,7 @@ def _on_one_machine(launch: Launch, launcher: list[str]) -> dict[str, str]:
         # No network, but for the loopback by which spawned processes reach their parents.
         defaults |= {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "^openib,ofi,uct"}
         if "OMPI_MCA_btl_tcp_if_exclude" not in os.environ:
-            defaults["OMPI_MCA_btl_tcp_if_include"] = "lo"
+            defaults["OMPI_MCA_btl_tcp_if_include"] = "lo" if sys.platform == "linux" else "lo0"
     if launch.record["ranks"] * launch.record["threads"] > usable_cores():
         defaults["OMPI_MCA_mpi_yield_when_idle"] = "1"
     return defaults

@@ -15,6 +15,7 @@ from perfkit.sweep.launch.files import Launch, Outcome
 from perfkit.sweep.launch.mpi import Mpi
 from perfkit.sweep.records import rank_files
 
+NEEDS_LINUX = "timing MPI calls, sampling functions and binding ranks need Linux"
 _LOADER_ERRORS = ("not found (required by ", "Error relocating ")  # glibc's, and musl's
 
 
@@ -39,7 +40,7 @@ def preload(launch: Launch, mpi: Mpi | None, outcome: Outcome) -> str:
 
 def _checked(mpi: Mpi | None) -> tuple[Exports, Path | None]:
     if sys.platform != "linux":
-        raise PerfkitError("that needs Linux")
+        raise PerfkitError(NEEDS_LINUX)
     if not mpi:
         raise PerfkitError("no MPI library was found. Load or install the program's MPI")
     used = mpi.in_container or mpi.exports
@@ -54,7 +55,7 @@ def _checked(mpi: Mpi | None) -> tuple[Exports, Path | None]:
 
 def library(launch: Launch, mpi: tuple[Exports, Path | None] | None) -> str:
     if sys.platform != "linux":
-        raise PerfkitError("that needs Linux")
+        raise PerfkitError(NEEDS_LINUX)
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "perfkit"
     try:
         return str(interposer_for(mpi, Path(launch.cache or cache)))
