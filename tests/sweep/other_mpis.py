@@ -101,3 +101,27 @@ def test_beside_darshan(here, monkeypatch, how):
     study = succeeded(sweep("./a.out", "none", 0.1))
     assert set(study.table("mpi")["function"]) == {"MPI_Barrier"}
     assert len(list(here.glob("*.darshan"))) == 1
+
+
+@pytest.mark.skipif("FLUX_COMMAND" not in os.environ, reason="name `flux` in FLUX_COMMAND")
+@pytest.mark.parametrize("mpi", ["mpich"], indirect=True)
+def test_inside_a_flux_instance(here, mpi, monkeypatch):
+    """Its two brokers talk over local sockets, and each has a host name of its own."""
+    (here / "flux").symlink_to(os.environ["FLUX_COMMAND"])
+    monkeypatch.setenv("PATH", str(here), prepend=":")
+    (here / "named.sh").write_text('hostname "node$PMI_RANK" && exec "$@"')
+    start = ("flux", "start", "--test-size=2", f"--wrap=unshare,--uts,sh,{here}/named.sh")
+    app = built("planted.c", mpi, here / "app")
+    shapes = {
+        "nodes": ("--nodes", "1,2", "--ranks-per-node", 1),
+        "full": ("--nodes", 1, "--ranks-per-node", 2),
+        "packed": ("--ranks", 2, "--ranks-per-node", 2, "--bind", "packed"),
+    }
+    for name, shape in shapes.items():
+        inner = (sys.executable, "-m", "perfkit", "sweep", *shape, "--repeat", 1, "--out", name)
+        execute(*start, *inner, "--timeout", 30, "--", app, "imbalance", 0.4)
+        study = succeeded(load(name))
+        assert study.source.sweeps[0]["provenance"]["launch_line"].startswith("flux run")
+        ranks = study.table("ranks").query("run == run.max()")
+        assert ranks["host" if name == "nodes" else "cores"].nunique() == 2
+        assert ranks["communication"].mean() == pytest.approx(0.2, rel=0.3)
