@@ -2,8 +2,9 @@
 
     python benchmarks/shared_storage.py
 
-A shell loop stands in for srun on one node of a job. Python, perfkit and the study count as shared
-storage. Each rank runs `sleep`.
+A shell loop stands in for srun on one node of a job. perfkit, its Python and the study count as
+shared storage. Each rank runs `sleep`, or sleeps in the system's Python. `getcwd` is left out,
+since the kernel answers it from memory.
 """
 
 import os
@@ -11,6 +12,7 @@ import re
 import sys
 import tempfile
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from unittest import mock
 
@@ -26,18 +28,29 @@ for rank in $(seq 0 $((ranks - 1))); do
 done
 wait
 """
+PROGRAMS = {
+    "compiled": ["/bin/sleep", "3"],
+    "Python": [
+        "/usr/bin/python3",
+        "-P",
+        "-c",
+        "import os, time; os.getenv('SLURM_PROCID'); time.sleep(3)",
+    ],
+}
 SHARED = (sys.prefix, str(Path(perfkit.__file__).parent))
 
 
-def count(ranks, local_copy):
+def count(command, ranks, local_copy):
     line = f"strace -f -qq -e trace=%file -o {ranks}.calls sh launcher.sh {{ranks}}"
-    options = {"command": ["/bin/sleep", "3"], "ranks": ranks, "repeat": 1}
+    options = {"command": command, "ranks": ranks, "repeat": 1}
     plan = make_plan({**options, "mpiexec": line, "out": tempfile.mkdtemp(dir=".")})
     with mock.patch.object(supervisor, "MANY_RANKS", 1 if local_copy else ranks + 1):
         [run] = Sweep([replace(plan, for_result=True)]).run()
     assert run.status == "ok", run.cause
     first_paths = re.findall(
-        r'^\d+ +\w+\((?:AT_FDCWD, )?"(.*?)"', Path(f"{ranks}.calls").read_text(), re.M
+        r'^\d+ +(?!getcwd|symlink)\w+\((?:AT_FDCWD, )?"(.*?)"',
+        Path(f"{ranks}.calls").read_text(),
+        re.M,
     )
     return sum(path.startswith((*SHARED, os.getcwd())) for path in first_paths)
 
@@ -49,11 +62,12 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         Path("launcher.sh").write_text(LAUNCHER)
-        for local_copy in (False, True):
-            few, many = count(8, local_copy), count(40, local_copy)
+        for (name, command), local_copy in product(PROGRAMS.items(), (False, True)):
+            count(command, 1, local_copy)  # which fills caches
+            few, many = count(command, 8, local_copy), count(command, 40, local_copy)
             each = (many - few) / 32
-            where = "from the node's copy" if local_copy else "from shared storage"
-            print(f"Python {where}: {each:.1f} calls a rank, and {few - 8 * each:.0f} a node")
+            where = "with the node's copy" if local_copy else "without it"
+            print(f"{name}, {where}: {each:.1f} calls a rank, and {few - 8 * each:.0f} a node")
 
 
 if __name__ == "__main__":

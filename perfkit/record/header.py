@@ -20,7 +20,6 @@ FIELDS = (
     "region",  # where the program was when it was stopped
     *("in_call", "call_region", "call_start"),  # the latest MPI call
     "waiting",  # whether that call is one that waits for other ranks
-    "shared_bytes",  # of resident memory, what other processes share
 )
 PATH_SIZE = 4096  # the MPI library that the program loaded comes after the fields
 SIZE = 8 * len(FIELDS) + PATH_SIZE

@@ -25,6 +25,7 @@ class LocalCopy:
         except OSError:
             return
         os.rename(self.folder, gone := f"{self.folder}-{os.getpid()}")
+        os.unlink(f"{gone}/perfkit/original")
         for folder, _, names in os.walk(gone, topdown=False):
             for name in names:
                 os.unlink(f"{folder}/{name}")

@@ -104,10 +104,10 @@ def dismiss_adopted() -> None:
             dismiss(int(process))
 
 
-def has_members(group: int) -> bool:
+def has_members(group: int, options: int = os.WNOHANG) -> bool:
     """Orphans become this process's children, so those that have ended can be reaped."""
     try:
-        while os.waitpid(-group, os.WNOHANG)[0]:
+        while os.waitpid(-group, options)[0]:
             pass
     except ChildProcessError:
         return False
@@ -133,12 +133,13 @@ def let_finish(group: int, node: "NodeFolder", have_all_succeeded: "Callable[[],
         open(f"{node.raw}/left_running", "w").close()
 
 
-def become_program(group: int, added: dict[str, str], command: list[str], boot: str) -> None:
+def become_program(group: int, added: dict[str, str], command: list[str]) -> None:
     os.setpgid(0, group)
     end_with_parent(signal.SIGKILL)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    boot = os.path.join(os.path.dirname(__file__), "boot")
     paths = ":".join(filter(None, [boot, os.environ.get("PYTHONPATH")]))
     os.environ.update(added, PYTHONPATH=paths)
     try:
@@ -157,6 +158,17 @@ def system_counts() -> tuple[float, int]:
         return (user + nice + system + steal) / os.sysconf("SC_CLK_TCK"), int(kills or 0)
     except OSError:
         return 0, 0
+
+
+def shared_bytes(stem: str) -> int:
+    """Of its largest process's memory, what others share. See interposer/memory.h."""
+    try:
+        with open(f"{stem}.memory", "rb") as file:
+            sizes = memoryview(file.read()).cast("q")
+        os.unlink(f"{stem}.memory")
+        return max(zip(sizes[::2], sizes[1::2], strict=True))[1]
+    except (OSError, ValueError):
+        return 0
 
 
 def main(folder: str, copy_folder: str | None = None) -> None:
@@ -202,7 +214,7 @@ def main(folder: str, copy_folder: str | None = None) -> None:
     group, start = guard(node), time.monotonic()
     child = os.fork()
     if not child:
-        become_program(group, added, launch["command"], launch["boot"])
+        become_program(group, added, launch["command"])
     if barrier:
         barrier.listen()
     if launch["preload"]:
@@ -249,11 +261,14 @@ def main(folder: str, copy_folder: str | None = None) -> None:
         read_stdin=bool(has_stdin and os.path.isfile(0) and os.lseek(0, 0, os.SEEK_CUR)),
         cpu_seconds=usage.ru_utime + usage.ru_stime,
         peak_bytes=usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024),
+        shared_bytes=shared_bytes(stem),
     )
     if code:
         node.send_so_far("failed")  # before the launcher learns of it, and kills the other ranks
         node.leave()
         send(-group, signal.SIGKILL)  # the guard, and whatever the program left running
+        # They hold the launcher's socket. MPICH ends the other ranks only if that closes first.
+        has_members(group, options=0)
         if "PERFKIT_PROCESSES" in os.environ:
             dismiss_adopted()
     else:

@@ -26,7 +26,7 @@ find_copy() {
 
 if copy=$(find_copy "$@" 2> /dev/null < /dev/null); then
     unset LD_PRELOAD
-    LD_LIBRARY_PATH=$copy/lib exec "$copy/$2" -I -S -Wignore "$copy/record/rank.py" "$4" "$copy"
+    LD_LIBRARY_PATH=$copy/lib exec "$copy/$2" -I -S -Wignore "$copy/perfkit/record/rank.py" "$4" "$copy"
 fi
 shift 4
 exec "$@"

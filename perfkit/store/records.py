@@ -13,7 +13,8 @@ TO_PEER, TIMER_SPAN, AWAITED = -1, -2, -3
 INTERPRETER, OTHER_THREAD, FIRST_TIMER = 0, -1, -2
 """Ids of nodes that are not Python's. Those of PETSc's timers count down."""
 _EVENT_FIELDS = "start end region function operation comm peer tag bytes request blocked"
-EVENT = np.dtype([(name, "i8") for name in _EVENT_FIELDS.split()])
+_SHORT = ("function", "operation", "peer", "tag")
+EVENT = np.dtype([(name, "i4" if name in _SHORT else "i8") for name in _EVENT_FIELDS.split()])
 """Its times are in nanoseconds."""
 
 

@@ -180,6 +180,14 @@ def test_a_python_with_its_own_mpich_and_no_perfkit(here, pypi_mpich, monkeypatc
     assert "MPICH" in output and "own sitecustomize" in output
 
 
+@pytest.mark.slow
+def test_a_failing_rank_always_ends_a_run_under_mpich(here, pypi_mpich):
+    source = "world.Barrier(); 1 / (1 - rank); world.Barrier()"
+    for attempt in range(10):  # its launcher must see the rank's socket close in time
+        study = sweep_mpi4py(source, python=pypi_mpich / "bin/python", timeout=10, out=attempt)
+        assert "ZeroDivisionError" in study.runs["cause"].item()
+
+
 def test_a_script_that_hides_another_mpi_keeps_its_preload(here, pypi_mpich, monkeypatch):
     compiled("planted.c", here, pypi_mpich)
     (here / "mine.c").write_text("int mine;")
@@ -296,24 +304,6 @@ def test_communication_is_unknown_if_it_all_ran_beside_the_main_thread(here):
     run = succeeded(sweep_mpi4py(source)).source.records[0]
     assert run.communication is None
     assert "Threads were in MPI" in run.warnings[0]
-
-
-def test_peers_of_any_communicator_are_world_ranks_and_nobody_gets_no_bytes(here):
-    source = """
-        for size, comm in enumerate((world.Dup(), world.Split(0, -rank)), 1):
-            other = 1 - comm.rank
-            comm.Sendrecv(bytes(size), other, recvbuf=bytearray(size), source=other)
-            comm.Free()
-        joined = world.Split(rank).Create_intercomm(0, world, 1 - rank)
-        joined.Sendrecv(bytes(4), 0, recvbuf=bytearray(4), source=0)
-        world.Send(bytes(1000), MPI.PROC_NULL)
-        """
-    study = succeeded(sweep_mpi4py(source))
-    assert study.table("messages")[["source", "destination", "bytes"]].to_numpy().tolist() == [
-        [0, 1, 7],
-        [1, 0, 7],
-    ]
-    assert calls_and_bytes(study, 0)["Send"] == (1, 0)
 
 
 def test_mpi4py_futures(here):

@@ -47,6 +47,8 @@ def test_on_a_cluster_supervisors_run_from_one_copy_on_each_node(here, monkeypat
         import os
         from mpi4py import MPI
         assert (os.environ["odd%name"], os.environ["LD_LIBRARY_PATH"]) == ("kept", "/own")
+        import perfkit.units  # which the node's copy lacks
+        assert os.environ["PYTHONPATH"].startswith(("/dev/shm/", "/tmp/perfkit-"))
         with perfkit.region("work"): print(os.readlink(f"/proc/{os.getppid()}/exe"))
         """
     study = succeeded(sweep_python(source))

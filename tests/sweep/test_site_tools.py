@@ -1,5 +1,6 @@
 """An MPI under another name, other PMPI tools, and storage that is full or loses data."""
 
+import fcntl
 import os
 import shutil
 import sys
@@ -10,6 +11,7 @@ from support import PROGRAMS, execute, unavailable
 from sweeping import succeeded, sweep, sweep_mpi4py
 
 from perfkit import load
+from perfkit.store.writer import writing
 from perfkit.sweep.launch import execute as launching
 from perfkit.sweep.launch.mpi import find_mpi
 
@@ -60,6 +62,20 @@ def test_a_damaged_file_of_records_never_counts(here, planted, monkeypatch, dama
 
     monkeypatch.setattr(launching, "send_what_is_left", spoil)
     assert "2 of the 2 ranks did not arrive whole" in sweep(planted, "none", 0).runs["cause"].item()
+
+
+def test_a_study_is_locked_as_far_as_its_file_system_allows(here, monkeypatch, capsys):
+    def unsupported(*arguments):
+        raise OSError(524, "Unknown error 524")  # as Cray's DVS answers
+
+    monkeypatch.setattr(fcntl, "flock", unsupported)
+    other = "import fcntl, sys; fcntl.lockf(open(sys.argv[1], 'a'), fcntl.LOCK_EX | fcntl.LOCK_NB)"
+    with writing(here / "study"):
+        refused = execute(sys.executable, "-c", other, here / "study" / ".lock", status=1)
+    assert "BlockingIOError" in refused.stderr and not capsys.readouterr().err
+    monkeypatch.setattr(fcntl, "lockf", unsupported)
+    with writing(here / "study"):
+        assert "has no file locks" in capsys.readouterr().err
 
 
 def test_a_full_disk_fails_the_run_and_not_the_program(here):

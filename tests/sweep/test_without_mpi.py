@@ -1,5 +1,6 @@
 """Threaded programs, and commands that start their own processes."""
 
+import json
 import os
 import shutil
 import sys
@@ -80,6 +81,29 @@ def test_the_command_gets_the_cores_of_all_ranks_and_the_threads_of_one(here):
     study = own(sys.executable, "-c", source, ranks="1,2")
     assert [study.last_output(run) for run in (1, 2)] == ["1 1", "2 1"]
     assert "recorded as one" in study.warnings[0]
+
+
+@pytest.mark.parametrize("bind", ["packed", "spread"])
+def test_a_rule_gives_the_command_only_the_cores_of_its_point(here, bind):
+    source = "import os; print(sorted(os.sched_getaffinity(0)))"
+    study = own(sys.executable, "-c", source, ranks="1,2", bind=bind)
+    first, second = (json.loads(study.last_output(run)) for run in (1, 2))
+    assert (first, len(second)) == ([min(os.sched_getaffinity(0))], 2)
+
+
+def test_memory_leaves_out_libraries_with_or_without_mpi(here):
+    source = """
+        import ctypes, mmap, sys
+        file = open("library")
+        if sys.argv[1] == "mpi": from mpi4py import MPI
+        shared = mmap.mmap(file.fileno(), 0, prot=1)
+        own = b"x" * (50 << 20), shared.find(b"?")
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(shared))  # it stays mapped, as libraries do
+        """
+    (here / "library").write_bytes(bytes(100 << 20))
+    for how, options in {"mpi": {}, "serial": {}, "none": {"launcher": "none"}}.items():
+        run = succeeded(sweep_python(source, how, ranks=1, out=how, **options)).source.records[0]
+        assert 50 < run.memory_bytes / 2**20 < 90, how
 
 
 def test_a_parent_that_works_too_is_rank_0_and_all_mark_the_window(here):

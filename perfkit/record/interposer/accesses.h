@@ -109,7 +109,7 @@ WRAP(char *, getenv, (const char *name)) {
 }
 
 static int note_object(struct dl_phdr_info *object, size_t size, void *unused) {
-  if (object->dlpi_name[0]) note_file('r', AT_FDCWD, object->dlpi_name);
+  if (strchr(object->dlpi_name, '/')) note_file('r', AT_FDCWD, object->dlpi_name);
   return 0;
 }
 

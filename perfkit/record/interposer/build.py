@@ -26,8 +26,8 @@ HEADERS = (
     "sys/time time ucontext unistd"
 )
 PARTS = (
-    "next accesses ticks clock record regions lifetime objects unwind stacks python_stack sampler "
-    "timers"
+    "next accesses ticks clock record trace regions memory lifetime objects unwind stacks "
+    "python_stack sampler timers"
 )
 FLAGS = ["-O2", "-std=gnu11", "-shared", "-fPIC", "-fvisibility=hidden", "-ftls-model=initial-exec"]
 FLAGS += ["-Wl,-z,now"]  # so that no call goes through the loader, in any context

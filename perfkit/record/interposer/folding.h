@@ -74,7 +74,7 @@ static void join_for_file(struct call *call, MPI_Comm *comm) {
 static void report_file_join(struct call *call, MPI_Comm comm, bool succeeded) {
   if (succeeded && HAS(opened)) *comm_of_file(*ARGUMENT(MPI_File *, opened)) = comm;
   lock();
-  report(call, &(struct event){.operation = IN_COLLECTIVE, .comm = communicator(comm)->id, .peer = -1});
+  report(call, &(struct event){.operation = IN_COLLECTIVE, .comm = (intptr_t)communicator(comm), .peer = -1});
   unlock();
-  if (succeeded ? HAS(closed) : HAS(opened)) REAL(Comm_free)(&comm);
+  if (succeeded ? HAS(closed) : HAS(opened)) lock(), forget_communicator(comm), unlock(), REAL(Comm_free)(&comm);
 }

@@ -32,6 +32,10 @@ static void pass_start_barrier(void) {
   if (barrier >= 0) TEMP_FAILURE_RETRY(read(barrier, &(char){0}, 1)), close(barrier);
 }
 
+static void name_unfinalized(int status, void *unused) {
+  if (!status && !inside_mpi && recording()) lock(), name_peers(), unlock();
+}
+
 static int initialize(struct call *call) {
   mpi_symbol("PMPI_Comm_rank");
   if (open_record()) strncpy(record->mpi_library, mpi_path, sizeof record->mpi_library - 1);
@@ -50,6 +54,7 @@ static int initialize(struct call *call) {
     REAL(Query_thread)(&level);
     record->rank = rank, communicator(MPI_COMM_WORLD), answer_supervisor(), hook_progress();
     if (!tell_python) main_thread = pthread_self(), threads_overlap = level == MPI_THREAD_MULTIPLE;
+    needs_lock |= level == MPI_THREAD_MULTIPLE, on_exit(name_unfinalized, NULL);
     record->size = size, record->first_sync = synchronise();
     pass_moment(AT_INIT_END, now());
   }
@@ -64,6 +69,7 @@ static int finalize_now(void) {
   record->call_start = read_clock(CLOCK_MONOTONIC), record->waiting = true;
   settle_samples(-1), enter_call(__builtin_frame_address(0));
   record->last_sync = synchronise(), has_hook = false;
+  lock(), name_peers(), unlock();
   int result = call_real(&(struct call){.arguments = (word[13]){0}, .entry = finalizing});
   end_waiting(), pass_moment(AT_FINALIZE_END, now()), skip_time(), resume_clock();
   return result;
@@ -71,18 +77,11 @@ static int finalize_now(void) {
 
 __attribute__((destructor)) static void note_exit(void) { if (record) record->exit = now(); }
 
-static int64_t shared_bytes(void) {
-  long pages = 0;
-  FILE *sizes = fopen("/proc/self/statm", "re");
-  if (sizes) pages = fscanf(sizes, "%*d %*d %ld", &pages) == 1 ? pages : 0, fclose(sizes);
-  return pages * sysconf(_SC_PAGESIZE);
-}
-
 static void finalize_on_success(int status, void *unused) { if (!status) finalize_now(); }
 
 static int finalize(struct event *event) {
   event->start = event->end = record->finalize_start = now(), event->blocked = folded.blocked;
-  record->shared_bytes = shared_bytes();
+  note_memory(); /* before MPI unloads its parts */
   lock(), end_polling();
   while (main_state.timer) stop_innermost_timer(&main_state, record->finalize_start);
   add_event(event), unlock();

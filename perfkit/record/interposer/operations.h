@@ -20,13 +20,18 @@ struct call {
   MPI_Request *requests; /* as they were before the call */
 };
 
-/* What a request stands for, kept for persistent requests and for receives in a trace. */
-struct request { struct event event; MPI_Comm comm; };
-
-static struct request *request(MPI_Request handle) {
+/* What a request stands for, kept for persistent requests and in a trace. */
+static inline struct event *request(MPI_Request handle) {
   static struct map requests;
   void **known = lookup(&requests, (uintptr_t)handle);
-  return *known ? *known : (*known = calloc(1, sizeof(struct request)));
+  return *known ? *known : (*known = calloc(1, sizeof(struct event)));
+}
+
+/* A request may outlast its communicator's handle. */
+static inline void note_request(MPI_Request handle, struct event *operation) {
+  struct event *kept = request(handle);
+  ((struct communicator *)operation->comm)->users++, let_go((struct communicator *)kept->comm);
+  operation->request = (intptr_t)handle, *kept = *operation;
 }
 
 static inline int64_t received(MPI_Status *status) {
@@ -78,40 +83,36 @@ static inline int64_t payload(const struct call *call) {
 }
 
 static inline void report(struct call *call, const struct event *operation) {
-  if (operation->operation == SEND && operation->peer >= 0)
-    add_total(0, TO_PEER, operation->peer, operation->bytes, 0);
-  if (!trace_capacity) return;
-  struct event event = *operation;
-  event.start = call->event.start, event.end = call->event.end, event.blocked = call->event.blocked;
-  event.region = call->event.region, event.function = call->event.function;
-  add_event(&event);
+  if (operation->operation == SEND && operation->peer >= 0) {
+    struct peer *peer = peer_in((struct communicator *)operation->comm, operation->peer);
+    peer->messages++, peer->bytes += operation->bytes;
+  }
+  struct event *event = add_event(operation);
+  if (!event) return;
+  event->start = call->event.start, event->end = call->event.end, event->blocked = call->event.blocked;
+  event->region = call->event.region, event->function = call->event.function;
   call->traced = true;
 }
 
 static inline void begin_operation(struct call *call, enum operation kind, int peer, int tag, int64_t bytes) {
-  MPI_Comm handle = ARGUMENT(MPI_Comm, comm);
-  const struct communicator *comm = communicator(handle);
-  struct event operation = {.operation = kind, .comm = comm->id, .peer = world_rank(comm, peer), .tag = tag, .bytes = bytes};
+  struct communicator *comm = communicator(ARGUMENT(MPI_Comm, comm));
+  struct event operation = {.operation = kind, .comm = (intptr_t)comm, .peer = peer, .tag = tag, .bytes = bytes};
   bool persistent = call->function->kind == PERSISTENT;
-  if (HAS(request) && (persistent || trace_capacity)) {
-    operation.request = (intptr_t)*ARGUMENT(MPI_Request *, request);
-    *request(*ARGUMENT(MPI_Request *, request)) = (struct request){operation, handle};
-  }
+  if (HAS(request) && (persistent || trace_capacity)) note_request(*ARGUMENT(MPI_Request *, request), &operation);
   if (!persistent) report(call, &operation);
 }
 
 /* A neighbourhood collective is a message to and from each neighbour. Return the bytes sent. */
 static int64_t report_neighbours(struct call *call) {
   const struct communicator *comm = with_neighbours(ARGUMENT(MPI_Comm, comm));
-  struct event operation = {.comm = comm->id, .tag = NEIGHBOUR_TAG};
+  struct event operation = {.comm = (intptr_t)comm, .tag = NEIGHBOUR_TAG};
   if (HAS(request)) {
-    operation.request = (intptr_t)*ARGUMENT(MPI_Request *, request);
-    *request(*ARGUMENT(MPI_Request *, request)) = (struct request){operation};
+    note_request(*ARGUMENT(MPI_Request *, request), &operation);
     if (call->function->kind == PERSISTENT) return 0;
   }
   int64_t sent = 0;
   for (int i = 0; i < comm->sources + comm->destinations; i++) {
-    if ((operation.peer = world_rank(comm, comm->neighbour[i])) < 0) continue;
+    if ((operation.peer = comm->neighbour[i]) < 0) continue;
     operation.operation = i < comm->sources ? RECEIVE : SEND;
     if (i < comm->sources) operation.bytes = bytes_for(call, i, HAS(width2), HAS(widths2), HAS(type2), HAS(types2));
     else sent += operation.bytes = bytes_for(call, i - comm->sources, HAS(width), HAS(widths), HAS(type), HAS(types));
@@ -126,13 +127,12 @@ static void complete_requests(struct call *call) {
   for (int i = 0; i < length; i++) {
     int index = HAS(indices) ? ARGUMENT(int *, indices)[i] : HAS(index) ? *ARGUMENT(int *, index) : i;
     if (index < 0 || call->requests[index] == MPI_REQUEST_NULL) continue;
-    struct request *begun = request(call->requests[index]);
+    const struct event *begun = request(call->requests[index]);
     struct event done = {.operation = DONE, .peer = -1, .request = (intptr_t)call->requests[index]};
-    if (begun->event.operation == RECEIVE) {
-      const struct communicator *comm = *lookup(&communicators, (uintptr_t)begun->comm);
+    if (begun->operation == RECEIVE) {
       int cancelled;
       REAL(Test_cancelled)(&status[i], &cancelled);
-      if (!cancelled) done.peer = comm ? world_rank(comm, status[i].MPI_SOURCE) : begun->event.peer;
+      if (!cancelled) done.comm = begun->comm, done.peer = status[i].MPI_SOURCE;
       done.tag = status[i].MPI_TAG, done.bytes = received(&status[i]);
     }
     report(call, &done);
@@ -146,7 +146,7 @@ static inline int64_t report_operations(struct call *call) {
   int64_t bytes = payload(call);
   if (kind == START) {
     for (int i = 0; i < (HAS(length) ? ARGUMENT(int, length) : 1); i++) {
-      const struct event *operation = &request(ARGUMENT(MPI_Request *, requests)[i])->event;
+      const struct event *operation = request(ARGUMENT(MPI_Request *, requests)[i]);
       bytes += operation->bytes;
       report(call, operation);
     }

@@ -13,7 +13,7 @@ EXPORT int PetscLogEventRegister(const char *name, int class, int *event) {
   int result = PETSC(PetscLogEventRegister)(name, class, event);
   if (!result && !listening && recording() && PETSC(PetscLogHandlerCreateLegacy)) {
     void *handler = NULL;
-    listening = true;
+    listening = needs_lock = true;
     if (!PETSC(PetscLogHandlerCreateLegacy)(MPI_COMM_SELF, begin_event, end_event, NULL, NULL, &handler))
       PETSC(PetscLogHandlerStart)(handler), PETSC(PetscLogHandlerDestroy)(&handler);
   }

@@ -15,7 +15,13 @@ struct total { int64_t region, function, caller, calls, bytes, ns; };
 struct timer { int64_t parent, calls, ns, start; char name[96]; };
 
 /* One operation of a call. The operations of one call are adjacent and share its times. */
-struct event { int64_t start, end, region, function, operation, comm, peer, tag, bytes, request, blocked; };
+struct event {
+  int64_t start, end, region;
+  int32_t function, operation;
+  int64_t comm;
+  int32_t peer, tag;
+  int64_t bytes, request, blocked;
+};
 
 static struct record {
   HEADER; /* it begins with the time of each moment */
@@ -27,14 +33,16 @@ static struct record {
     struct { int64_t calls, ns; } timer[TIMERS];
     struct { int64_t calls, bytes, ns; } total[TOTALS];
   } saved[MARKS];
-  struct event event[];
 } *record;
 
-static int64_t trace_capacity;
+static char record_path[4200];
+static int64_t trace_capacity, batched;
 static bool forked;
 
+/* MPI's rules keep threads apart, unless they may all call it, or Python or PETSc call us too. */
+static bool needs_lock;
 static atomic_flag locked = ATOMIC_FLAG_INIT;
-static inline void lock(void) { acquire(&locked); }
+static inline void lock(void) { if (needs_lock) acquire(&locked); }
 static inline void unlock(void) { release(&locked); }
 
 /* Under `--launcher none` a forked process may be a rank, and so may open a record of its own. */
@@ -80,10 +88,9 @@ static bool open_record(void) {
   const char *stem = variable("PERFKIT_RECORD"), *capacity = variable("PERFKIT_TRACE");
   if (record || forked || !stem) return record;
   trace_capacity = capacity ? atoll(capacity) : 0;
-  size_t size = sizeof *record + trace_capacity * sizeof(struct event);
-  void *memory = map_new_file("mpi", size);
+  batched = 0, snprintf(record_path, sizeof record_path, "%s.%d.mpi", stem, (int)getpid());
+  void *memory = map_new_file("mpi", sizeof *record);
   if (!memory || !has_room(memory, offsetof(struct record, timer))) return false;
-  madvise(memory + sizeof *record / 4096 * 4096, size - sizeof *record, MADV_NORMAL); /* but a trace fills up in order */
   pthread_atfork(NULL, NULL, leave_record_to_parent);
   record = memory;
   record->in_call = -1, record->region = OTHER_THREAD; /* which reads as not known */
@@ -97,13 +104,13 @@ static inline uint64_t mix(uint64_t a, uint64_t b) { return (a * 31 + b) * 0x9E3
 /* A growing map from a word to a pointer, which is null at first. */
 struct map { size_t size, used; struct slot { uint64_t key; bool taken; void *value; } *slot; };
 
-static void **lookup(struct map *map, uint64_t key) {
+static void **search(struct map *map, uint64_t key) {
   if (2 * map->used >= map->size) {
     struct map old = *map;
-    map->size = old.size ? 2 * old.size : 64, map->used = 0;
+    map->size = old.size ? 2 * old.size : 8, map->used = 0;
     map->slot = calloc(map->size, sizeof *map->slot);
     for (size_t i = 0; i < old.size; i++)
-      if (old.slot[i].taken) *lookup(map, old.slot[i].key) = old.slot[i].value;
+      if (old.slot[i].taken) *search(map, old.slot[i].key) = old.slot[i].value;
     free(old.slot);
   }
   for (size_t i = mix(0, key) >> 32;; i++) {
@@ -113,23 +120,27 @@ static void **lookup(struct map *map, uint64_t key) {
   }
 }
 
-static inline void add_total(int64_t region, int function, int caller, int64_t bytes, int64_t ns) {
+static inline void **lookup(struct map *map, uint64_t key) {
+  struct slot *first = map->size ? &map->slot[mix(0, key) >> 32 & (map->size - 1)] : NULL;
+  return first && first->key == key && first->taken ? &first->value : search(map, key);
+}
+
+/* NULL if there is no room for it. */
+static inline struct total *total_of(int64_t region, int function, int caller) {
   static struct map totals;
   uint64_t key = mix(0, region) + ((uint64_t)function << 32 | caller);
   struct total **total = (struct total **)lookup(&totals, key);
   if (!*total) {
-    if (record->totals == TOTALS || !HAS_ROOM(record->total, record->totals)) { record->lost_totals++; return; }
+    if (record->totals == TOTALS || !HAS_ROOM(record->total, record->totals)) return record->lost_totals++, NULL;
     *total = &record->total[record->totals++];
     **total = (struct total){region, function, caller};
   }
-  (*total)->calls++, (*total)->bytes += bytes, (*total)->ns += ns;
+  return *total;
 }
 
-static inline void add_event(const struct event *event) {
-  if (!trace_capacity) return;
-  bool fits = record->events < trace_capacity && !record->out_of_room && HAS_ROOM(record->event, record->events);
-  if (fits) record->event[record->events++] = *event;
-  else record->lost_events++;
+static inline void add_total(int64_t region, int function, int caller, int64_t bytes, int64_t ns) {
+  struct total *total = total_of(region, function, caller);
+  if (total) total->calls++, total->bytes += bytes, total->ns += ns;
 }
 
 /* Long calls show where a rank was until the timed window opened. What counts as long starts at 1 ms

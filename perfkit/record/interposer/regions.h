@@ -56,7 +56,7 @@ static void answer_supervisor(void) {
 }
 
 EXPORT void perfkit_attach(void (*callback)(int, int64_t)) {
-  tell_python = callback;
+  tell_python = callback, needs_lock = true;
   if (open_record()) answer_supervisor();
 }
 EXPORT int64_t *perfkit_follow(void **open_region) { /* the main thread calls first */

@@ -31,6 +31,7 @@ class Member:
     parent: int
     cpu_seconds: float
     peak_bytes: int
+    shared_bytes: int
     process: Process
 
     @property
@@ -61,9 +62,11 @@ def own_ranks(files: RankFiles, count: int) -> tuple[list[Rank], Window] | None:
     ranks = []
     for number, slot in enumerate(slots):
         beside = [m for m in others if m is parent or _is_lasting(m, slot)] if number == 0 else []
+        at_once = max(slot, key=lambda member: member.peak_bytes), *beside
         facts = {
             "cpu_seconds": sum(member.cpu_seconds for member in (*slot, *beside)),
-            "peak_bytes": max(m.peak_bytes for m in slot) + sum(m.peak_bytes for m in beside),
+            "peak_bytes": sum(member.peak_bytes for member in at_once),
+            "shared_bytes": sum(member.shared_bytes for member in at_once),
         }
         processes = [member.process for member in slot]
         ranks.append(Rank(number, files.facts | facts, processes, helpers[number::count]))
@@ -73,12 +76,13 @@ def own_ranks(files: RankFiles, count: int) -> tuple[list[Rank], Window] | None:
 def _members(files: RankFiles) -> Iterator[tuple[int, Member]]:
     start, finish = files.facts["start"], files.facts["end"]
     for pid, file in files.by_pid("lifetime").items():
-        _, parent, begin, end, cpu, peak = np.frombuffer(
-            file.read(0, 48).ljust(48, b"\0"), "i8"
+        _, parent, begin, end, cpu, peak, shared = np.frombuffer(
+            file.read(0, 56).ljust(56, b"\0"), "i8"
         ).tolist()
         span = (start, finish) if pid == files.facts["pid"] else (begin / 1e9, end / 1e9)
         if begin and span[0] < finish:
-            yield pid, Member(parent, cpu / 1e9, peak, read_process(files, pid, span, finish))
+            process = read_process(files, pid, span, finish)
+            yield pid, Member(parent, cpu / 1e9, peak, shared, process)
 
 
 def _choose(

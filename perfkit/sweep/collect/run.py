@@ -94,8 +94,7 @@ def collect(study: StudyWriter, launch: Launch, outcome: Outcome) -> tuple[Run, 
 def _measure(
     run: Run, launch: Launch, outcome: Outcome, ranks: list[Rank], layout: Layout
 ) -> Tables:
-    shared = sum(rank.processes[0].head["shared_bytes"] for rank in ranks if rank.uses_mpi)
-    run.memory_bytes = max(0, sum(rank.facts["peak_bytes"] for rank in ranks) - shared)
+    run.memory_bytes = _memory(ranks)
     if launch.emulation:
         from perfkit.sweep.collect.emulated import add_interval, emulate
 
@@ -106,7 +105,7 @@ def _measure(
         and not outcome.unmeasured
         and (own := _own_ranks(run, layout.scratch(run.run)))
     ):
-        run.memory_bytes = sum(rank.facts["peak_bytes"] for rank in own[0])
+        run.memory_bytes = _memory(own[0])
         tables = _recorded(run, launch, RunTables(own[0], run.wall_seconds or 0, own[1]), layout)
     elif all(
         rank.uses_mpi
@@ -131,6 +130,10 @@ def _measure(
     run.warnings += traffic_beside_mpi(layout.scratch(run.run) / "raw") if len(ranks) > 1 else ()
     run.warnings += () if launch.start_barrier or launch.emulation else contention(ranks, started)
     return tables
+
+
+def _memory(ranks: list[Rank]) -> int:
+    return sum(max(0, rank.facts["peak_bytes"] - rank.facts["shared_bytes"]) for rank in ranks)
 
 
 def _own_ranks(run: Run, scratch: Path) -> tuple[list[Rank], Window] | None:

@@ -29,7 +29,7 @@ from perfkit.sweep.launch.node_folder import send_what_is_left
 from perfkit.sweep.launch.preload import corrected, library, preload
 from perfkit.sweep.launch.process import run_to_end
 from perfkit.sweep.launch.stall import StallWatch
-from perfkit.sweep.launch.supervisor import RECORD, supervisor
+from perfkit.sweep.launch.supervisor import supervisor
 from perfkit.sweep.machine import allocated_cores
 from perfkit.sweep.provenance import NOTED_VARIABLES
 from perfkit.sweep.records import rank_files
@@ -37,7 +37,7 @@ from perfkit.sweep.records import rank_files
 # Ranks keep the timeout themselves. Past this, the launcher itself is stuck.
 SPARE_SECONDS = 5 + rank.LINGER_SECONDS
 
-RECORD_BYTES, EVENT_BYTES = 1 << 20, 88  # the room to look for, for each rank and event
+RECORD_BYTES, EVENT_BYTES = 1 << 20, 72  # the room to look for, for each rank and event
 
 OnStall = Callable[[Path, float], None]
 """Is told a run's raw folder, and for how long all of its ranks have been in one MPI call."""
@@ -106,7 +106,6 @@ def _start_ranks(
         "timeout": launch.timeout,
         "watch": (watch.pause, watch.least),
         "token": token,
-        "boot": str(RECORD / "boot"),
         "room": (RECORD_BYTES + EVENT_BYTES * int(environment.get("PERFKIT_TRACE", 0))) * per_node,
         "preload": preload(launch, mpi, outcome),
     }

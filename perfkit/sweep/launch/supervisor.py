@@ -48,8 +48,11 @@ def remove_archives(cache: Path) -> None:
 
 
 def _archive(prefix: Path, python: Path, cache: Path) -> Path:
-    """It has the files that a supervisor is seen to load, laid out as in Python's own folder."""
-    sources = [RECORD / f"{name}.py" for name in MODULES.split()]
+    """It has the files that a supervisor is seen to load, laid out as in Python's own folder, and
+    the recorder for Python programs."""
+    package = RECORD.parent
+    sources = [package / "__init__.py", package / "errors.py", RECORD / "boot/sitecustomize.py"]
+    sources += sorted(RECORD.glob("*.py"))
     stamps = [(path, path.stat().st_mtime_ns) for path in (python, *sources)]
     archive = cache / f"python-{hashlib.sha256(repr(stamps).encode()).hexdigest()[:16]}.tar"
     if archive.exists():
@@ -57,10 +60,12 @@ def _archive(prefix: Path, python: Path, cache: Path) -> Path:
     listed = output_of(str(python), "-I", "-S", "-c", _LIST_FILES).splitlines()
     loaded = {Path(name).resolve() for name in listed if os.path.isfile(name)} - set(sources)
     places = {path.relative_to(prefix): path for path in loaded if path.is_relative_to(prefix)}
-    places |= {Path("record", path.name): path for path in sources}
+    places |= {path.relative_to(package.parent): path for path in sources}
     cache.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=cache) as scratch:
         with tarfile.open(partial := Path(scratch, "partial"), "w") as packed:
+            (original := Path(scratch, "original")).symlink_to(package)
+            packed.add(original, "perfkit/original", filter=_as_own)
             for place, path in places.items():
                 packed.add(path, place, filter=_as_own)
                 if path.suffix == ".py":
