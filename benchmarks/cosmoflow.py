@@ -12,8 +12,8 @@ with oneDNN, or compiled by XLA with `--xla`.
 `--check` instead compares the two implementations' files, losses and weights. The weights differ a
 little, because rounding picks other winners among near-ties in max-pooling.
 
-On a CPU with only AVX2, take "tensorflow-cpu==2.17.*" and "keras<3.9". The oneDNN of 2.22 has no
-tuned kernel for these weight gradients there, and takes some 50 times as long.
+Give a second peer with "tensorflow-cpu==2.17.*" and "keras<3.9", which can be far faster in
+float32. With only AVX2, the oneDNN of 2.22 has no tuned kernel for these weight gradients.
 """
 
 import argparse
@@ -91,11 +91,9 @@ def compare_speed(options: argparse.Namespace, folder: Path, size: int) -> None:
             "precision": precision,
             "steps": options.steps,
         }
-        peer = theirs(options.peer, "time", folder, *case.values(), int(options.xla))
-        mine = time_ours(**case)
+        peers = [theirs(p, "time", folder, *case.values(), int(options.xla)) for p in options.peer]
         cells = [
-            f"{peer[key]:{form}} / {mine[key]:{form}} = {peer[key] / mine[key]:.2f}x"
-            for key, form in [("step", ".3f"), ("peak", ".0f")]
+            f"{side['step']:.3f} s, {side['peak']:.0f} MiB" for side in [time_ours(**case), *peers]
         ]
         print(f"| {size}³ | {precision} | {' | '.join(cells)} |", flush=True)
 
@@ -107,7 +105,7 @@ def compare_results(options: argparse.Namespace, folder: Path, size: int) -> Non
     model, data = ours(folder, size)
     start = model.state()[0]
     np.savez(folder / "start.npz", *start)
-    peer = theirs(options.peer, "check", folder, size)
+    peer = theirs(options.peer[0], "check", folder, size)
     for path in map(Path, data.train):
         mine, copy = tfrecord.read(path, size), tfrecord.read(path.with_suffix(".copy"), size)
         assert np.array_equal(mine.counts, copy.counts) and np.array_equal(
@@ -128,7 +126,7 @@ def compare_results(options: argparse.Namespace, folder: Path, size: int) -> Non
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--peer", required=True, help="a Python that has TensorFlow")
+    parser.add_argument("--peer", required=True, nargs="+", help="Pythons that have TensorFlow")
     parser.add_argument("--sizes", type=int, nargs="+", default=[32, 64])
     parser.add_argument("--batch", type=int, default=16)
     parser.add_argument("--steps", type=int, default=10)
@@ -138,7 +136,7 @@ def main() -> None:
     parser.add_argument("--check", action="store_true")
     options = parser.parse_args()
     if not options.check:
-        print("TensorFlow / perfkit\n| Size | Precision | Step (s) | Peak (MiB) |")
+        print(f"| Size | Precision | perfkit | {' | '.join(options.peer)} |")
     for size in options.sizes:
         with tempfile.TemporaryDirectory() as folder:
             (compare_results if options.check else compare_speed)(options, Path(folder), size)

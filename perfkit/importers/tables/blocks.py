@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import pandas as pd
 
@@ -92,7 +92,7 @@ def _starts(rows: Sequence[Row], aligned: bool) -> list[int]:
 
 
 def _is_header(row: Row, below: Sequence[Row], aligned: bool) -> bool:
-    if sum(map(bool, row.cells)) < 2 or any(map(is_numeric, row.cells)):
+    if any(map(is_numeric, row.cells)) or sum(map(bool, row.cells)) < 2:
         return False
     data = [r.cells for r in below if len(r.cells) == len(row.cells) and not r.comment]
     counted = any(
@@ -106,7 +106,7 @@ def _is_header(row: Row, below: Sequence[Row], aligned: bool) -> bool:
 
 
 def _is_data(row: Row, width: int, aligned: bool) -> bool:
-    numbers = 0 if row.comment else sum(map(is_numeric, row.cells))
+    numbers = 0 if row.comment else len(list(islice(filter(is_numeric, row.cells), 2)))
     return numbers > 1 or (numbers == 1 and (not aligned or len(row.cells) == width == 2))
 
 

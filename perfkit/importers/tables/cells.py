@@ -3,6 +3,7 @@
 import math
 import re
 from contextlib import suppress
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -25,7 +26,10 @@ _EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
 def is_numeric(cell: str) -> bool:
-    return len(cell) < 50 and bool(_NUMERIC.fullmatch(cell))
+    return len(cell) < 50 and bool(
+        cell.replace(".", "", 1).isdecimal()
+        or (not cell[:1].isalpha() and _NUMERIC.fullmatch(cell))
+    )
 
 
 def value_of(cell: str) -> int | float | str:
@@ -43,6 +47,7 @@ def all_positive(values: pd.Series) -> bool:
     return bool(given) and all(not isinstance(value, str) and value > 0 for value in given)
 
 
+@lru_cache(maxsize=4096)
 def count_of(cell: str) -> int | None:
     """A whole number above zero. In a count, 1,024 and 1.024 can only be 1024."""
     cell = re.sub(

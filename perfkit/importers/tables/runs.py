@@ -109,8 +109,7 @@ def _take_regions(
         runs["wall_seconds"] = times.seconds(rest.pop("wall_seconds"), "s", table, options)
     others = {name: cells for name, cells in measures.others.items() if name in rest}
     parts, profiles = read_parts(others, runs["seconds"], unit, table, options)
-    for name in parts:
-        del rest[name]
+    rest.drop(columns=list(parts), inplace=True)
     return {row: (profile, 1.0) for row, profile in profiles.items() if profile}
 
 
