@@ -37,10 +37,25 @@ REAL = {
     "stencil": {"command": [*OWN, "stencil"]},
     "imbalanced": {"command": [*OWN, "imbalanced"]},
 }
-PERFECT = {  # the steps at each side
-    "hypre_pairs": {100: 100, 212: 50, 424: 6},
-    "product_pairs": {60: 12000, 120: 6000, 200: 1200},
-    "product": {200: 1200, 350: 800, 600: 120, 1200: 25},
+PERFECT = {  # the steps at each side. Short steps run in pairs, which the network cannot slow.
+    "hypre_pairs": {100: 100, 212: 25, 424: 6},
+    "product_pairs": {60: 8000, 120: 3000},
+    "product": {200: 1200, 350: 400, 600: 100},
+    "jacobi_pairs": {100: 8000, 250: 2500},
+    "jacobi": {500: 600, 1000: 130},
+    "gather_pairs": {200: 5000},
+    "gather": {600: 400},
+    "forces": {150: 1000, 600: 70},
+    "replicated": {400: 700},
+    "transpose_pairs": {120: 8000},
+    "transpose": {450: 700, 900: 140},
+    "histogram_pairs": {150: 5000},
+    "histogram": {400: 700, 800: 130},
+    "smoother_pairs": {80: 5000},
+    "smoother": {300: 350, 700: 60},
+    "sorting": {100: 250, 300: 25},
+    "chase": {200: 500, 500: 40},
+    "matrix": {100: 400, 400: 25},
 }
 UNIT = 0.01  # seconds
 PLANTED = {
@@ -95,28 +110,37 @@ def planted(given: argparse.Namespace) -> None:
 
 def folding(given: argparse.Namespace) -> None:
     """Programs whose true time is that of two ranks on their own cores, with as much data each."""
-    print("series program        side ranks  truth  emulated (90% interval)  error  taken out")
-    for kind, name in product(given.kinds, given.only or PERFECT):
-        for side, steps in PERFECT[name].items():
-            if given.sides and side not in given.sides:
-                continue
-            pair = [*OWN, name, str(side), str(steps)]
-            truths = [seconds(command=pair, ranks=2) for _ in range(2)]
-            for ranks in given.ranks or [16]:
-                options = {"command": [*OWN, name, "{side}", str(steps)], "set": {"side": side}}
-                options |= {"weak": True, "per_rank": True} if kind == "weak" else {}
-                if kind == "strong":  # the whole problem is `ranks` times as large
-                    options["set"] = {"side": f"floor(0.5+{side}*({ranks}/ranks)**0.5)"}
-                run = run_once(ranks=ranks, emulate=True, **options)
-                truth = median([*truths, seconds(command=pair, ranks=2)])
-                low, high = run.seconds * run.low_factor, run.seconds * run.high_factor
-                held = "" if low <= truth <= high else "  outside"
-                print(
-                    f"{kind:6} {name:14} {side:4} {ranks:5}  {truth:.3f}  {run.seconds:.3f} "
-                    f"({low:.3f} to {high:.3f})  "
-                    f"{run.seconds / truth - 1:+6.0%}  {run.folding or 1:.2f}{held}",
-                    flush=True,
-                )
+    print("series program         side ranks  truth  emulated (90% interval)  error  taken out")
+    with tempfile.TemporaryDirectory() as folder:
+        source, kernels = HERE / "emulation_kernels.c", f"{folder}/kernels"
+        subprocess.run(["mpicc", "-O2", source, "-o", kernels, "-lm"], check=True)
+        for name, ranks in product(given.only or PERFECT, given.ranks or [16]):
+            program = OWN if name.startswith(("hypre", "product")) else [kernels]
+            for side, steps in PERFECT[name].items():
+                if not given.sides or side in given.sides:
+                    perfect([*program, name, "{side}", str(steps)], side, ranks, given.kinds)
+
+
+def perfect(command: list[str], side: int, ranks: int, kinds: list[str]) -> None:
+    """The truth is the median of runs before, between and after the emulated ones."""
+    pair = {"command": command, "set": {"side": side}, "ranks": 2}
+    series = {
+        "weak": {"weak": True, "per_rank": True},
+        "strong": {"set": {"side": f"floor(0.5+{side}*({ranks}/ranks)**0.5)"}},
+    }
+    truths, runs = [seconds(**pair)], {}
+    for kind in kinds:
+        runs[kind] = run_once(**pair | series[kind] | {"ranks": ranks, "emulate": True})
+        truths += [seconds(**pair), seconds(**pair)]
+    truth = median(truths)
+    for kind, run in runs.items():
+        low, high = run.seconds * run.low_factor, run.seconds * run.high_factor
+        print(
+            f"{kind:6} {command[-3]:15} {side:4} {ranks:5}  {truth:.3f}  {run.seconds:.3f} "
+            f"({low:.3f} to {high:.3f})  {run.seconds / truth - 1:+6.0%}  {run.folding or 1:.2f}",
+            "" if low <= truth <= high else " outside",
+            flush=True,
+        )
 
 
 def spinning(given: argparse.Namespace) -> None:

@@ -6,32 +6,37 @@ a run that fits the cores show by how much, since they all do the same work as o
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from perfkit.analysis.trace.timeline import innermost_at
 from perfkit.emulation.retime import FoldedRank
+from perfkit.emulation.uncertainty import WORST_FOLDING, corrected_range, worst_slowdown
 from perfkit.record.interposer.functions import FUNCTIONS
 from perfkit.store.records import Rank, Snapshot
 from perfkit.store.schema import Operation
 
-_MARKS = ("init_end", "open", "close", "finalize_end")
+_MARKS = ("init_end", "open", "close", "done", "finalize_end")
 _IS_IO = np.array([function.kind == "FILE_IO" for function in FUNCTIONS])
 SMALL_PHASE = 0.002
 """A phase with about this share of the work is half judged by the rest."""
+MOST_COLD_NS = 20_000
+"""What a burst may lose, however little data it has, because its core ran other ranks before."""
+MOST_CHANCE = 0.25
+"""The most scatter that is put down to a burst's being shorter than in the copies."""
 
 
 @dataclass(frozen=True)
 class Folding:
-    """By phase: a region, in one stage of the program."""
+    phases: dict[str, dict[str, float]]
+    """Columns, by phase: a region, in one stage of the program.
 
-    alone: dict[str, float]
-    """Nanoseconds of work, over all ranks of the run that had its cores to itself."""
-    slowdown: dict[str, float]
-    scatter: dict[str, float]
-    """By how much of its length a burst of work differs between the folded copies."""
+    `alone` is the nanoseconds of work in the run that had its cores to itself, and `slowdown` the
+    factor on that in a copy. `burst` is the mean length of a burst there. `lasting` and `passing`
+    say how much the copies differ, as in `_differences`.
+    """
     overall: float
     """The slowdown of the timed phases together."""
 
@@ -40,53 +45,91 @@ class Folding:
         usual = _totals(list(map(_Work, alone)))
         works = [_Work(rank) for copy in copies for rank in copy]
         folded = (_totals(works) / len(copies)).reindex(usual.index).fillna(usual)
-        overall = max(1.0, _timed(folded) / _timed(usual))
-        prior = SMALL_PHASE * _timed(usual)
-        slowdown = ((folded + overall * prior) / (usual + prior)).clip(lower=1)
-        bursts = pd.concat(work.bursts(work.lengths).assign(rank=work.number) for work in works)
-        scatter = _scatter(bursts, [*_PLACE, "rank"])[1]
-        return cls(*(dict(of.items()) for of in (usual, slowdown, scatter)), overall)  # type: ignore[arg-type, call-arg]
+        overall, prior = _timed(folded) / _timed(usual), SMALL_PHASE * _timed(usual)
+        bursts = _bursts(works)
+        phases = _differences(bursts, [*_PLACE, "rank"])[1].reindex(usual.index)
+        phases = phases.assign(alone=usual, slowdown=(folded + overall * prior) / (usual + prior))
+        return cls({str(name): of.dropna().to_dict() for name, of in phases.items()}, overall)  # type: ignore[misc]
 
 
-def unfold(ranks: Sequence[Rank], folding: Folding, weak: bool) -> tuple[list[Rank], float]:
-    """The ranks with cores of their own, and by what factor their timed work was shortened."""
+class Unfolded(NamedTuple):
+    ranks: list[Rank]
+    removed: float
+    """The factor by which their timed work was shortened."""
+    doubt: tuple[float, float]
+    """What that work may still have to be multiplied by, at least and at most."""
+
+
+def unfold(ranks: Sequence[Rank], folding: Folding, weak: bool) -> Unfolded:
+    """The ranks as they would have run on cores of their own."""
     works = list(map(_Work, ranks))
     totals = _totals(works)
-    slowdown = pd.Series(folding.slowdown).reindex(totals.index).fillna(folding.overall)
-    if not weak:  # the copies had more data per rank, so take out only what the work has grown by
-        grown = totals / pd.Series(folding.alone).reindex(totals.index)
-        slowdown = slowdown.clip(upper=grown.fillna(np.inf)).clip(lower=1)
-    lengths = [work.lengths / slowdown[work.phases].to_numpy()[work.phase] for work in works]
+    copies = pd.DataFrame(folding.phases, dtype=float).reindex(totals.index)
+    slowdown = copies["slowdown"].fillna(folding.overall)
+    bursts = _bursts(works)
+    differences, seen = _differences(bursts, _PLACE)
+    chance, doubt = copies[["lasting", "passing"]], corrected_range()
+    if not weak:
+        slowdown, worst, chance = _with_less_data(copies.assign(slowdown=slowdown), totals, bursts)
+        ends = (_timed(totals / by) / _timed(totals / slowdown) for by in (worst, 1))
+        doubt = corrected_range(*ends)
 
     # Bursts at one place differ between ranks by the program's doing and by chance. The two add in
     # quadrature, so each burst is drawn towards its peers' mean until only the first is left.
-    tables = [work.bursts(own) for work, own in zip(works, lengths, strict=True)]
-    bursts = pd.concat(tables, ignore_index=True)
-    mean, seen = _scatter(bursts, _PLACE)
-    chance = pd.Series(folding.scatter, dtype=float).reindex(seen.index)
-    kept = np.sqrt((1 - (chance / seen) ** 2).clip(lower=0)).fillna(1)
-    even = mean + bursts["phase"].map(kept) * (bursts["ns"] - mean)
-    change = (even / bursts["ns"]).where(bursts["ns"] > 0, 1).to_numpy()
-    changes = np.split(change, np.cumsum(list(map(len, tables)))[:-1])
+    kept = ((1 - (chance / seen[chance.columns]) ** 2).clip(lower=0) ** 0.5).fillna(1)
+    by_chance = differences.to_numpy() * (1 - kept.loc[bursts["phase"], differences.columns])
+    change = (1 - by_chance.to_numpy().sum(axis=1) / bursts["ns"].clip(lower=1)).clip(lower=0)
+    changes = np.split(change.to_numpy(), np.cumsum([len(work.collectives) for work in works])[:-1])
     unfolded = [
-        work.with_lengths(own * of_bursts[work.burst])
-        for work, own, of_bursts in zip(works, lengths, changes, strict=True)
+        work.with_lengths(
+            work.lengths / slowdown[work.phases].to_numpy()[work.phase] * of_bursts[work.burst]
+        )
+        for work, of_bursts in zip(works, changes, strict=True)
     ]
-    return unfolded, _timed(totals) / _timed(totals / slowdown)
+    return Unfolded(unfolded, _timed(totals) / _timed(totals / slowdown), doubt)
 
 
-_PLACE = ["phase", "collectives", "after", "before", "turn"]
+def _with_less_data(copies: pd.DataFrame, totals: Any, bursts: pd.DataFrame) -> tuple[Any, ...]:
+    """The likely and the worst slowdown in a strong series, and its chance scatter.
+
+    Part of what a burst loses does not shrink with it, and its noise shrinks as the root of its
+    length. Neither is known, so no more is taken out than the ranks' work has grown by.
+    """
+    burst = bursts.groupby("phase")["ns"].mean().reindex(totals.index)
+    lost = (copies["burst"] * (1 - 1 / copies["slowdown"])).clip(upper=MOST_COLD_NS)
+    cold = 1 / (1 - lost / burst).clip(lower=1 / WORST_FOLDING)
+    grown = (totals / copies["alone"]).fillna(np.inf)
+    slowdown = copies["slowdown"].clip(lower=cold).clip(upper=grown).clip(lower=1)
+    noisier = (copies["passing"] * (copies["burst"] / burst) ** 0.5).clip(upper=MOST_CHANCE)
+    chance = copies[["lasting"]].assign(passing=np.fmax(copies["passing"], noisier))
+    worst = worst_slowdown(copies["slowdown"], grown, burst.fillna(np.inf))
+    return slowdown, np.fmax(worst, slowdown), chance
+
+
+_PLACE = ["phase", "after", "before", "collectives", "turn"]
 """What the bursts of different ranks share if they are the same piece of the program."""
 
 
-def _scatter(bursts: pd.DataFrame, keys: list[str]) -> tuple[Any, Any]:
-    """The mean of each burst's peers, and by phase the mean distance from it, as a share."""
+def _bursts(works: Sequence["_Work"]) -> pd.DataFrame:
+    tables = (work.bursts().assign(rank=work.number, own=k) for k, work in enumerate(works))
+    return pd.concat(tables, ignore_index=True)
+
+
+def _differences(bursts: pd.DataFrame, keys: list[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """How far each burst is from its peers' mean; and by phase, the mean distance as a share.
+
+    The `lasting` part is what a rank shows on average at that kind of place, and the rest is
+    `passing`. So noise from step to step cannot hide that one rank always has more to do.
+    """
     peers = bursts.groupby(keys, sort=False)["ns"]
     mean, count = peers.transform("mean"), peers.transform("size")
-    distance = (bursts["ns"] - mean).abs() * np.sqrt(count / (count - 1).clip(lower=1))
-    parts = pd.DataFrame({"distance": distance, "ns": mean * (count > 1)})
-    sums = parts.groupby(bursts["phase"].to_numpy()).sum()
-    return mean, (sums["distance"] / sums["ns"]).fillna(0)
+    alike = bursts.assign(mean=mean).groupby([*_PLACE[:3], "own"], sort=False)
+    usual = mean * alike["ns"].transform("sum") / alike["mean"].transform("sum").clip(lower=1)
+    differences = pd.DataFrame({"lasting": usual - mean, "passing": bursts["ns"] - usual})
+    distances = differences.abs().mul(np.sqrt(count / (count - 1).clip(lower=1)), axis=0)
+    phase = bursts["phase"]
+    shares = distances.groupby(phase).sum().div((mean * (count > 1)).groupby(phase).sum(), axis=0)
+    return differences, shares.fillna(0).assign(burst=bursts["ns"].groupby(phase).mean())
 
 
 def _totals(works: Sequence["_Work"]) -> "pd.Series[float]":
@@ -96,8 +139,9 @@ def _totals(works: Sequence["_Work"]) -> "pd.Series[float]":
 
 def _timed(totals: "pd.Series[float]") -> float:
     """The sum of the phases inside the program's window, if it marks one."""
-    opened, closed = (totals.index.str[_MARKS.index(mark)] == "1" for mark in ("open", "close"))
-    return max(1.0, float(totals[~closed & (opened | (not opened.any()))].sum()))
+    opened, closed, done = (totals.index.str[k] == "1" for k in range(1, 4))
+    inside = opened & ~done if opened.any() else True
+    return max(1.0, float(totals[inside & ~closed].sum()))
 
 
 class _Work:
@@ -135,8 +179,8 @@ class _Work:
         self.lengths = np.diff(self.edges) * self.is_work
         stage = sum((middle > moments.get(m, np.inf)) << k for k, m in enumerate(_MARKS[::-1]))
         paths, region = self._regions(middle)
-        self.phase, found = pd.factorize(region * 16 + stage)
-        self.phases = [f"{code % 16:04b} {paths[code // 16]}" for code in found]
+        self.phase, found = pd.factorize(region * 32 + stage)
+        self.phases = [f"{code % 32:05b} {paths[code // 32]}" for code in found]
 
     def _regions(self, moments: Any) -> tuple[list[str], Any]:
         """Paths, and which of them is that of the main thread at each moment."""
@@ -149,9 +193,9 @@ class _Work:
         paths = ["/".join(node.name for node in reversed(line)) for line in lines]
         return [*paths, ""], np.append(span_id[own], len(ids))[innermost_at(spans, moments)]
 
-    def bursts(self, lengths: Any) -> pd.DataFrame:
+    def bursts(self) -> pd.DataFrame:
         """Each has the phase of its longest piece."""
-        count, order = len(self.collectives), np.argsort(lengths)
+        count, order = len(self.collectives), np.argsort(self.lengths)
         phase = np.zeros(count, int)
         phase[self.burst[order]] = self.phase[order]
         table = pd.DataFrame(
@@ -163,7 +207,7 @@ class _Work:
             }
         )
         turn = table.groupby(_PLACE[:-1], sort=False).cumcount()
-        return table.assign(turn=turn, ns=np.bincount(self.burst, lengths, count))
+        return table.assign(turn=turn, ns=np.bincount(self.burst, self.lengths, count))
 
     def with_lengths(self, lengths: Any) -> Rank:
         """No piece vanishes, since calls are told apart by their times."""

@@ -1,46 +1,40 @@
-"""The 90% interval of an emulated time. docs/emulation.md says where its numbers come from."""
+"""The 90% interval of an emulated time. Its numbers come from benchmarks/emulation.py."""
 
-from math import exp, log
+from math import exp
 from typing import Any
 
 import numpy as np
 
 WORK_ERROR = 0.06
-"""Of work, in log time, where folding costs nothing."""
-FOLDING_ERROR, MOST_ERROR = 0.5, 0.2
-"""The further error, as a share of the log of the slowdown that was taken out, and their limit."""
-COLD_SECONDS = 5e-6
-"""What work may lose each time that a rank gets its core back, however little data it has."""
-WORST_FOLDING = 2.6
-SENSITIVITY = 8
-"""A smaller share of the problem may be slowed by this power of the slowdown that was measured."""
+"""Of work, in log time, that had a core to itself."""
+OWN_CORES = exp(-WORK_ERROR), exp(WORK_ERROR)
+FOLDING_ERROR = 0.14
+"""The same for work that was corrected for sharing one, which takes three runs."""
+WORST_FOLDING = 4
+"""The most that sharing a core has been seen to slow work."""
+UNCALIBRATED = 1 / WORST_FOLDING, exp(FOLDING_ERROR)
+COLD_NS = 5000
+"""What a burst of work may lose for starting on a cold core, even if the copies showed nothing."""
+SENSITIVITY = 3
 TRANSFER_ERROR = 2
 """Moving data may take this many times more or less than the machine's description says."""
 
 
-def folding_range(
-    measured: float | None, removed: float, weak: bool, cold: float = 0
-) -> tuple[float, float]:
-    """What the work may still have to be multiplied by, at least and at most.
+def worst_slowdown(copies: Any, grown: Any, burst_ns: Any) -> Any:
+    """The most that sharing cores may have slowed the work of a strong series.
 
-    `measured` is the slowdown of the folded copies, or None if they could not be run.
-    `cold` comes from `cold_share`.
+    On real nodes each rank's data may fit a cache that the whole problem does not, which no run
+    here can show. Two signs tell that caches matter to the work: the `copies` were slower, or the
+    ranks' total work has shrunk, and not `grown`. The gain may be a power of the clearer sign.
     """
-    error = exp(min(WORK_ERROR + FOLDING_ERROR * log(removed), MOST_ERROR))
-    if measured is None:
-        return 1 / WORST_FOLDING, error
-    if weak:
-        return 1 / error, error
-    worst = min(measured**SENSITIVITY / (1 - cold), WORST_FOLDING)
-    return min(1, removed / worst) / error, removed * error
+    sign = np.fmax(np.fmax(copies, 1 / grown), 1)
+    warm = np.fmax(1 - COLD_NS / burst_ns, 1 / WORST_FOLDING)
+    return np.minimum(sign**SENSITIVITY / warm, WORST_FOLDING)
 
 
-def cold_share(events: Any) -> float:
-    """Of a trace's work, the most that is the cost of starting each burst on a cold core."""
-    work = np.nan_to_num(np.asarray(events["work"]))
-    return float(
-        np.minimum(work * (1 - 1 / WORST_FOLDING), COLD_SECONDS).sum() / (work.sum() + 1e-9)
-    )
+def corrected_range(least: float = 1, most: float = 1) -> tuple[float, float]:
+    """What corrected work may still have to be multiplied by, if the correction is this unsure."""
+    return least / exp(FOLDING_ERROR), most * exp(FOLDING_ERROR)
 
 
 def cpu_share(events: Any) -> float:

@@ -39,7 +39,7 @@ def _replayed(
     ranks = source.table("ranks", [run.run])
     busy = int(ranks.groupby("host")["cores"].nunique().max())
     count = len(ranks)
-    own = uncertainty.folding_range(1, 1, weak=True)
+    own = uncertainty.OWN_CORES
     if run.origin == "emulated":
         own = (
             run.low_factor or UNCALIBRATED["low_factor"],

@@ -11,7 +11,7 @@ from perfkit.store.schema import CATEGORIES
 POINT = ["series", "ranks", "origin"]
 """The columns that tell one point from another."""
 CONFIDENCE = 0.9
-UNCALIBRATED = {"low_factor": 1 / 2.6, "high_factor": 1.6}
+UNCALIBRATED = {"low_factor": 1 / 4, "high_factor": 1.6}
 """The interval of an emulated run that has none stored: the worst errors seen either way."""
 _RATIOS = [f"{name}{end}" for name in ("speedup", "efficiency") for end in ("", "_low", "_high")]
 _LEADING = [*POINT, "runs", "seconds", "low", "high", "speedup", "efficiency", "core_hours"]

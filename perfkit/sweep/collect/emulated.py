@@ -15,20 +15,28 @@ from perfkit.sweep.launch.files import Launch, Outcome
 
 
 def emulate(run: Run, launch: Launch, outcome: Outcome, ranks: Sequence[Rank]) -> list[Rank]:
-    """The ranks' records on the described machine. The run gets its wall time and nodes there."""
+    """The ranks' records on the described machine. The run gets its wall time and nodes there.
+
+    Its `low_factor` and `high_factor` are those of its work, until `add_interval` completes them.
+    """
     assert launch.emulation
     require_whole(launch, outcome, ranks)
     machine, per_node = Machine.of(launch.emulation["machine"]), launch.emulation["per_node"]
     launching = outcome.wall_seconds - max(r.facts["end"] - r.facts["start"] for r in ranks)
     vars(run).update(launch.emulation["record"])
     if calibration := launch.emulation.get("calibration"):
-        ranks, run.folding = unfold(ranks, Folding(**calibration["folding"]), run.kind == "weak")
-    elif run.ranks_per_core != 1:
+        folding = Folding(**calibration["folding"])
+        ranks, run.folding, doubt = unfold(ranks, folding, run.kind == "weak")
+    elif run.ranks_per_core == 1:
+        doubt = uncertainty.OWN_CORES
+    else:
+        doubt = uncertainty.UNCALIBRATED
         run.warnings.append(
             "What sharing cores costs this program could not be measured, since copies of a "
             "smaller run failed. So its time may be too long, and its interval is wide. Add a "
             "count that fits the cores to --ranks, and give each run its own files with --input."
         )
+    run.low_factor, run.high_factor = doubt
     try:
         retimed = retime(ranks, machine, per_node)
     except NotReplayableError:
@@ -42,22 +50,14 @@ def emulate(run: Run, launch: Launch, outcome: Outcome, ranks: Sequence[Rank]) -
 
 
 def add_interval(run: Run, launch: Launch, events: Mapping[str, Any]) -> None:
-    assert launch.emulation and run.seconds
-    machine, calibration = (
-        Machine.of(launch.emulation["machine"]),
-        launch.emulation.get("calibration"),
-    )
-    weak, cores = run.kind == "weak", (calibration or {}).get("ranks", launch.emulation["cores"])
-    measured = calibration["folding"]["overall"] if calibration else None
-    measured, cold = (
-        (1, 0) if run.ranks_per_core == 1 else (measured, uncertainty.cold_share(events))
-    )
-    folding = uncertainty.folding_range(measured, run.folding or 1, weak, cold)
+    assert launch.emulation and run.seconds and run.low_factor and run.high_factor
+    machine = Machine.of(launch.emulation["machine"])
+    cores = (launch.emulation.get("calibration") or {}).get("ranks", launch.emulation["cores"])
     contention = machine.contention_range(launch.emulation["per_node"], cores)
     run.low_factor, run.high_factor = uncertainty.interval(
         (run.ideal_seconds or run.seconds) / run.seconds,
         uncertainty.cpu_share(events),
-        (folding[0] * contention[0], folding[1] * contention[1]),
+        (run.low_factor * contention[0], run.high_factor * contention[1]),
     )
 
 
