@@ -15,13 +15,16 @@ import pandas as pd
 
 from perfkit.analysis.models.model import fit_models
 from perfkit.analysis.models.points import points_to_fit
-from perfkit.analysis.models.tuning import TUNING
+from perfkit.analysis.models.tuning import TUNING, Tuning
 
 DISTANCES = {"to 2x": 2.01, "to 4x": 4.01, "to 8x": 8.01, "to 16x": 16.01}
 GRID = [
-    TUNING._replace(after_ideal=ideal, after_flat=flat, weak_share=share, law_penalty=penalty)
-    for ideal, (flat, share), penalty in product(
-        (-1, -0.95, -0.9), ((0.1, 0.4), (0.2, 0.5), (0.3, 0.6), (0.4, 0.7)), (-1, 0.5, 2)
+    Tuning(ideal, flat, recovery, share, penalty)
+    for ideal, (flat, share), recovery, penalty in product(
+        (-0.98, -0.93, -0.88),
+        ((0.15, 0.4), (0.25, 0.5), (0.35, 0.6), (0.45, 0.7)),
+        (0, 0.5, 1),
+        (-1, 0.5, 2),
     )
 ]
 WIDTHS = np.arange(1, 6, 0.1)

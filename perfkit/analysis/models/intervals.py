@@ -12,6 +12,8 @@ DOUBLINGS = (0, 0.5, 1, 2, 3, 4, 6, 10)
 """The distances from the measured range at which a model keeps the width of its interval."""
 NORMAL_95 = 1.645
 LAW_DRIFT = 3
+FADING = 0.1
+"""Between a law and a trend the errors of both count. Each fades out below this weight."""
 LEAVING, MOST_MISFIT = np.array([0.12, 0.45])[:, None, None], 0.002
 """Real series often leave a law that they missed by this much: how far, below and above."""
 
@@ -29,7 +31,8 @@ def half_widths(
     unexplained = (misfit / MOST_MISFIT).clip(max=1) * misfit / laws.scatter[:, None]
     leaving = LEAVING * unexplained * np.sqrt(doublings)
     lawful = np.where(weight > 0, np.hypot(lawful, leaving), 0)
-    return widening(np.sqrt(weight * lawful**2 + (1 - weight) * drift**2))
+    of_law, of_trend = (np.minimum(share / FADING, 1) for share in (weight, 1 - weight))
+    return widening(np.sqrt(of_law * lawful**2 + of_trend * drift**2))
 
 
 def law_half_width(variance: Floats, scatter: Floats | float, doublings: Floats) -> Floats:

@@ -12,6 +12,7 @@ from perfkit.analysis.models.tuning import Tuning
 STRONG_ERROR, WEAK_ERROR = 0.15, 0.06
 """A trend's typical error in log time over one doubling, before its series has shown its own."""
 MOST_ERROR = 1.0
+MOST_FALL = 1.0  # of a slope, so that counts close together cannot make it any size
 PRIOR_POINTS = 2  # how many of the series' own errors that is worth
 RECENCY = 6.0  # a point's weight falls by this for each doubling
 RIDGE = 1e-3
@@ -35,7 +36,9 @@ def fit_trends(batch: SeriesBatch, tuning: Tuning) -> Trends:
     ideal, count = weak - 1.0, x.shape[1]
     slopes = _slopes(x, y, batch.emulated, np.arange(1, count), np.tri(count)[1:], ideal)
     strong = np.interp(
-        slopes, (-1, 0, 4), (tuning.after_ideal, flat := tuning.after_flat, flat + 1)
+        slopes - tuning.recovery * _recoveries(x, y, batch.emulated),
+        (-1, 0, 4),
+        (tuning.after_ideal, tuning.after_flat, tuning.after_flat + 1),
     )
     onward = np.where(weak, 0.01 + tuning.weak_share * slopes.clip(0, 4), strong).round(3)
     [before] = _slopes(x, y, batch.emulated, np.array([0]), np.ones((1, count)), ideal).T
@@ -53,6 +56,16 @@ def fit_trends(batch: SeriesBatch, tuning: Tuning) -> Trends:
     ) / weight
     evidence = -(misses / typical + np.log(2 * typical * spread(gaps, weak))).sum(axis=1)
     return Trends(onward[:, -1], before.clip(ideal[:, 0], ideal[:, 0] + 1), error, evidence)
+
+
+def _recoveries(x: Floats, y: Floats, emulated: Floats) -> Floats:
+    """Up to each point from the second on, the mean fall in slope from one stretch to the next.
+
+    Costs that grow only ever raise the slope. It falls after a point that was slow by accident.
+    """
+    slopes = np.where(np.diff(emulated) == 0, np.diff(y) / np.diff(x), np.nan)
+    falls = np.nan_to_num(-np.diff(slopes, prepend=np.nan)).clip(0, MOST_FALL)
+    return np.asarray(falls.cumsum(axis=1) / np.arange(falls.shape[1]).clip(min=1))
 
 
 def spread(doublings: Floats, weak: Any) -> Floats:

@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 from support import PROJECT, SHARED_DATA
 
 import perfkit
+from perfkit.analysis.models.model import fit_models
+from perfkit.analysis.models.points import points_to_fit
 from perfkit.analysis.models.tuning import TUNING
 
 ROUGH = {1: 100, 2: 47, 4: 31, 8: 16, 16: 13, 32: 7.7}
@@ -51,6 +53,16 @@ def test_a_trend_passes_through_the_points_and_says_where_its_formula_holds():
     fit = perfkit.fit(study_of(runs_of(ROUGH.get, ROUGH)))
     assert list(fit.predict(ROUGH)["seconds"]) == pytest.approx(list(ROUGH.values()))
     assert re.search("latest trend.*for p ≥ 32.*Amdahl's law fits within", fit.sentences["strong"])
+
+
+def test_runs_that_were_slow_by_accident_do_not_end_the_scaling():
+    times = {p: 100 / p * (1.5 if p in (4, 16) else 1) for p in (1, 2, 4, 8, 16)}
+    runs = study_of(runs_of(times.get, times)).runs
+    plain, ours = (
+        fit_models(points_to_fit(runs), TUNING._replace(recovery=share))["strong"].slope
+        for share in (0, TUNING.recovery)
+    )
+    assert -1 < ours < plain - 0.1
 
 
 def test_a_rough_slowdown_goes_on():
@@ -130,5 +142,7 @@ def test_intervals_hold_real_series_at_every_distance():
     predictions = benchmark["predict"](points, held, TUNING)
     held["inside"] = benchmark["inside"](predictions, held)
     assert held.groupby(["kind", "distance"])["inside"].mean().between(85, 95).all()
+    between = held[(predictions[:, 3] > 0) & (predictions[:, 3] < 1)]
+    assert between.groupby("distance")["inside"].mean().between(85, 95).all()
     ours, theirs = (benchmark["errors"](p, held) for p in (predictions[:, 0], held["two_point"]))
     assert ours.mean() < 0.92 * theirs.mean()
