@@ -1,5 +1,6 @@
-"""The parts of a swept series' name that say how its ranks were laid out."""
+"""The parts of a series' name."""
 
+import re
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # a sweep starts without it
@@ -12,6 +13,12 @@ def threads_label(threads: int) -> list[str]:
 
 def per_node_label(ranks: int | None) -> list[str]:
     return [f"{ranks} per node"] if ranks else []
+
+
+def with_value(series: "pd.Series[str]", parameter: str, value: str) -> "pd.Series[str]":
+    """The names that these series would have with another value of one parameter."""
+    label = rf"(?<![^\s,]){re.escape(parameter)}=[^\s,]+"
+    return series.astype(str).str.replace(label, lambda _: f"{parameter}={value}", regex=True)
 
 
 def problems(runs: "pd.DataFrame") -> "pd.Series[str]":

@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,6 +13,7 @@ from perfkit.analysis.models.intervals import DOUBLINGS, law_half_width, widenin
 from perfkit.analysis.models.model import FEWEST_POINTS, Model
 from perfkit.analysis.models.size_laws import SizeLaw, fit_size_law
 from perfkit.errors import PerfkitError, unknown
+from perfkit.store.series import with_value
 
 Sizes = float | Sequence[float]
 
@@ -38,13 +38,12 @@ def size_models(
         raise PerfkitError(f"Cannot predict at {name}={given}. Give sizes from 1e-15 to 1e15.")
 
     points = points.assign(size=points["series"].map(_sizes(runs, name))).dropna(subset="size")
-    label = rf"(?<![^\s,]){re.escape(name)}=[^\s,]+"
-    families = points["series"].str.replace(label, "\0", regex=True)
+    points["family"] = with_value(points["series"], name, "any")
     found = {}
-    for family, rows in points.groupby(families, sort=False):
+    for _, rows in points.groupby("family", sort=False):
         if rows[["ranks", "size"]].nunique().min() >= FEWEST_POINTS and len(rows) > 4:
             for size, pair in zip(wanted, _at_sizes(rows, models, name, wanted), strict=True):
-                found[str(family).replace("\0", f"{name}={size:.12g}")] = pair
+                found[with_value(rows["series"], name, f"{size:.12g}").iloc[0]] = pair
     if not found:
         raise PerfkitError(
             f"Too few points to fit over ranks and {name}: it takes {FEWEST_POINTS} rank counts at "
