@@ -123,6 +123,8 @@ class Fit:
         answers = list(adviser.advise(asked))
         for figures in (figures for topic, figures in answers if topic == "next_run"):
             figures["command"] = None if self._nearest else self._command(series, figures["ranks"])
+            imported = not isinstance(self._study.source, StudyFolder)
+            figures["add_to"] = str(self._study.path) if imported else None
         return [worded(topic, figures, self._study.unit) for topic, figures in answers]
 
     def _command(self, series: str, count: int) -> str | None:

@@ -83,6 +83,8 @@ def _dominant(f: Figures, unit: str) -> str:
 
 def _next_run(f: Figures, unit: str) -> str:
     command = f": {f['command']}" if f["command"] else "."
+    if f["add_to"]:  # a file of timings does not say how they were taken
+        command = f". Run it as you ran the others, add its time to {f['add_to']}, and fit again."
     return (
         f"The time on {plural(f['target'], unit)} is uncertain by a factor of "
         f"{number(f['factor'])}. The cheapest run that would settle it is on "

@@ -56,6 +56,13 @@ def test_an_uncertain_prediction_names_a_run_that_settles_it():
     assert "next_run" not in advice(amdahl, ranks=256)
 
 
+def test_for_a_file_of_timings_it_says_where_to_add_the_run(tmp_path):
+    (file := tmp_path / "old.csv").write_text("nodes,seconds\n1,100\n2,51\n4,31\n8,14.5\n")
+    fit = perfkit.fit(perfkit.load(file, weak=False))
+    [run] = (a for a in fit.advice(*fit.models, ranks=256) if a.topic == "next_run")
+    assert "node-hours" in run.sentence and f"add its time to {file}, and fit" in run.sentence
+
+
 def test_points_on_one_node_ask_for_a_run_on_two():
     assert "two nodes" in advice(amdahl, fields={"nodes": 1})["one_node"].sentence
     assert "one_node" not in advice(amdahl, fields={"nodes": lambda p: -(-p // 8)})
