@@ -14,6 +14,8 @@ import pandas as pd
 from perfkit.analysis.breakdown import functions as by_function
 from perfkit.analysis.breakdown import regions as by_region
 from perfkit.analysis.breakdown.efficiency import in_mpi_io, pop_metrics
+from perfkit.analysis.breakdown.emulated import with_efficiency_intervals
+from perfkit.analysis.breakdown.emulated import with_time_intervals as with_time_intervals
 from perfkit.analysis.breakdown.ranks import RankProfile, rank_profile
 from perfkit.analysis.diagnosis import calls, frequency
 from perfkit.analysis.diagnosis.losses import ideal_factor, losses
@@ -200,7 +202,8 @@ class Study:
         regions = self.source.table("regions", with_files, ["run", "region", "category"])
         columns = ["run", "rank", "region", "category", "seconds"]
         timings = self.source.table("timings", in_mpi_io(regions)["run"].unique(), columns)
-        return pop_metrics(runs, ranks, timings, self.points(baseline=baseline))
+        points = self.points(baseline=baseline)
+        return with_efficiency_intervals(pop_metrics(runs, ranks, timings, points), points)
 
     @cached_property
     def has_layouts(self) -> bool:
@@ -226,7 +229,9 @@ class Study:
     def regions(self) -> pd.DataFrame:
         """One row per point and region."""
         runs = self.median_runs
-        return by_region.region_points(runs, self.source.table("regions", runs["run"]))
+        found = by_region.region_points(runs, self.source.table("regions", runs["run"]))
+        in_mpi = found["category"] == "communication"
+        return with_time_intervals(found, self.points(), ["self_mean", "self_max"], in_mpi)
 
     @_cached
     def costliest_regions(self, *, baseline: int | None = None) -> pd.DataFrame:
@@ -272,7 +277,9 @@ class Study:
     def functions(self) -> pd.DataFrame:
         """One row per point and function, with its mean self and total seconds per rank."""
         runs = self.median_runs
-        return by_function.function_points(runs, self.source.table("functions", runs["run"]))
+        found = by_function.function_points(runs, self.source.table("functions", runs["run"]))
+        times = ["self_seconds", "total_seconds"]
+        return with_time_intervals(found, self.points(), times, found["library"] == "MPI")
 
     @cached_property
     def run_functions(self) -> pd.DataFrame:
@@ -347,7 +354,8 @@ class Study:
     @_cached
     def mpi_functions(self) -> pd.DataFrame:
         """The five that take longest, with their calls, bytes and seconds per rank."""
-        return calls.costliest_functions(self._calls)
+        found = calls.costliest_functions(self._calls)
+        return with_time_intervals(found, self._largest, ["seconds"], in_mpi=True)
 
     @_cached
     def losses(self, *, baseline: int | None = None) -> pd.DataFrame:

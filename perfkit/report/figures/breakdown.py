@@ -7,7 +7,8 @@ import pandas as pd
 
 from perfkit.report.document import Figure
 from perfkit.report.figures import style
-from perfkit.units import capital, number, percent, plural
+from perfkit.report.wording.points import ranged, with_ends
+from perfkit.units import capital, duration, number, percent, plural
 
 WORK = ["solve", "communication", "io", "overhead"]
 HATCHED = {"fgcolor": "#fff", "fillmode": "overlay", "size": 6, "solidity": 0.25}
@@ -21,7 +22,8 @@ def stacked_figure(points: pd.DataFrame, unit: str, *, shares: bool) -> Figure:
     for category in (c for c in WORK if points[c].sum() > 0):
         name, colour = style.CATEGORIES[category]
         share = points[category] / total
-        facts = zip(points["ranks"], points["origin"], points[category], share, strict=True)
+        seconds = ranged("", points, category, duration).cells
+        facts = zip(points["ranks"], points["origin"], seconds, share, strict=True)
         bars = {
             "type": "bar",
             "x": list(range(len(points))),
@@ -35,7 +37,7 @@ def stacked_figure(points: pd.DataFrame, unit: str, *, shares: bool) -> Figure:
             "legendgroup": name,
             "showlegend": False,
             **style.hover(
-                f"{plural(ranks, unit)}, {origin}\n{name}: {number(s)} s ({percent(part)})"
+                f"{plural(ranks, unit)}, {origin}\n{name}: {s}, {percent(part)}"
                 for ranks, origin, s, part in facts
             ),
         }
@@ -57,7 +59,7 @@ def stacked_figure(points: pd.DataFrame, unit: str, *, shares: bool) -> Figure:
 
 def parts_figure(points: pd.DataFrame, parts: Mapping[str, str], unit: str) -> Figure:
     """A line for each column of seconds in `parts`, which gives its name."""
-    points = points[["ranks", "origin", "name", *parts]].dropna()
+    points = points[["ranks", "origin", "name", *with_ends(points, parts)]].dropna(subset=[*parts])
     origins = style.rows_by(points.itertuples(), "origin")
     traces = []
     for (column, name), colour in zip(parts.items(), style.LINES, strict=False):
@@ -65,9 +67,14 @@ def parts_figure(points: pd.DataFrame, parts: Mapping[str, str], unit: str) -> F
         for origin, rows in origins.items():
             ranks, seconds = style.cells(rows, "ranks"), style.cells(rows, column)
             facts = zip(ranks, map(number, seconds), strict=True)
+            bars = {}
+            if origin == "emulated":
+                low, high = (style.cells(rows, f"{column}_{end}") for end in ("low", "high"))
+                bars = style.intervals(low, seconds, high, colour)
             lines.append(
                 style.line(ranks, seconds, customdata=style.cells(rows, "name"))
                 | style.marks(origin, colour)
+                | bars
                 | style.hover(f"{plural(r, unit)}, {origin}\n{name}: {s} s" for r, s in facts)
             )
         traces += [{**line, "legendgroup": name} for line in lines]

@@ -26,6 +26,9 @@ def regions_figure(regions: pd.DataFrame, *, with_ideal: bool) -> Figure:
             for r in as_rows(rows)
         )
         bars = {"orientation": "h", "x": rows["self_mean"].tolist(), "y": rows["row"].tolist()}
+        if "self_mean_low" in rows and rows["self_mean_low"].notna().any():
+            low, mean, high = (rows[f"self_mean{end}"] for end in ("_low", "", "_high"))
+            bars["error_x"] = style.intervals(low, mean, high, style.INK)["error_y"]
         traces.append(
             {**_bars(str(category)), **bars, "width": thickness, **style.hover(described)}
         )

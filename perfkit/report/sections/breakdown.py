@@ -4,20 +4,22 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from perfkit.report.document import Chart, Content, Group, Table, column
+from perfkit.report.document import Chart, Content, Group, Table
 from perfkit.report.figures.breakdown import WORK, parts_figure, stacked_figure
 from perfkit.report.figures.style import CATEGORIES
 from perfkit.report.view import View, named
-from perfkit.report.wording.points import in_own_units, scale_columns
-from perfkit.study import POINT, Study
+from perfkit.report.wording.points import in_own_units, ranged, scale_columns, titled, with_ends
+from perfkit.study import POINT, Study, with_time_intervals
 
 PASSES = {"forward": "Forward", "backward": "Backward"}
 SOLVER = {"inside_solver": "Inside", "outside_solver": "Outside"}
 HEADINGS = {name: heading for name, (heading, _) in CATEGORIES.items()}
+TIMES = [*HEADINGS, *SOLVER]
 
 
 def content(study: Study, view: View) -> Iterator[Content]:
     points = view.points(study)
+    points = with_time_intervals(points, points, points.columns.intersection(TIMES))
     if view.charts:
         caption = "Mean over ranks, without startup."
         charts = [
@@ -36,6 +38,7 @@ def content(study: Study, view: View) -> Iterator[Content]:
 
 def parts(study: Study, view: View) -> Iterator[Content]:
     split = named(view.points(study).merge(view.shown(study).passes(), on=POINT, how="left"))
+    split = with_time_intervals(split, split, [*TIMES, *PASSES])
     for series, own in split.groupby("series", sort=False):
         yield Group(str(series), _charts(str(series), own, study.unit), across=3)
 
@@ -51,13 +54,14 @@ def _table(points: pd.DataFrame, unit: str) -> Table:
         {"outside_solver": "Outside solver"} if "outside_solver" in points else {}
     )
     printed = (points["timer"] == "program").any()
+    clock = ", on perfkit's clock and not the program's" if printed else ""
     return Table(
-        "Mean seconds per rank" + (", on perfkit's clock and not the program's" if printed else ""),
-        [*scale_columns(points, unit), *(column(h, points[name]) for name, h in headings.items())],
+        titled(f"Mean seconds per rank{clock}", points),
+        [*scale_columns(points, unit), *(ranged(h, points, name) for name, h in headings.items())],
         list(points["series"]),
         "From each point's median run. Startup is the time outside the run's seconds.",
         "breakdown",
-        in_own_units(points[[*POINT, *headings]], unit),
+        in_own_units(points[[*POINT, *with_ends(points, headings)]], unit),
     )
 
 

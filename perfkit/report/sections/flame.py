@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from perfkit.frames import rows
-from perfkit.report.document import Chart, Content, Group, Table, column, words
+from perfkit.report.document import Chart, Content, Group, Table, words
 from perfkit.report.figures.flame import flame_figure
 from perfkit.report.view import View
-from perfkit.report.wording.points import in_own_units
+from perfkit.report.wording.points import in_own_units, ranged, titled
 from perfkit.study import POINT, Study, largest_points
 from perfkit.units import plural, scale, time_writer
 
@@ -46,10 +46,10 @@ def _across(points: pd.DataFrame, functions: pd.DataFrame, unit: str) -> Table:
     written, columns = time_writer(own["self_seconds"]), []
     for point in rows(points.iloc[chosen]):
         at = own[(own["ranks"] == point.ranks) & (own["origin"] == point.origin)]
-        seconds = shown.merge(at, how="left")["self_seconds"]
-        columns.append(column(scale(point.ranks, unit, point.origin), seconds, written))
+        heading = scale(point.ranks, unit, point.origin)
+        columns.append(ranged(heading, shown.merge(at, how="left"), "self_seconds", written))
     return Table(
-        "Costliest functions, in self seconds per rank",
+        titled("Costliest functions, in self seconds per rank", points),
         [words("Function", shown["function"], "code"), *columns, words("In", shown["library"])],
         caption="A dash means that no sample fell there.",
         name=f"functions-{points['series'].iloc[0]}",

@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 
 from perfkit.frames import rows
-from perfkit.report.document import Content, Table, column, words
+from perfkit.report.document import Content, Table, words
 from perfkit.report.view import View
-from perfkit.report.wording.points import scale_columns
-from perfkit.study import POINT, Study, as_run, largest_points
+from perfkit.report.wording.points import ranged, scale_columns, titled
+from perfkit.study import POINT, Study, as_run, largest_points, with_time_intervals
 
 SHOWN_FUNCTIONS = 10
 LEAST_SHARE = 0.001  # of its point's time, for a function to be in the JSON
@@ -35,23 +35,22 @@ def content(study: Study, view: View) -> Iterator[Content]:
     )
     columns = [
         *scale_columns(functions, study.unit),
-        column("Self", functions["self_seconds"]),
-        column("Total", functions["total_seconds"]),
+        ranged("Self", functions, "self_seconds"),
+        ranged("Total", functions, "total_seconds"),
         words("Function", functions["function"], "code"),
         words("In", map(_place, rows(functions)), "code"),
     ]
     caption = "From samples of all threads. A function's total includes those that it calls."
-    yield Table(
-        "Costliest functions, in seconds per rank", columns, list(functions["series"]), caption
-    )
+    title = titled("Costliest functions, in seconds per rank", functions)
+    yield Table(title, columns, list(functions["series"]), caption)
 
     spent = points[POINT].merge(_in_terms_of(points, study.activities()))
     spent["native"] = spent["native"].where(spent["python"] > 0)  # which is all, without Python
-    columns = [
-        column(title, spent[name].where(spent[name] > 0)) for name, title in ACTIVITIES.items()
-    ]
+    spent[[*ACTIVITIES]] = spent[[*ACTIVITIES]].where(spent[[*ACTIVITIES]] > 0)
+    spent = with_time_intervals(spent, points, ACTIVITIES)
+    columns = [ranged(heading, spent, name) for name, heading in ACTIVITIES.items()]
     yield Table(
-        "What the main thread does, in seconds per rank",
+        titled("What the main thread does, in seconds per rank", spent),
         [*scale_columns(spent, study.unit), *columns],
         list(spent["series"]),
         "The first two columns divide its sampled time. Waiting in MPI mostly keeps a core busy.",
@@ -70,6 +69,7 @@ def data(study: Study, view: View) -> dict[str, Any]:
     functions, spent = (
         places.merge(_in_terms_of(points, table)) for table in (study.functions, study.activities())
     )
+    spent = with_time_intervals(spent, points, study.activities().columns.drop(POINT))
     notable = functions["total_seconds"] >= LEAST_SHARE * functions["seconds"]
     return {"profile": records(functions[notable]), "activities": records(spent)}
 

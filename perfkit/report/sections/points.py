@@ -6,12 +6,20 @@ from typing import Any
 
 import pandas as pd
 
-from perfkit.report.document import Content, Table, column
+from perfkit.report.document import Content, Table
 from perfkit.report.sections.metrics import at
 from perfkit.report.view import View
-from perfkit.report.wording.points import cost_key, in_own_units, points_table, scale_columns
+from perfkit.report.wording.points import (
+    cost_key,
+    in_own_units,
+    points_table,
+    ranged,
+    scale_columns,
+    titled,
+    with_ends,
+)
 from perfkit.store.schema import CATEGORIES
-from perfkit.study import POINT, Study, as_run
+from perfkit.study import POINT, Study, as_run, with_time_intervals
 from perfkit.units import percent
 
 EXPORTED = [
@@ -60,8 +68,9 @@ def table(study: Study, view: View) -> Table:
 def data(study: Study, view: View) -> dict[str, Any]:
     table = view.points(study)
     if view.region is None:
-        metrics = study.efficiencies(baseline=view.baseline)[[*POINT, *METRICS]]
-        table = table.merge(metrics, on=POINT, how="left")
+        metrics = study.efficiencies(baseline=view.baseline)
+        table = table.merge(metrics[[*POINT, *with_ends(metrics, METRICS)]], on=POINT, how="left")
+    table = with_time_intervals(table, table, CATEGORIES)
     printed = at(table, study.metrics())
     table = as_run(table)
     points = table.rename(columns={"core_hours": cost_key(study.unit)}).to_dict("records")
@@ -69,6 +78,8 @@ def data(study: Study, view: View) -> dict[str, Any]:
         point["metrics"] = {name: values[index] for name, values in printed.items()}
         point["parameters"] = json.loads(point["parameters"])
         point["breakdown"] = {category: point.pop(category) for category in CATEGORIES}
+        for end in ("low", "high") if "solve_low" in point else ():
+            point[f"breakdown_{end}"] = {name: point.pop(f"{name}_{end}") for name in CATEGORIES}
     return {"unit": study.unit, "points": points}
 
 
@@ -76,9 +87,9 @@ def efficiencies(study: Study, view: View) -> Content:
     points = view.shown(study).efficiencies(baseline=view.baseline)
     scaled = points.groupby("series")["ranks"].transform("max") > 1
     points = points[scaled | points["thread_efficiency"].notna()]
-    metrics = [column(heading, points[name], percent, "grade") for name, heading in METRICS.items()]
+    metrics = [ranged(heading, points, name, percent, "grade") for name, heading in METRICS.items()]
     return Table(
-        "POP efficiencies",
+        titled("POP efficiencies", points),
         [*scale_columns(points, study.unit), *metrics],
         list(points["series"]),
         "Parallel efficiency is the share of time spent outside MPI: load balance times "
@@ -87,5 +98,5 @@ def efficiencies(study: Study, view: View) -> Content:
         + THREADING
         * points["thread_efficiency"].notna().any().item(),
         "pop",
-        in_own_units(points[[*POINT, *METRICS]], study.unit),
+        in_own_units(points[[*POINT, *with_ends(points, METRICS)]], study.unit),
     )

@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 from perfkit.report.document import Content, Table, column, words
 from perfkit.report.view import View
-from perfkit.report.wording.points import scale_columns, whole
+from perfkit.report.wording.points import ranged, scale_columns, titled, whole
 from perfkit.study import POINT, Study, largest_points
 from perfkit.units import amount, capital, size
 
@@ -21,18 +21,19 @@ def content(study: Study, view: View) -> Iterator[Content]:
     )
     columns = [
         *scale_columns(regions, study.unit),
-        column("Mean", regions["self_mean"]),
-        column("Slowest", regions["self_max"]),
+        ranged("Mean", regions, "self_mean"),
+        ranged("Slowest", regions, "self_max"),
         column("Calls", regions["calls"].where(regions["calls"] > 0), amount),
         words("Category", regions["category"]),
         words("Region", regions["region"], "code"),
     ]
-    yield Table("Costliest regions, in self seconds per rank", columns, list(regions["series"]))
+    title = titled("Costliest regions, in self seconds per rank", regions)
+    yield Table(title, columns, list(regions["series"]))
 
     functions = largest.merge(study.mpi_functions().astype({"series": largest["series"].dtype}))
     columns = [
         *scale_columns(functions, study.unit),
-        column("Seconds", functions["seconds"]),
+        ranged("Seconds", functions, "seconds"),
         column("Calls", functions["calls"], amount),
         column(
             "Bytes each",
@@ -41,7 +42,8 @@ def content(study: Study, view: View) -> Iterator[Content]:
         ),
         words("Function", functions["function"], "code"),
     ]
-    yield Table("Costliest MPI functions, per rank", columns, list(functions["series"]))
+    title = titled("Costliest MPI functions, per rank", functions)
+    yield Table(title, columns, list(functions["series"]))
 
 
 def hot_lines(study: Study, view: View) -> Content:

@@ -1,6 +1,7 @@
 """The table of points, what its seconds are, and what should make a reader cautious."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from math import ceil, isnan
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,7 @@ from perfkit.frames import rows
 from perfkit.redaction import redact
 from perfkit.report.document import Column, Table, column, words
 from perfkit.units import (
+    MISSING,
     capital,
     clock,
     cost_unit,
@@ -67,7 +69,7 @@ def points_table(
     columns += [] if brief else [column("Wall time", points["wall_seconds"], written)]
     columns += [
         column("Speedup", points["speedup"]),
-        column("Efficiency", points["efficiency"], percent, "meter"),
+        ranged("Efficiency", _of_emulated(points, "efficiency"), "efficiency", percent, "meter"),
         column(capital(cost_unit(unit)), points["core_hours"]),
         column("Memory", points["memory_bytes"], size),
     ]
@@ -79,6 +81,14 @@ def points_table(
     return Table("", columns, list(points["series"]), caption)
 
 
+def _of_emulated(points: pd.DataFrame, name: str) -> pd.DataFrame:
+    """A figure, with its interval only where the point is emulated and not its own baseline."""
+    if not (emulated := points["origin"] == "emulated").any():
+        return points[[name]]
+    shown = emulated & (points[f"{name}_low"] < points[f"{name}_high"])
+    return points[with_ends(points, [name])].where(shown).assign(**{name: points[name]})
+
+
 def time_column(table: pd.DataFrame) -> Column:
     written = time_writer(table["seconds"])
     return column("Seconds" if written is number else "Time", table["seconds"], written)
@@ -87,6 +97,35 @@ def time_column(table: pd.DataFrame) -> Column:
 def interval_column(table: pd.DataFrame) -> Column:
     written, ends = time_writer(table["seconds"]), zip(table["low"], table["high"], strict=True)
     return Column("90% interval", [interval(low, high, written) for low, high in ends])
+
+
+def ranged(
+    heading: str,
+    table: pd.DataFrame,
+    name: str,
+    written: Callable[[Any], str] = number,
+    look: str = "",
+) -> Column:
+    """A column in which the figure of an emulated point is followed by its interval."""
+    plain = column(heading, table[name], written, look)
+    if f"{name}_low" not in table:
+        return plain
+    ends = zip(plain.cells, table[f"{name}_low"], table[f"{name}_high"], strict=True)
+    cells = [
+        cell if cell == MISSING or not high > 0 else f"{cell} ({interval(low, high, written)})"
+        for cell, low, high in ends
+    ]
+    return replace(plain, cells=cells)
+
+
+def with_ends(table: pd.DataFrame, names: Iterable[str]) -> list[str]:
+    """These columns, each with the ends of its interval if it has any."""
+    return [name + end for name in names for end in ("", "_low", "_high") if name + end in table]
+
+
+def titled(title: str, points: pd.DataFrame) -> str:
+    """Says what the brackets of `ranged` hold."""
+    return title + " (90% intervals of emulation in brackets)" * any(points["origin"] == "emulated")
 
 
 def machine_name(name: str) -> str:

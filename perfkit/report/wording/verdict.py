@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from math import isnan
+from math import isnan, nan
 from typing import Any
 
 import pandas as pd
@@ -45,6 +45,9 @@ class FunctionTotal:
     calls: float
     bytes: float
     seconds: float
+    seconds_low: float = nan
+    """This and the next are the interval of an emulated point."""
+    seconds_high: float = nan
 
 
 @dataclass(frozen=True)
