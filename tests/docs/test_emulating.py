@@ -10,7 +10,7 @@ from support import perfkit as typed
 import perfkit
 from perfkit.emulation.machine import find_machine
 
-POISSON, SOLVER, FIT, REPLAY, *MEASURING = commands("emulation.md")
+POISSON, FIT, *MEASURING, SOLVER, REPLAY = commands("emulation.md")
 
 
 @pytest.mark.slow
