@@ -137,8 +137,11 @@ class Study:
 
     def parts(self) -> list["Study"]:
         """A study of each series if there are samples, which are slow to analyse; else itself."""
-        sampled = any(self.source.has("stacks", run) for run in self.median_runs["run"])
-        return [self.only(series) for series in self.series] if sampled else [self]
+        return [self.only(series) for series in self.series] if self._is_sampled else [self]
+
+    @cached_property
+    def _is_sampled(self) -> bool:
+        return any(self.source.has("stacks", run) for run in self.median_runs["run"])
 
     def inherit(self, earlier: "Study") -> None:
         """From an earlier reading of this folder, keep what `only` gave of unchanged series."""
@@ -341,6 +344,8 @@ class Study:
 
     @_cached
     def _compared_stacks(self, baseline: int | None) -> pd.DataFrame:
+        if not self._is_sampled:
+            return self.source.table("stacks", [])
         points = self.points(baseline=baseline)
         ends = pd.concat([largest_points(points), by_point.baseline_points(points)])
         runs = by_function.typical_runs(self.runs, self.median_runs)
@@ -363,7 +368,8 @@ class Study:
         waits = self._rank_means("waits", calls.WAIT, ["seconds"])
         points, stacks = self._with_efficiencies(baseline), self._compared_stacks(baseline)
         found = losses(points, self.regions, self._calls, waits, stacks)
-        found = by_function.with_sources(found, self.functions)
+        sources = self.source.table("functions", self._largest_runs["run"])
+        found = by_function.with_sources(found, sources)
         unmarked = found["series"][(found["region"] == UNMARKED) & (found["share"] > 0.02)]
         columns = ["rank", "function", "work"]
         stretches = self._per_series("events", columns, frequency.longest_stretches, unmarked)
@@ -387,6 +393,7 @@ class Study:
         first = {diagnosis.series: diagnosis.verdict for diagnosis in measured}
         return [replace(d, verdict=[*first.get(d.series, []), *d.verdict]) for d in found]
 
+    @_cached
     def _with_efficiencies(self, baseline: int | None) -> pd.DataFrame:
         metrics = self.efficiencies(baseline=baseline)
         return self.points(baseline=baseline).merge(metrics, on=POINT, how="left")
@@ -400,8 +407,12 @@ class Study:
         means = self._rank_means("mpi", calls.CALL, ["calls", "bytes", "seconds"])
         return calls.communicating(means, self.regions.merge(self._largest[POINT]))
 
+    @cached_property
+    def _largest_runs(self) -> pd.DataFrame:
+        return self.median_runs[["run", *POINT, "processes"]].merge(self._largest[POINT])
+
     def _largest_runs_with(self, table: str) -> pd.DataFrame:
-        runs = self.median_runs.merge(self._largest[POINT])
+        runs = self._largest_runs
         return runs[np.array([self.source.has(table, run) for run in runs["run"]], bool)]
 
     def _rank_means(self, table: str, keys: list[str], amounts: list[str]) -> pd.DataFrame:

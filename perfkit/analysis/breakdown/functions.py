@@ -82,9 +82,8 @@ def function_points(runs: pd.DataFrame, functions: pd.DataFrame) -> pd.DataFrame
 
 def with_sources(losses: pd.DataFrame, functions: pd.DataFrame) -> pd.DataFrame:
     """Add the `file` and `line` of each loss's function."""
-    known = {
-        (f.function, f.library): (f.file, f.line) for f in rows(functions.dropna(subset="line"))
-    }
+    functions = functions[functions["function"].isin(losses["culprit"])].dropna(subset="line")
+    known = {(f.function, f.library): (f.file, f.line) for f in rows(functions)}
     named = zip(losses["culprit"], losses["culprit_library"], strict=True)
     return losses.join(
         pd.DataFrame([known.get(f, (None, None)) for f in named], columns=["file", "line"])

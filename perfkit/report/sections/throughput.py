@@ -34,7 +34,9 @@ SHOWN_INSTANCES = 32
 
 def trials(study: Study, *, latest: bool) -> list[tuple[Any, pd.DataFrame]]:
     """Rows of `Study.throughput`, each with its instances: all, or each series' latest."""
-    table, every = study.throughput(), study.instances()
+    if (every := study.instances()).empty:
+        return []
+    table = study.throughput()
     every["reason"] = every["reason"].map(redact, na_action="ignore").astype(object)
     instances = dict(list(every.groupby("run")))
     table = table.drop_duplicates("series", keep="last") if latest else table
