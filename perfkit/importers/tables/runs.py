@@ -56,7 +56,8 @@ def to_source(name: str, table: RawTable, options: ImportOptions) -> ImportedSou
             runs["seconds"] = times.seconds(values, time_unit, table, options)
             _refuse_dates(values, runs["seconds"])
             descriptions.append(f"{measure!r} ({_unit_in_words(values, time_unit, table)})")
-            regions |= _take_regions(runs, rest, measures, time_unit, table, options)
+            own, taken = _take_regions(runs, rest, measures, time_unit, table, options)
+            regions, rest = regions | own, rest.drop(columns=taken)
         unread = values[runs["seconds"].isna() & (runs["cause"] == "")]
         said = unread[[bool(FAILURES.match(cell)) for cell in unread]]
         runs.loc[said.index, "cause"] = said
@@ -98,19 +99,19 @@ def _take_regions(
     unit: str,
     table: RawTable,
     options: ImportOptions,
-) -> Regions:
-    """The format's own, or else the time columns beside the total, which then leave `rest`."""
+) -> tuple[Regions, list[str]]:
+    """The format's own, or else the time columns beside the total, and those columns' names."""
     if table.profiles:
         factor = headings.SECONDS_IN[unit]
-        return {row: (table.profiles[row], factor) for row in runs.index if table.profiles.get(row)}
+        timed = (row for row in runs.index if table.profiles.get(row))
+        return {row: (table.profiles[row], factor) for row in timed}, []
     if len(measures.chosen) > 1:
-        return {}
+        return {}, []
     if "wall_seconds" in rest:
         runs["wall_seconds"] = times.seconds(rest.pop("wall_seconds"), "s", table, options)
     others = {name: cells for name, cells in measures.others.items() if name in rest}
     parts, profiles = read_parts(others, runs["seconds"], unit, table, options)
-    rest.drop(columns=list(parts), inplace=True)
-    return {row: (profile, 1.0) for row, profile in profiles.items() if profile}
+    return {row: (profile, 1.0) for row, profile in profiles.items() if profile}, list(parts)
 
 
 def _refuse_dates(cells: "pd.Series[str]", seconds: "pd.Series[float]") -> None:
