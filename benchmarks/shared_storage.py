@@ -3,7 +3,7 @@
     python benchmarks/shared_storage.py
 
 A shell loop stands in for srun on one node of a job. perfkit, its Python and the study count as
-shared storage. Each rank runs `sleep`, or sleeps in the system's Python. `getcwd` is left out,
+shared storage. Each rank sleeps, in the system's Perl or Python. `getcwd` is left out,
 since the kernel answers it from memory.
 """
 
@@ -28,8 +28,8 @@ for rank in $(seq 0 $((ranks - 1))); do
 done
 wait
 """
-PROGRAMS = {
-    "compiled": ["/bin/sleep", "3"],
+PROGRAMS = {  # one that never names its rank would fail as separate copies
+    "not Python": ["/usr/bin/perl", "-e", "sleep 3", "SLURM_PROCID"],
     "Python": [
         "/usr/bin/python3",
         "-P",

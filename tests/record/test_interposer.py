@@ -183,8 +183,8 @@ def test_a_python_with_its_own_mpich_and_no_perfkit(here, pypi_mpich, monkeypatc
 @pytest.mark.slow
 def test_a_failing_rank_always_ends_a_run_under_mpich(here, pypi_mpich):
     source = "world.Barrier(); 1 / (1 - rank); world.Barrier()"
-    for attempt in range(10):  # its launcher must see the rank's socket close in time
-        study = sweep_mpi4py(source, python=pypi_mpich / "bin/python", timeout=10, out=attempt)
+    for out in "0123456789":  # its launcher must see the rank's socket close in time
+        study = sweep_mpi4py(source, python=pypi_mpich / "bin/python", timeout=10, out=out)
         assert "ZeroDivisionError" in study.runs["cause"].item()
 
 
