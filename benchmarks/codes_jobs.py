@@ -106,6 +106,7 @@ JOBS = {
             "LAMMPS_NS::PairLJCut::compute": r"Pair +\|.*?\| (\S+)",
             "LAMMPS_NS::Neighbor::build": r"Neigh +\|.*?\| (\S+)",
         },
+        remedy="sed -i '/^run/i balance 1.1 shift z 10 1.05' slab.in",
     ),
     "openfoam": Job(
         "openfoam=2412",
@@ -119,6 +120,7 @@ JOBS = {
         'lib=$CONDA_PREFIX/lib; [ -e "$lib/sys-mpich" ] || [ ! -e "$lib/mpich-3.3" ] '
         '|| ln -s mpich-3.3 "$lib/sys-mpich"',
         alone="blockMesh && icoFoam",
+        remedy="sed -i 's/PCG; preconditioner DIC/GAMG; smoother GaussSeidel/' system/fvSolution",
     ),
     "fenics": Job(
         "fenics-dolfinx c-compiler",
@@ -138,7 +140,6 @@ JOBS = {
             "meep::structure::set_epsilon": r"time for set_epsilon = (\S+)",
             "meep::fields::update_dfts": r"Fourier transforming: (\S+)",
         },
-        remedy="sed -i 's/resolution=30,/& split_chunks_evenly=False,/' guide.py",
     ),
     "torch": Job(
         "pytorch-cpu",
@@ -152,8 +153,8 @@ JOBS = {
         "",
         "command -v hpcc",
         "hpcc",
-        {"HPL_pdgesv": r"HPL_time=(\S+)"},
-        "--ranks 1,2 --set 'P=2**floor(log2(ranks)/2)' --set Q=ranks//P --log hpccoutf.txt",
+        {},  # Debian strips its names
+        "--ranks 1,2 --set 'P=2**floor(log2(ranks)/2)' --set Q=ranks//P",
         alone="sed -i 's/{[PQ]}/1/' hpccinf.txt && hpcc",
     ),
 }

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from perfkit.analysis.breakdown.functions import is_basic
 from perfkit.analysis.diagnosis.culprits import (
     ENTRIES,
     Culprit,
@@ -86,12 +87,12 @@ def _communication(loss: Any, stacks: Rows, search: Search) -> Any:
 
     def maker(calls: Rows, least: float) -> dict[str, Any]:
         found = search(Excess(s, s.seconds, 0, 0) for s in calls)
-        if not found or found[0].total.seconds <= least:
+        if not found or found[0].total.seconds <= least or is_basic(*found[0].total.function):
             return {}
         own = {"spent": found[0].total.seconds, "under": _working_caller(found[0], stacks)}
         return _facts(found[0]) | own
 
-    least = loss.spent if loss.sign == "calls" else loss.spent / 2
+    least = loss.spent * (2 if loss.sign == "calls" else 0.5)
     if (loss.sign == "mpi" or loss.spread) and (facts := maker(waits, least)):
         return loss._replace(sign="mpi", spread=facts["spent"] < NEARLY_ALL * loss.seconds, **facts)
     calls = [s for s in waits if s.frames[-1][0] == loss.function]
