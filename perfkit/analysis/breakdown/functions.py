@@ -26,7 +26,7 @@ _BASIC_LIBRARIES = (
 )
 _IS_BASIC_LIBRARY = re.compile(
     rf"(MPI|python|unknown code|)|({_BASIC_PACKAGES})/.*"
-    rf"|(lib({_BASIC_LIBRARIES})|ld|linux-vdso|MPI|mca_\w+|_\w+)[-.].*"
+    rf"|(lib({_BASIC_LIBRARIES})|ld|linux-vdso|MPI|mca_\w+)[-.].*|_\w+[-.].*so"
 ).fullmatch
 _IS_BASIC_NAME = re.compile(
     r"\(.*\)|(std|__gnu_cxx)::.*|_*(mem|str)[a-z]{3}\w*(sse|avx)\w*|__(pyx_[^p]|Pyx).*"

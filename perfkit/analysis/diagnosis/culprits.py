@@ -157,8 +157,9 @@ class _Search:
 
 
 def _is_telling(function: Frame) -> bool:
-    """Not an entry point, nor a Python closure such as a decorator's wrapper."""
-    return function[0] not in ENTRIES and ".<locals>." not in function[0]
+    """Not an entry point, nor a wrapper from Cython or a Python decorator."""
+    name = function[0]
+    return name not in ENTRIES and ".<locals>." not in name and not name.startswith("__pyx")
 
 
 def _callee(chain: Chain, function: Frame) -> Chain:

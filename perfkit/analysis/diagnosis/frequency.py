@@ -55,7 +55,9 @@ def _by_trace(loss: Any, regions: Sequence[Any], ranks: pd.DataFrame) -> tuple[A
     unmarked = sum(region.self_mean for region in regions if region.region == UNMARKED)
     if len(ranks) and ranks["calls"].min() >= FEWEST_CALLS and unmarked > 0.8 * work:
         longest = min(ranks["longest"].mean(), loss.spent)
-        if longest > loss.spent / 2:
+        # A trace does not name functions: a stretch is taken for one only if it lasts as long.
+        is_its_own = not loss.culprit or isclose(ranks["longest"].mean(), loss.spent, rel_tol=0.2)
+        if longest > loss.spent / 2 and is_its_own:
             return "once", longest, ranks["function"].mode()[0]
         if longest < loss.spent / 10 and ranks["total"].mean() > 0.8 * loss.spent:
             return "repeatedly", nan, None

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from perfkit.analysis.breakdown.functions import call_tree, with_frames
+from perfkit.analysis.breakdown.functions import call_tree, is_basic, with_frames
 from perfkit.analysis.diagnosis.culprits import culprits, trunk_of
 from perfkit.analysis.diagnosis.excess import Excess
 from perfkit.frames import rows
@@ -40,6 +40,11 @@ def test_neither_main_nor_memcpy_is_named():
     one = {"main run pack memcpy": 4, "main run relax dgemm": 16}
     four = {"main run pack memcpy": 4, "main run relax dgemm": 4}
     assert named(one, four) == [("pack", 3, "run")]
+
+
+def test_a_private_python_module_is_the_developers_own_but_an_extension_is_not():
+    assert not is_basic("step", "_solver.py")
+    assert is_basic("array_add", "_multiarray_umath.cpython-312-x86_64-linux-gnu.so")
 
 
 def test_a_set_up_of_many_small_parts_is_named_as_a_whole():

@@ -210,7 +210,7 @@ def test_losses_over_threads_add_up_to_what_ideal_scaling_would_save(serial, une
     assert sorted(lost) == pytest.approx(sorted([0.75 * (serial + uneven), slower]))
 
 
-def sampled(folder, profile):
+def sampled(folder, profile, events=()):
     """`profile` gives the seconds of each stack. Those that end in MPI_Allreduce are MPI's."""
 
     def split(ranks):
@@ -233,6 +233,9 @@ def sampled(folder, profile):
     columns += " seconds cpu_seconds slowest_seconds"
     tables["stacks"] = pd.DataFrame(stacks, columns=columns.split())
     tables["mpi"] = pd.DataFrame(calls, columns=["run", "rank", *COLUMNS["mpi"]])
+    if events:
+        cells = [(2, rank, *event) for rank in range(4) for event in events]
+        tables["events"] = pd.DataFrame(cells, columns=["run", "rank", *COLUMNS["events"]])
     return perfkit.Study(Source("planted", study.runs.assign(timer="whole"), tables)).diagnose()[0]
 
 
@@ -254,3 +257,11 @@ def test_the_verdict_names_function_caller_and_library_and_looks_past_wrappers(t
         "gives 1.00 s. Most of its time is in libfftw3 (`apply`). If `init_grid` is set-up, it "
         "matters less in a longer run; --region solve shows the main work without it."
     )
+
+
+def test_a_long_stretch_in_a_trace_is_not_laid_to_every_function(tmp_path):
+    def profile(ranks):
+        return {"main plan": 4, "main step forces": 6, "main step move": 8 / ranks}
+
+    found = sampled(tmp_path, profile, [("MPI_Bcast", 4), *[("MPI_Allreduce", 0.08)] * 100])
+    assert {x.function: x.occurs for x in found.losses} == {"plan": "once", "forces": None}
