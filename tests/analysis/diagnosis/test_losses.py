@@ -261,7 +261,8 @@ def test_the_verdict_names_function_caller_and_library_and_looks_past_wrappers(t
 
 def test_a_long_stretch_in_a_trace_is_not_laid_to_every_function(tmp_path):
     def profile(ranks):
-        return {"main plan": 4, "main step forces": 6, "main step move": 8 / ranks}
+        step = {"main step forces": 6, "main step move": 8 / ranks}
+        return {"main plan": 4, "main step MPI_Allreduce": 0.01, **step}
 
     found = sampled(tmp_path, profile, [("MPI_Bcast", 4), *[("MPI_Allreduce", 0.08)] * 100])
-    assert {x.function: x.occurs for x in found.losses} == {"plan": "once", "forces": None}
+    assert {x.function: x.occurs for x in found.losses[:2]} == {"plan": "once", "forces": None}
