@@ -162,7 +162,7 @@ def main():
         for kind, title, command in (
             ("interruptions", "Interruptions of C, 27 frames deep", ["./watcher"]),
             ("interruptions", "The same under 17 frames of Python", [python, "watched.py"]),
-            ("c", "A stencil with 50,000 allreduces and 5,000 writes a second", ["./stencil"]),
+            ("c", "A stencil with an allreduce every step and a write every tenth", ["./stencil"]),
             ("python", "Python's assembly of a matrix, and SuperLU", [python, "sparse.py"]),
         ):
             if options.only in (None, kind):
