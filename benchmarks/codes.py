@@ -116,7 +116,7 @@ def report(job: Job, out: Path) -> None:
     sampled = study.functions.groupby(["function", "ranks"])["total_seconds"].sum()
     print(f"\n{'Seconds per rank (* is in the verdict)':52}{study.unit:>8}  perfkit  own timer")
     for row in study.metrics().sort_values(["metric", "ranks"]).itertuples():
-        name = row.metric + " *" * any(f"`{row.metric}`" in line for line in verdict)
+        name = row.metric + " *" * any(row.metric in line for line in verdict)
         print(
             f"{name:52}{row.ranks:8}{sampled.get((row.metric, row.ranks), 0):9.3f}{row.value:11.3f}"
         )

@@ -48,7 +48,7 @@ def water_box(gmx: str) -> str:
 
 GROMACS_TIMERS = {
     "gmx_pme_do": gromacs_timer("PME mesh"),
-    "gmx::LegacySimulator::do_md": r" Time: +\S+ +(\S+)",
+    "gmx::LegacySimulator::do_md": r" Time: +\S+ +(\S+)",  # so the rest is set-up
 }
 
 JOBS = {

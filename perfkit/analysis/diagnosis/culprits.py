@@ -32,6 +32,7 @@ DESCENT = 0.4  # of the best function's excess, which a callee must hold to be n
 KEPT = 0.5  # of a function's excess, which its callers must have too
 TRUNK = 0.9  # of the run: a function with this much, like `main`, is named only for its own code
 AS_BAD = 0.8  # of the largest share that excess has in any caller's time
+REPLACED = 0.8  # of a function's time, in callees that the baseline lacks
 WIDEST = 10  # times a function's time: a caller with more says little about it
 MOST_CULPRITS = 4
 ENTRIES = ("main", "MAIN__", "<module>")
@@ -125,7 +126,7 @@ class _Search:
         return at
 
     def _as_at_baseline(self, function: Frame, inside: Chains) -> tuple[Frame, Chains]:
-        """A function that the baseline lacks gives way to a caller that does little else.
+        """A function that the baseline lacks gives way to a caller of little but such code.
 
         That caller's excess is net of whatever the baseline runs instead.
         """
@@ -134,7 +135,9 @@ class _Search:
         if own.is_new and caller and caller not in self.only_own:
             wider = holding(holding(self.chains, self._under(own, callers)), caller)
             total = summed(wider, caller) if wider else Total()
-            if self._is_clear(total) and own.seconds > total.seconds / 2:
+            callees = totals(wider, partial(_callee, function=caller))
+            new = sum(one.seconds for one in callees if self.at_first[one.function].is_new)
+            if self._is_clear(total) and new > REPLACED * total.seconds:
                 return caller, wider
         return function, inside
 

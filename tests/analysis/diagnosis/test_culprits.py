@@ -83,7 +83,8 @@ def test_a_shared_routine_is_named_with_the_caller_that_its_loss_comes_through()
     """As in Quantum ESPRESSO: only the first transform is slow, and its code differs."""
     first, later = "main run start potential to_grid fft", "main run iterate apply fft"
     one = {f"{first} serial fftw_plan": 4, f"{later} serial": 16, "main run start guess": 8}
-    four = {f"{first} parallel fftw_plan": 4, f"{later} parallel": 4, "main run start guess": 2}
+    four = {f"{first} parallel along_{axis} fftw_plan": 1 for axis in "wxyz"}
+    four |= {f"{later} parallel": 4, "main run start guess": 2}
     [found] = search(one, four)
     assert (found.total.function[0], found.total.excess, found.under) == ("fft", 3, "potential")
     assert found.total.basic_callee() == ("fftw_plan", "libfftw3.so.3")
