@@ -15,7 +15,7 @@ from perfkit.analysis.trace.timeline import innermost_at
 from perfkit.emulation.retime import FoldedRank
 from perfkit.emulation.uncertainty import WORST_FOLDING, corrected_range, worst_slowdown
 from perfkit.record.interposer.functions import FUNCTIONS
-from perfkit.store.records import Rank, Snapshot
+from perfkit.store.records import INTERPRETER, Rank, Snapshot
 from perfkit.store.schema import Operation
 
 _MARKS = ("init_end", "open", "close", "done", "finalize_end")
@@ -222,17 +222,24 @@ class _Work:
             return moved(np.multiply(seconds, 1e9)) / 1e9
 
         ids, span_id = np.unique(self.node, return_inverse=True)
-        begin, started = (process.moments[name].time for name in ("begin", "init_start"))
-        starting = (in_seconds(started) - begin) / max(started - begin, 1e-9)
+        begin, done = (process.moments[name].time for name in ("begin", "done"))
+
+        def of_interpreter(seconds: float, until: float) -> float:
+            """It has no spans: it starts the process, and ends it once the program is done."""
+            leaving = max(0, until - done)
+            ends = in_seconds([begin, begin + seconds - leaving, done, done + leaving])
+            return float(ends[1] - ends[0] + ends[3] - ends[2])
 
         def snapshot(old: Snapshot) -> Snapshot:
             start, end = (np.minimum(ns, old.time * 1e9) for ns in (self.start, self.end))
             growth = np.bincount(span_id, moved(end) - moved(start) - (end - start)) / 1e9
             grown = dict(zip(ids.tolist(), growth.tolist(), strict=True))
-            regions = {  # the interpreter's own start has no span
-                node: (calls, seconds + grown[node] if node in grown else seconds * starting)
+            regions = {
+                node: (calls, seconds + grown.get(node, 0))
                 for node, (calls, seconds) in old.regions.items()
             }
+            if INTERPRETER in regions:
+                regions[INTERPRETER] = 0, of_interpreter(regions[INTERPRETER][1], old.time)
             return Snapshot(float(in_seconds(old.time)), regions, old.mpi)
 
         events, spans = self.folded.events.copy(), process.spans()

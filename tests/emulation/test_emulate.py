@@ -81,6 +81,12 @@ def test_the_run_that_fit_names_adds_to_the_same_series(folded):
     assert "--launcher slurm" in sweep_command(study.sweeps, study.series[0], 64, "ranks", "study")
 
 
+def test_reading_the_work_clock_is_not_sampled_as_work(folded):
+    functions = succeeded(sweep(folded, "chatty", 1e-5, ranks=3, emulate=True)).functions
+    assert "MPI_Allreduce" in set(functions["function"])
+    assert not {"pread", "getrusage"} & set(functions["function"])
+
+
 def test_python_regions_steps_startup_and_polling():
     source = """
         def work(seconds):

@@ -7,7 +7,7 @@ from perfkit.emulation.folding import Folding, unfold
 from perfkit.emulation.machine import IDEAL
 from perfkit.emulation.retime import retime
 from perfkit.record.interposer.functions import NAMES
-from perfkit.store.records import EVENT, Node, Process, Rank, Snapshot
+from perfkit.store.records import EVENT, INTERPRETER, Node, Process, Rank, Snapshot
 from perfkit.store.schema import Operation
 
 STEPS, SOLVE, CACHED = 200, 7, 8
@@ -29,7 +29,7 @@ def rank_of(number, solve, cached, leaving=0.0):
     last = Snapshot(edges[-1, 2] + 1e-6, {SOLVE: (STEPS, sum(solve)), CACHED: (STEPS, sum(cached))})
     moments = {"begin": Snapshot(0), "init_start": Snapshot(9e-4), "init_end": Snapshot(1e-3)}
     moments |= {"open": moments["init_end"], "done": last}
-    gone = Snapshot(last.time + leaving, last.regions)
+    gone = Snapshot(last.time + leaving, {**last.regions, INTERPRETER: (0, 5e-4 + leaving)})
     process = Process(
         moments | dict.fromkeys(["finalize_start", "finalize_end", "end"], gone),
         {SOLVE: Node("solve"), CACHED: Node("cached")},
@@ -89,7 +89,10 @@ def test_the_interpreters_exit_has_no_say_in_the_slowdown_of_the_window():
     alone, copies = run_of(2, leaving=0.1), [run_of(2, leaving=0.3)] * 8
     folding = Folding.measured(alone, copies)
     assert folding.overall == pytest.approx(1)
-    assert unfold(run_of(16, leaving=0.3), folding, weak=True).removed == pytest.approx(1, abs=0.01)
+    unfolded = unfold(run_of(16, leaving=0.3), folding, weak=True)
+    assert unfolded.removed == pytest.approx(1, abs=0.01)
+    end = unfolded.ranks[0].processes[0].moments["end"]
+    assert end.regions[INTERPRETER][1] == pytest.approx(0.1, rel=0.02)
 
 
 def test_noise_does_not_hide_a_rank_that_always_has_a_little_more(folding):

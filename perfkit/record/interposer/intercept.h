@@ -157,7 +157,7 @@ static int intercept(int number, struct entry_point *entry, word *arguments, voi
   if (joins) join_for_file(call, &file_comm);
   call->event.start = now(), call->event.blocked = folded.blocked;
   begin_waiting(call);
-  bool may_wait = !(HAS(request) || HAS(flag) || kind == START || kind == FILE_IO);
+  bool only_starts = HAS(request) || kind == START, may_wait = !(only_starts || HAS(flag) || kind == FILE_IO);
   watch_spinning(joins ? FILE_SPIN_NS : may_wait * SPIN_NS);
   int result = call_real(call);
   watch_spinning(0);
@@ -171,7 +171,7 @@ static int intercept(int number, struct entry_point *entry, word *arguments, voi
   }
   account(call, result == MPI_SUCCESS, caller);
   unlock();
-  if (is_sampled) leave_call(kind == FILE_IO ? IN_MPI_IO : IN_MPI, call->function->name, work_scale ? EMULATED_CALL_NS : ns);
+  if (is_sampled) leave_call(kind == FILE_IO ? IN_MPI_IO : IN_MPI, call->function->name, work_scale ? EMULATED_CALL_NS / (only_starts ? 100 : 1) : ns);
   if (polling.start) yield_after_poll();
   inside_mpi = false, end_waiting();
   if (kind != FILE_IO) resume_clock();

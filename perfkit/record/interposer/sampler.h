@@ -76,7 +76,7 @@ static void take_sample(const ucontext_t *context, enum state state, const char 
 
 static void on_timer(int signal, siginfo_t *sent, void *context) {
   int error = errno;
-  if (sampled.on && sampled.inside <= STACK_POINTER((ucontext_t *)context)) {
+  if (sampled.on && !reading_clock && sampled.inside <= STACK_POINTER((ucontext_t *)context)) {
     sampled.inside = 0; /* in case the program has jumped out of a call */
     take_sample(context, RUNNING, NULL);
   }

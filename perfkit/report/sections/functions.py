@@ -33,10 +33,11 @@ def content(study: Study, view: View) -> Iterator[Content]:
     functions = (
         functions.groupby("series").head(SHOWN_FUNCTIONS).sort_values("series", kind="stable")
     )
+    wide = functions if view.charts else functions[["total_seconds"]]  # room for one interval
     columns = [
         *scale_columns(functions, study.unit),
         ranged("Self", functions, "self_seconds"),
-        ranged("Total", functions, "total_seconds"),
+        ranged("Total", wide, "total_seconds"),
         words("Function", functions["function"], "code"),
         words("In", map(_place, rows(functions)), "code"),
     ]

@@ -36,6 +36,7 @@ def _charts(study: Study, point: Any, baseline: int | None) -> Iterator[Chart]:
         )
         figure = figures.regions_figure(costliest, with_ideal=point.ranks > point.baseline)
         caption = f"{among}Bars are means over ranks, without the regions inside."
+        caption += " Whiskers are 90% intervals of emulation." * (point.origin == "emulated")
         yield Chart(f"regions-{point.name}", "Regions by cost", figure, caption)
 
     found = study.rank_profile(run, list(costliest["region"]))

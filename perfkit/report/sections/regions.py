@@ -22,7 +22,7 @@ def content(study: Study, view: View) -> Iterator[Content]:
     columns = [
         *scale_columns(regions, study.unit),
         ranged("Mean", regions, "self_mean"),
-        ranged("Slowest", regions, "self_max"),
+        ranged("Slowest", regions if view.charts else regions[["self_max"]], "self_max"),
         column("Calls", regions["calls"].where(regions["calls"] > 0), amount),
         words("Category", regions["category"]),
         words("Region", regions["region"], "code"),
