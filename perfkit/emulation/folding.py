@@ -132,6 +132,11 @@ def _differences(bursts: pd.DataFrame, keys: list[str]) -> tuple[pd.DataFrame, p
     return differences, shares.fillna(0).assign(burst=bursts["ns"].groupby(phase).mean())
 
 
+def timed_work(ranks: Sequence[Rank]) -> float:
+    """In nanoseconds, over all ranks."""
+    return _timed(_totals(list(map(_Work, ranks))))
+
+
 def _totals(works: Sequence["_Work"]) -> "pd.Series[float]":
     each = (pd.Series(np.bincount(w.phase, w.lengths, len(w.phases)), w.phases) for w in works)
     return pd.concat(each).groupby(level=0).sum()

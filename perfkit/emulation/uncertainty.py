@@ -9,7 +9,7 @@ WORK_ERROR = 0.06
 """Of work, in log time, that had a core to itself."""
 OWN_CORES = exp(-WORK_ERROR), exp(WORK_ERROR)
 FOLDING_ERROR = 0.14
-"""The same for work that was corrected for sharing one, which takes three runs."""
+"""The same for work that was corrected for sharing one, which compares three timings."""
 WORST_FOLDING = 4
 """The most that sharing a core has been seen to slow work."""
 UNCALIBRATED = 1 / WORST_FOLDING, exp(FOLDING_ERROR)

@@ -1,5 +1,6 @@
 """Measures what sharing cores costs a program: a small run alone, and then many copies of it."""
 
+import itertools
 import os
 import shutil
 import subprocess
@@ -12,6 +13,7 @@ from math import ceil
 from pathlib import Path
 from typing import Any
 
+from perfkit.emulation.folding import Folding, timed_work
 from perfkit.emulation.limits import require_modelled
 from perfkit.errors import PerfkitError
 from perfkit.record.interposer.functions import NAMES
@@ -36,15 +38,17 @@ from perfkit.units import plural
 
 MOST_STRONG_SHARING = 4
 """In a strong series each copy is the whole problem, so few share a core."""
+WEAK_RUNS = 3
+"""Every emulated time of a weak series is in proportion to the run alone, so that is a median."""
 DEADLOCK_SECONDS = 10  # for a count that the user did not name, which the program may not allow
 PAUSE = 0.005
 
 
 class Calibrator:
-    """A series runs alone once in a sweep, and as each number of copies once."""
+    """In a sweep, a series is timed alone once, and as each number of copies once."""
 
     def __init__(self, study: StudyWriter) -> None:
-        self.study = study
+        self.study, self.numbers = study, itertools.count()
         self.alone: dict[str, tuple[Point, list[Rank], set[str]] | None] = {}
         self.found: dict[tuple[str, int], dict[str, Any] | None] = {}
 
@@ -78,7 +82,7 @@ class Calibrator:
         named = {*point.plan.ranks, *(run.ranks for run in ran if run.status == "ok")}
         largest = max((count for count in named if count <= cores), default=0)
         counts = [largest] if largest > 1 else filter(None, dict.fromkeys([cores, largest]))
-        for number, count in enumerate(counts):
+        for count in counts:
             plan = replace(point.plan, ranks=(count,), nodes=(), cores=(), for_result=False)
             if count not in named:
                 plan = replace(plan, deadlock_after=DEADLOCK_SECONDS)
@@ -87,20 +91,23 @@ class Calibrator:
             except (PerfkitError, StopIteration):
                 continue
             small = replace(small, emulation=replace(point.emulation, ranks=count))
-            launch, scratch = self._prepare(small, layout, number), layout.scratch(number)
-            with watching_memory(launch, scratch / "raw"):
-                outcome = execute(launch, scratch)
             with suppress(PerfkitError):
-                ranks = _ranks(launch, outcome, layout, number)
-                written = read_accesses(scratch).written
+                runs = [self._run(small, layout) for _ in range(WEAK_RUNS if plan.weak else 1)]
+                ranks, written = sorted(runs, key=lambda run: timed_work(run[0]))[len(runs) // 2]
                 return small, ranks, {w for w in written if not w.startswith(f"{layout.root}/")}
         return None
+
+    def _run(self, small: Point, layout: Layout) -> tuple[list[Rank], Collection[str]]:
+        """Its ranks, and the files that they wrote."""
+        number = next(self.numbers)
+        launch, scratch = self._prepare(small, layout, number), layout.scratch(number)
+        with watching_memory(launch, scratch / "raw"):
+            outcome = execute(launch, scratch)
+        return _ranks(launch, outcome, layout, number), read_accesses(scratch).written
 
     def _run_copies(
         self, small: Point, copies: int, layout: Layout, alone: list[Rank], written: set[str]
     ) -> dict[str, Any] | None:
-        from perfkit.emulation.folding import Folding
-
         say(
             f"Measuring what sharing cores costs {small.series!r}, with {copies} copies of its "
             f"run on {plural(small.ranks, 'ranks')}."
@@ -111,7 +118,7 @@ class Calibrator:
         barrier = {"sync_point": "mpi", "ready": str(ready), "go": str(go), "pause": PAUSE * copies}
         assert small.emulation
         together = replace(small.emulation, ranks=copies * small.ranks)
-        for copy, number in enumerate(range(2, 2 + copies)):
+        for copy, number in enumerate(itertools.islice(self.numbers, copies)):
             launch = launches[number] = self._prepare(small, layout, number)
             launch.environment["PERFKIT_EMULATE"] = together.clock_settings
             launch.first_core, launch.start_barrier = copy * small.ranks, barrier
