@@ -482,7 +482,7 @@ class Study:
         source = self.source.only(self.median_runs["run"])
         traced = any(source.has("events", run) for run in source.runs["run"])
         table = what_if(source if traced else self.source, machines or ["ideal"], ranks_per_node)
-        metrics = self.efficiencies()[[*POINT, "serialisation", "transfer"]]
+        metrics = self.efficiencies().set_index(POINT).filter(regex="^(serialisation|transfer)")
         return table.merge(metrics, on=POINT, how="left")
 
     def compare(self, before: "Study", threshold: float = 0.05, tests: int = 1) -> Comparison:

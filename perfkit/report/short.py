@@ -7,7 +7,7 @@ import pandas as pd
 from perfkit.report.document import Section, Table, Text, column, words
 from perfkit.report.sections import throughput
 from perfkit.report.sections.verdict import warning_texts
-from perfkit.report.wording.points import interval_column, scale_columns, time_note
+from perfkit.report.wording.points import interval_column, ranged, scale_columns, time_note
 from perfkit.report.wording.throughput import score_lines
 from perfkit.study import Study
 from perfkit.units import percent
@@ -21,8 +21,8 @@ def replay_section(study: Study, points: pd.DataFrame) -> Section:
     columns = [
         *scale_columns(points, study.unit),
         column("Seconds", points["seconds"]),
-        column("Serialisation", points["serialisation"], percent),
-        column("Transfer", points["transfer"], percent),
+        ranged("Serialisation", points, "serialisation", percent),
+        ranged("Transfer", points, "transfer", percent),
         words("Machine", points["machine"]),
         column("Emulated seconds", points["emulated_seconds"]),
         interval_column(points),
