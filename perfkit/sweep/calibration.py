@@ -91,19 +91,21 @@ class Calibrator:
             except (PerfkitError, StopIteration):
                 continue
             small = replace(small, emulation=replace(point.emulation, ranks=count))
-            with suppress(PerfkitError):
-                runs = [self._run(small, layout) for _ in range(WEAK_RUNS if plan.weak else 1)]
+            tries = (self._run(small, layout) for _ in range(WEAK_RUNS if plan.weak else 1))
+            if runs := list(filter(None, itertools.takewhile(bool, tries))):
                 ranks, written = sorted(runs, key=lambda run: timed_work(run[0]))[len(runs) // 2]
                 return small, ranks, {w for w in written if not w.startswith(f"{layout.root}/")}
         return None
 
-    def _run(self, small: Point, layout: Layout) -> tuple[list[Rank], Collection[str]]:
-        """Its ranks, and the files that they wrote."""
+    def _run(self, small: Point, layout: Layout) -> tuple[list[Rank], Collection[str]] | None:
+        """Its ranks and the files that they wrote, or None if it failed."""
         number = next(self.numbers)
         launch, scratch = self._prepare(small, layout, number), layout.scratch(number)
         with watching_memory(launch, scratch / "raw"):
             outcome = execute(launch, scratch)
-        return _ranks(launch, outcome, layout, number), read_accesses(scratch).written
+        with suppress(PerfkitError):
+            return _ranks(launch, outcome, layout, number), read_accesses(scratch).written
+        return None
 
     def _run_copies(
         self, small: Point, copies: int, layout: Layout, alone: list[Rank], written: set[str]
