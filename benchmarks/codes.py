@@ -3,7 +3,8 @@
     python benchmarks/codes.py [NAME...] [--codes DIR] [--out DIR] [--stored]
 
 A code that is not on PATH is taken from DIR/NAME, where micromamba installs it from conda-forge if
-need be. HPCC is not on conda-forge, and is left out unless it is on PATH.
+need be. HPCC is not on conda-forge, and is left out unless it is on PATH. A timer of code that
+runs only in parallel gets a warning on one rank. Unlike `perf`, perfkit names inlined functions.
 """
 
 import argparse
