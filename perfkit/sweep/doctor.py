@@ -34,6 +34,9 @@ assert solver.is_converged
 C_PROGRAM = (
     "#include <mpi.h>\nint main() { MPI_Init(0, 0); MPI_Barrier(MPI_COMM_WORLD); MPI_Finalize(); }"
 )
+WITHOUT_HEADER = (
+    "int MPI_Init(void *, void *), MPI_Finalize(); int main() { MPI_Init(0, 0); MPI_Finalize(); }"
+)
 OPTIONAL = {"jax": "adjoint", "numba": "cosmoflow", "dash": "dashboard", "scalene": "scalene"}
 
 
@@ -112,15 +115,14 @@ def _two_ranks(
 
 
 def _c_program(mpi: Mpi | None, scratch: Path) -> Iterator[Check]:
-    if mpi and mpi.include and shutil.which(compiler()[0]):
+    if mpi and shutil.which(compiler()[0]):
         program, linking = (
             scratch / "program",
             [str(mpi.library), f"-Wl,-rpath,{mpi.library.parent}"],
         )
-        build = [*compiler(), f"-I{mpi.include}", "-x", "c", "-", "-x", "none", *linking]
-        done = subprocess.run(
-            [*build, "-o", program], input=C_PROGRAM, text=True, capture_output=True
-        )
+        source, flags = (C_PROGRAM, [f"-I{mpi.include}"]) if mpi.include else (WITHOUT_HEADER, [])
+        build = [*compiler(), *flags, "-x", "c", "-", "-x", "none", *linking]
+        done = subprocess.run([*build, "-o", program], input=source, text=True, capture_output=True)
         remedy = "Check that this MPI's own mpicc and mpiexec work."
         if done.returncode:
             yield Check("C program", f"did not link: {done.stderr.strip()[:200]}", remedy, True)

@@ -118,3 +118,13 @@ def test_the_environment_is_still_a_plain_mapping(here):
         assert {type(name) for name in os.environ} == {str} and os.environb[b"A_B"] == b"1"
         """
     succeeded(sweep_mpi4py(source, ranks=1))
+
+
+def test_debians_mpi_is_found_without_its_development_files(here, monkeypatch):
+    library = here / "lib/x86_64-linux-gnu/libmpi.so.40"
+    library.parent.mkdir(parents=True)
+    library.symlink_to(f"{sys.prefix}/lib/libmpi.so.40")
+    (here / "bin").mkdir()
+    (here / "bin/mpiexec").touch(0o755)
+    monkeypatch.setenv("PATH", str(here / "bin"))
+    assert find_mpi([]).library == library.resolve()

@@ -114,6 +114,8 @@ def _libraries_of(launcher: str) -> Iterator[Path]:
         yield from sorted(prefix.glob(f"{name}/libmpi.so.*"))
     for folder in _wrapper_folders(str(prefix / "bin" / "mpicc"), "-L"):
         yield from sorted(folder.glob("libmpi*.so"))
+    name = "libmpich" if "hydra" in os.path.realpath(launcher) else "libmpi"
+    yield from sorted(prefix.glob(f"lib/*-linux-gnu/{name}.so.*"))  # Debian's, without its mpicc
 
 
 def _wrapper_folders(mpicc: str | None, flag: str) -> list[Path]:
