@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import pandas as pd
+from logs import PROGRAMS
 from views_study import write_run
 
 import perfkit
@@ -135,6 +136,49 @@ def caliper(path, scale):
         (path / f"{number}.cali").write_text("\n".join([*head, *lines, ""]))
 
 
+def jobs(path, scale):
+    """A folder of 200 tables, one for each job."""
+    path.mkdir()
+    for number, job in runs(200 * scale).groupby(level=0):
+        job.to_csv(path / f"job{number}.csv", index=False)
+
+
+def logs(path, scale):
+    """A folder of 1,000 short logs of LAMMPS."""
+    path.mkdir()
+    start, _, end, _ = PROGRAMS["LAMMPS"]
+    for number, (_, ranks, total) in enumerate(runs(1000 * scale).itertuples(index=False)):
+        (path / f"job{number}.log").write_text((start + end).format(ranks=ranks, seconds=total))
+
+
+def document(path, scale):
+    """Markdown with 50 tables, of which the first holds timings."""
+    table = "| ranks | seconds |\n|---|---|\n" + "".join(f"| {p} | {seconds(p)} |\n" for p in RANKS)
+    other = "## Options\n\nSome words.\n\n| Name | Meaning |\n|---|---|\n| a | b |\n\n"
+    path.write_text(f"{table}\n{other * 49 * scale}")
+
+
+def google(path, scale):
+    """Google Benchmark's JSON: 100 functions at five thread counts, ten times each."""
+    entries = [
+        {"name": f"BM_kernel{n}/threads:{p}", "real_time": total, "time_unit": "ns"}
+        for n in range(100 * scale)
+        for p in RANKS
+        for total in seconds(np.full(10, p))
+    ]
+    path.write_text(json.dumps({"context": {}, "benchmarks": entries}))
+
+
+def reframe(path, scale):
+    """A performance log of 5,000 jobs."""
+    lines = (
+        f"2026-01-01T00:00:00|reframe 3.12|{case} on here using gnu|jobid={number}"
+        f"|num_tasks={ranks}|time={total}|ref=0 (l=null, u=null)|s"
+        for number, case, ranks, total in runs(5000 * scale).itertuples()
+    )
+    path.write_text("\n".join(lines))
+
+
 def study(path, scale):
     """A study of 300 runs with 50 regions."""
     with writing(path) as writer:
@@ -145,7 +189,8 @@ def study(path, scale):
 SOURCES = {
     **{f"{make.__name__}.csv": make for make in (repeats, series, sacct, wide, long)},
     **{"workbook.xlsx": workbook, "extrap.txt": extrap, "hyperfine.json": hyperfine},
-    **{make.__name__: make for make in (petsc, caliper, study)},
+    **{make.__name__: make for make in (petsc, caliper, jobs, logs, study)},
+    **{"document.md": document, "google.json": google, "reframe.log": reframe},
 }
 STEPS = {
     "timings": lambda study: study.timings,

@@ -48,7 +48,6 @@ def read_tables(files: Files, options: ImportOptions) -> RawTable | None:
         chosen_group({key: [*group] for key, group in groups.items()}, options)
     ]
     for name, table in tables.items():
-        table.cells = table.cells.rename(columns={"path": "path′"}).assign(path=name)
         if options.ranks_regex:
             with naming(name):
                 ranks = logs.printed_ranks(name, file_bytes(files[name]), options)
@@ -56,6 +55,8 @@ def read_tables(files: Files, options: ImportOptions) -> RawTable | None:
         table.notes = [note for note in table.notes if not note.startswith("Passed over")]
     labels = [f"{name}:{row}" for name, table in tables.items() for row in table.cells.index]
     whole = concatenated([*tables.values()], pd.Index(labels, name="file"))
+    paths = [name for name, table in tables.items() for _ in table.cells.index]
+    whole.cells = whole.cells.rename(columns={"path": "path′"}).assign(path=paths)
     note_files(whole, files, [*tables])
     return whole
 
