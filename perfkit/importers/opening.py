@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 from perfkit.errors import PerfkitError
+from perfkit.garbage import without_garbage_collection
 from perfkit.importers.files import files_below
 from perfkit.importers.formats import file_bytes, read_table
 from perfkit.importers.mlperf import LogFolder, read_logs
@@ -19,6 +20,7 @@ from perfkit.store.layout import Layout
 from perfkit.store.source import Source
 
 
+@without_garbage_collection()
 def open_source(path: Path, options: ImportOptions | None = None) -> Source:
     path, options = Path(os.path.expanduser(path)), options or ImportOptions()
     if Layout(path).manifest.is_file():

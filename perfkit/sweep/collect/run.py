@@ -1,15 +1,13 @@
 """Turns the files of a run that has ended into its record and tables."""
 
-import gc
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from perfkit.errors import PerfkitError
+from perfkit.garbage import without_garbage_collection
 from perfkit.store.layout import Layout
 from perfkit.store.records import Rank
 from perfkit.store.schema import CATEGORIES, UNMARKED, Run
@@ -41,18 +39,6 @@ _TIMED = {
     "window": "in the window that the program marks",
     "wall": "as a process, with MPI's start and end",
 }
-
-
-@contextmanager
-def without_garbage_collection() -> Iterator[None]:
-    """Thousands of ranks make millions of objects, which it would search over and over."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 @without_garbage_collection()
