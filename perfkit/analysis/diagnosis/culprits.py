@@ -108,11 +108,17 @@ class _Search:
     def _replaces(self, found: Total) -> bool:
         """Whether it takes the place of other code, as a parallel FFT does that of a serial one.
 
-        Its usual callers then lose much less than it seems to.
+        Its usual callers then lose much less than it seems to. Or it is only a new way into code
+        that the baseline runs too, as a worker's loop is.
         """
         if found.excess > (SIGMAS + 1) * sqrt(found.variance) and not found.is_new:
             return False
-        callers = usual_callers(holding(self.chains, found.function), found.function)
+        inside = holding(self.chains, found.function)
+        callees = totals(inside, partial(_callee, function=found.function))
+        old = sum(one.seconds for one in callees if not self.at_first[one.function].is_new)
+        if found.is_new and old > found.seconds / 2:
+            return True
+        callers = usual_callers(inside, found.function)
         return any(self.left[caller].excess < KEPT * found.excess for caller in callers)
 
     def _descent(self, best: Total, inside: Chains) -> Frame:

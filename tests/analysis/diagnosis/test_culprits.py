@@ -91,6 +91,14 @@ def test_a_shared_routine_is_named_with_the_caller_that_its_loss_comes_through()
     assert found.beside == "iterate"
 
 
+def test_a_workers_loop_does_not_make_the_code_that_it_calls_new():
+    one = {"main drive evaluate relax": 8, "main drive evaluate assemble": 8}
+    four = {"main drive evaluate relax": 1, "main drive evaluate assemble": 0.5}
+    four |= {"main drive serve evaluate relax": 3, "main drive serve evaluate assemble": 1.5}
+    [found] = search(one, four)
+    assert (found.total.function[0], found.total.seconds, found.total.reference) == ("relax", 4, 2)
+
+
 def test_a_new_step_that_is_a_small_part_of_its_caller_keeps_its_own_name():
     one = {"main mesh number": 12, "main solve": 16}
     four = {"main mesh number": 3, "main mesh partition": 2, "main solve": 4}
