@@ -27,6 +27,7 @@ from perfkit.units import MISSING
 
 GRADES = {0.9: "good", 0.8: "fair", 0.6: "weak"}
 TAGS = {"warning": "p.caution", "command": "pre.command", "output": "pre", "": "p"}
+VERBATIM = ("cause", "command", "output")
 
 
 def rendered(content: Content) -> Markup:
@@ -60,7 +61,10 @@ def _render(block: Block) -> Markup:
 
 @_render.register
 def _text(text: Text) -> Markup:
-    return element(TAGS.get(text.role, f"p.{text.role}"), text.text)
+    """Sentences have their functions and commands in backticks."""
+    parts = [text.text] if text.role in VERBATIM else re.split(r"`([^`]+)`", text.text)
+    marked = (element("code", part) if at % 2 else part for at, part in enumerate(parts))
+    return element(TAGS.get(text.role, f"p.{text.role}"), marked)
 
 
 @_render.register

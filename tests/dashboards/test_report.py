@@ -10,6 +10,9 @@ from full_study import FORMULA, MARKUP, write_series
 from support import execute, perfkit
 
 from perfkit.cli import main
+from perfkit.dashboards.blocks import rendered
+from perfkit.dashboards.markup import to_html
+from perfkit.report.document import Text
 from perfkit.store.schema import Run
 from perfkit.store.writer import writing
 
@@ -261,6 +264,12 @@ def test_a_report_holds_no_secret_of_an_older_study_and_no_output_unless_asked(t
         text = report(tmp_path, root, *options).read_text()
         assert not re.findall(r"secret\d", text) and "postgres://u:***@db/x" in text
         assert ("my last words" in text) == bool(options)
+
+
+def test_a_name_in_backticks_is_set_as_code_and_stays_text():
+    [sentence, output] = rendered([Text("In `a<b>`, and `"), Text("`as is`", "output")])
+    assert to_html(sentence) == "<p>In <code>a&lt;b&gt;</code>, and `</p>"
+    assert to_html(output) == "<pre>`as is`</pre>"
 
 
 def test_the_base_install_reports_and_names_the_extra(tmp_path):
