@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from perfkit.store.records import Samples
-from perfkit.store.schema import NOT_SAMPLED, Activity
+from perfkit.store.schema import NOT_SAMPLED, OPENMP_WAIT, Activity
 from perfkit.store.schema import WAITING as WAITING_REGION
 from perfkit.sweep.collect.branches import Branch, Branches
 from perfkit.sweep.collect.sampling.callbacks import Row, with_callbacks
@@ -147,14 +147,15 @@ class Profile:
         if state >= IN_MPI:  # another thread's calls are the rank's, unless they may overlap
             in_mpi = self.branches.mpi(branch, state == IN_MPI_IO)
             return _Group(None if branch.thread else in_mpi, in_mpi.label, activity, None, stack)
-        if traits.communicator or (traits.awaits_collective and activity in _IDLE):
+        on_main = not (beside or branch.thread)
+        if traits.communicator or (traits.awaits_collective and on_main and activity in _IDLE):
             activity = Activity.COMMUNICATION
             child = (traits.communicator or "c10d", "communication")
         elif state == IN_FILE or traits.in_file_call:
             activity, child = Activity.IO, ("POSIX-IO", "io")
         elif traits.in_pool_wait or (state == BLOCKED and has_openmp):  # asleep, with no libc call
-            activity, child = Activity.OPENMP, ("OpenMP wait", "overhead")
-        if beside or branch.thread:
+            activity, child = Activity.OPENMP, (OPENMP_WAIT, "overhead")
+        if not on_main:
             return _Group(None, branch.label, activity, None, stack)
         is_settled = branch.category in ("io", "communication") or (
             branch.automatic and branch.category == "overhead"
