@@ -7,7 +7,8 @@ the layout.
 import ctypes
 import os
 
-TEXT_START, SIZE = 16 + (8 << 17), 1 << 25
+TEXT_START = 16 + (8 << 17)
+SIZE = 33_544_536  # about 32 MiB, and unusual enough to tell the log from other files
 
 
 class AccessLog:

@@ -51,6 +51,12 @@ def test_one_that_goes_on_for_long_is_left_to_finish(here):
     wait_for((here / "done").exists, 10)
 
 
+def test_a_late_process_never_writes_to_a_file_that_took_the_place_of_the_access_log(here):
+    (here / "other").write_text(text := "Not perfkit's. " * 10)
+    succeeded(sweep("sh", "-c", "PERFKIT_ACCESSES=other cat other", ranks=1))
+    assert (here / "other").read_text() == (here / "study/output/000001.log").read_text() == text
+
+
 def test_a_pool_of_spawned_processes(here):
     (here / "pool.py").write_text(
         "from mpi4py.futures import MPIPoolExecutor\n"

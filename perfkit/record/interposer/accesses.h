@@ -5,14 +5,21 @@
 enum { SEEN = (LOG_TEXT_START - 16) / 8, MOST_PROBES = 64 };
 struct log { _Atomic int64_t used, programs; _Atomic uint64_t seen[SEEN]; char text[LOG_SIZE - LOG_TEXT_START]; };
 
+/* Its path is a descriptor of the rank's supervisor. To a process that outlives the run, that may
+   lead to any other file. */
+static bool is_log(int folder, const char *path) {
+  struct stat file;
+  return !fstatat(folder, path, &file, AT_EMPTY_PATH) && S_ISREG(file.st_mode) && file.st_size == LOG_SIZE;
+}
+
 static struct log *access_log(void) {
   static struct log *log;
   static bool tried;
   const char *path = tried ? NULL : variable("PERFKIT_ACCESSES");
-  if (path) {
-    int file = syscall(SYS_openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC);
-    void *memory = (void *)syscall(SYS_mmap, NULL, sizeof *log, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0L);
-    if (file >= 0) syscall(SYS_close, file);
+  int file = path && is_log(AT_FDCWD, path) ? syscall(SYS_openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC) : -1;
+  if (file >= 0) {
+    void *memory = (void *)syscall(SYS_mmap, NULL, sizeof *log, PROT_READ | PROT_WRITE, MAP_SHARED, is_log(file, "") ? file : -1, 0L);
+    syscall(SYS_close, file);
     log = memory == MAP_FAILED ? NULL : memory;
   }
   tried = environ;
