@@ -14,6 +14,7 @@ from perfkit.analysis.diagnosis.culprits import (
     Culprit,
     culprits,
     trunk_of,
+    unseen_as_now,
     with_threads_in_waits,
 )
 from perfkit.analysis.diagnosis.excess import Excess
@@ -115,6 +116,7 @@ def _unscaled(
     losses: Rows, now: Rows, before: Rows, search: Search, shrink: float
 ) -> Iterator[Any]:
     """The point against what ideal scaling leaves of the baseline."""
+    unseen = unseen_as_now(before, now)
     found = search(
         [
             *(Excess(s, s.seconds, 0, s.variance) for s in filter(_is_work, now)),
@@ -122,6 +124,7 @@ def _unscaled(
                 Excess(s, 0, shrink * s.seconds, shrink**2 * s.variance, baseline=s.seconds)
                 for s in filter(_is_work, before)
             ),
+            *(Excess(s, 0, shrink * s.seconds, 0) for s in filter(_is_work, unseen)),
         ]
     )
     for idle in (loss for loss in losses if loss.sign == "threads"):  # beside serial work

@@ -7,7 +7,7 @@ names is taken out, and it searches again.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from math import sqrt
 from typing import Any, NamedTuple
@@ -25,7 +25,7 @@ from perfkit.analysis.diagnosis.excess import (
     totals,
     usual_callers,
 )
-from perfkit.store.schema import Activity
+from perfkit.store.schema import NOT_SAMPLED, Activity
 
 SIGMAS = 3  # of sampling noise, which an excess must pass
 DESCENT = 0.4  # of the best function's excess, which a callee must hold to be named in its place
@@ -195,6 +195,19 @@ def with_threads_in_waits(stacks: Sequence[Any]) -> list[Any]:
         *(_scaled(stack, 1 - seconds / waiting) for stack in waits),
         *(_scaled(stack, seconds / working) for stack in standing_in),
     ]
+
+
+def unseen_as_now(before: Sequence[Any], now: Sequence[Any]) -> Iterator[Any]:
+    """The baseline's time without samples, shared among the stacks that each region has `now`.
+
+    Otherwise a brief function would seem to have taken no time there.
+    """
+    by_region = defaultdict(list)
+    for stack in now:
+        by_region[stack.region].append(stack)
+    for stack in (stack for stack in before if stack.frames[-1][0] == NOT_SAMPLED):
+        if seconds := sum(later.seconds for later in by_region[stack.region]):
+            yield from (_scaled(one, stack.seconds / seconds) for one in by_region[stack.region])
 
 
 def _scaled(stack: Any, factor: float) -> Any:

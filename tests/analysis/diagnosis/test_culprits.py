@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from perfkit.analysis.breakdown.functions import call_tree, is_basic, with_frames
-from perfkit.analysis.diagnosis.culprits import culprits, trunk_of
+from perfkit.analysis.diagnosis.culprits import culprits, trunk_of, unseen_as_now
 from perfkit.analysis.diagnosis.excess import Excess
 from perfkit.frames import rows
 
@@ -116,6 +116,17 @@ def test_the_call_tree_shows_no_loss_where_workers_reach_the_solver_by_another_p
     ideal = table({"main drive solve": 4})
     now = table({"main drive solve": 1, "main serve solve": 3})
     assert call_tree(now, ideal)["loss"].tolist() == [0] * 6
+
+
+def test_a_region_without_samples_at_the_baseline_is_credited_to_the_functions_that_it_has_later():
+    def of(profile):
+        return rows(table(profile).assign(slowest_seconds=0, variance=0))
+
+    before = of({"main multiply": 1})
+    before.append(before[0]._replace(frames=(("(not sampled)", ""),), chain=(), seconds=8))
+    shared = unseen_as_now(before, of({"main multiply": 3, "main pack": 1}))
+    found = [(stack.chain[-1][0], stack.seconds) for stack in shared]
+    assert found == [("multiply", 6), ("pack", 2)]
 
 
 def test_sampling_noise_is_seldom_a_finding():
