@@ -179,6 +179,7 @@ TABLES = {
         seconds=_FLOAT,
         cpu_seconds=_FLOAT,
         slowest_seconds=_FLOAT,
+        last_seen=_FLOAT,  # on any rank, in seconds from the program's start
     ),
     # Means are over ranks, of all their threads. Totals include callees.
     "functions": _table(

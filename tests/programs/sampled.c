@@ -12,13 +12,14 @@ static int rank, size;
 static double unit;
 static char data[2][1 << 16];
 
-static inline double cpu(void) {
+static inline double elapsed(void) {
   struct timespec now;
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  clock_gettime(CLOCK_MONOTONIC, &now);
   return now.tv_sec + now.tv_nsec / 1e9;
 }
+/* Not on the CPU clock: one rank's fsync makes the kernel work on the other's core. */
 #define WORK(units) \
-  for (double end = cpu() + (units) * unit; cpu() < end;) \
+  for (double end = elapsed() + (units) * unit; elapsed() < end;) \
     for (volatile int i = 0; i < 10; i++) memcpy(data[i % 2], data[1 - i % 2], sizeof *data - i)
 
 APART void sweep_cells(void) { WORK(2.0 / size); }

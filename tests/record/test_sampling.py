@@ -114,6 +114,34 @@ def test_python_with_native_frames_regions_and_a_thread(here):
     assert (one["native"], one["waiting"], one["other_threads"]) == within((0.6, 0.4, 0.4))
 
 
+@pytest.mark.parametrize(
+    ("order", "ends", "is_set_up"),
+    [
+        ("create(0.3), [advance(0.2 / size) for _ in range(4)]", 0.3, True),
+        ("[(create(0.03), advance(0.08 / size)) for _ in range(10)]", 0.66, False),
+        ("advance(0.8 / size), create(0.3)", 0.7, False),
+    ],
+)
+def test_set_up_is_told_by_when_it_ran_and_not_by_its_name(here, order, ends, is_set_up):
+    source = f"""
+        def create(seconds):
+            end = time.perf_counter() + seconds
+            while time.perf_counter() < end: sum(range(200))
+        def advance(seconds):
+            end = time.perf_counter() + seconds
+            while time.perf_counter() < end: sum(range(200))
+        perfkit.ready()
+        {order}
+        """
+    study = sweep_mpi4py(source, ranks=[1, 2])
+    verdict = " ".join(study.diagnose()[0].verdict)
+    assert "`create`" in verdict and ("--region advance" in verdict) == is_set_up
+    stacks = study.table("stacks").query("run == 2")
+    own = stacks[["create" in names for names in stacks["functions"]]]
+    share = 1 - (stacks["last_seen"].max() - own["last_seen"].max()) / study.runs["seconds"][1]
+    assert share == within(ends / 0.7)
+
+
 def test_openmp_waiting_is_not_solving(here):
     source = """#include <omp.h>
         __attribute__((noinline)) void relax(double end) {

@@ -116,7 +116,8 @@ def stack_points(runs: pd.DataFrame, stacks: pd.DataFrame) -> pd.DataFrame:
     table = of_points(runs, table, [*amounts, "step"])
     table["variance"] = table["seconds"] * table["step"] / table["processes"]
     place = [*POINT, "processes", "region", "category", "concurrent", "activity", "identity"]
-    how = dict.fromkeys([*amounts, "variance"], "sum") | {"step": "mean", "row": "first"}
+    how = dict.fromkeys([*amounts, "variance"], "sum")
+    how |= {"step": "mean", "last_seen": "mean", "row": "first"}
     table = table.groupby(place, sort=False, dropna=False, as_index=False).agg(how)
     return table.join(with_frames(stacks[_FRAMES].iloc[table.pop("row")]).set_axis(table.index))
 

@@ -18,12 +18,12 @@ from perfkit.analysis.diagnosis.culprits import (
     with_threads_in_waits,
 )
 from perfkit.analysis.diagnosis.excess import Excess
+from perfkit.analysis.diagnosis.frequency import AUTOMATIC, precedes_most_work
 from perfkit.store.schema import Activity
 
 NEARLY_ALL = 0.8
 LEAST_SHARE = 0.01  # of the run
 _KINDS = {Activity.IO: "I/O", Activity.WAITING: "waiting", Activity.OPENMP: "waiting"}
-_AUTOMATIC = {"import", "compile", "interpreter"}
 
 Rows = Sequence[Any]
 Search = Callable[[Iterable[Excess]], list[Culprit]]
@@ -66,7 +66,7 @@ def _uneven(loss: Any, stacks: Rows, search: Search, ranks: int) -> Iterator[Any
         others = max(0, own.reference * ranks - own.seconds) / (ranks - 1)
         imbalance = loss.kind if loss.kind != "serial section" else "load imbalance"
         kind = "serial section" if others < 0.05 * own.seconds else imbalance
-        return _row(loss, culprit, kind, others)
+        return _row(loss, culprit, stacks, kind, others)
 
     # Ranks' excesses may overlap in time, so that less is lost than they add up to.
     excess = (loss.spent - loss.reference) * (1 - 1 / ranks)
@@ -77,9 +77,9 @@ def _overhead(loss: Any, stacks: Rows, search: Search) -> Iterator[Any]:
     found = search(
         Excess(s, s.seconds, 0, s.variance)
         for s in stacks
-        if s.category == "overhead" and _AUTOMATIC.isdisjoint(s.region.split("/"))
+        if s.category == "overhead" and AUTOMATIC.isdisjoint(s.region.split("/"))
     )
-    return _divided(loss, found, lambda culprit: _row(loss, culprit, loss.kind, loss.reference))
+    return _divided(loss, found, lambda one: _row(loss, one, stacks, loss.kind, loss.reference))
 
 
 def _communication(loss: Any, stacks: Rows, search: Search) -> Any:
@@ -129,7 +129,10 @@ def _unscaled(
     )
     for idle in (loss for loss in losses if loss.sign == "threads"):  # beside serial work
         is_serial = found and found[0].total.excess > idle.seconds / 2 > 0
-        yield idle._replace(**_facts(found.pop(0))) if is_serial else idle
+        if is_serial:
+            serial = found.pop(0)
+            idle = idle._replace(is_early=precedes_most_work(serial.total, now), **_facts(serial))
+        yield idle
     parts = [loss for loss in losses if loss.sign == "unscaled"]
     if not (found and parts):
         yield from parts
@@ -140,7 +143,7 @@ def _unscaled(
         own = culprit.total
         is_flat = shrink < 1 and 0.8 * own.baseline < own.seconds < 1.25 * own.baseline
         kind = "serial section" if is_flat else "poorly scaling work"
-        return _row(largest, culprit, kind, own.reference)
+        return _row(largest, culprit, now, kind, own.reference)
 
     whole = largest._replace(kind="poorly scaling work", seconds=sum(p.seconds for p in parts))
     yield from _divided(whole, found, row)
@@ -164,13 +167,14 @@ def _divided(
     yield loss._replace(seconds=left, spread=True, is_rest=True) if found else loss
 
 
-def _row(loss: Any, culprit: Culprit, kind: str, reference: float) -> Any:
+def _row(loss: Any, culprit: Culprit, stacks: Rows, kind: str, reference: float) -> Any:
     return loss._replace(
         kind=_KINDS.get(culprit.total.mostly("activity"), kind),
         region=culprit.total.mostly("region"),
         spent=culprit.total.seconds,
         reference=reference,
         spread=False,
+        is_early=precedes_most_work(culprit.total, stacks),
         **_facts(culprit),
     )
 

@@ -1,16 +1,20 @@
 """Tells a cost that occurs once from one in every step, which a longer run would multiply."""
 
-from collections.abc import Sequence
-from math import isclose, nan
+from collections.abc import Iterable, Sequence
+from math import inf, isclose, isnan, nan
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from perfkit.analysis.diagnosis.excess import Total, by_chain
 from perfkit.frames import by_series, rows
 from perfkit.store.schema import UNMARKED
 
 FEWEST_CALLS = 10
 """With fewer MPI calls than this, a trace shows no steps."""
+OVER = 0.8  # of a function's excess
+AUTOMATIC = {"import", "compile", "interpreter"}
 
 
 def with_frequency(
@@ -30,6 +34,27 @@ def with_frequency(
         else:
             found.append((_by_calls(loss, own), nan, None))
     return losses.join(pd.DataFrame(found, columns=["occurs", "once_seconds", "once_before"]))
+
+
+def precedes_most_work(culprit: Total, stacks: Sequence[Any]) -> bool:
+    """Whether most of the rest of the run comes after a function's excess, as it does after set-up.
+
+    `stacks` are those of its point. A routine that set-up shares with the steps is judged by the
+    callers through which the excess comes.
+    """
+    chains = by_chain(culprit.parts).values()
+    ends = [(_last_seen(p.stack for p in c.parts if p.seconds), c.excess) for c in chains]
+    times, excess = np.array(sorted(end for end in ends if end[1] > 0)).reshape(-1, 2).T
+    if not excess.size:
+        return False
+    after = _last_seen(stacks) - float(times[np.argmax(excess.cumsum() > OVER * excess.sum())])
+    whole = sum(s.seconds for s in stacks if AUTOMATIC.isdisjoint(s.region.split("/")))
+    return bool(after > max((whole - culprit.seconds) / 2, whole / 10))
+
+
+def _last_seen(stacks: Iterable[Any]) -> float:
+    """Infinite where that is not known."""
+    return max((stack.last_seen for stack in stacks if not isnan(stack.last_seen)), default=inf)
 
 
 def _by_calls(loss: Any, regions: Sequence[Any]) -> str | None:

@@ -55,6 +55,8 @@ class _Row(NamedTuple):
     """The sampled function that holds the loss; or, for an MPI call, that makes it."""
     under: str = ""
     """The caller through which the loss comes."""
+    is_early: bool = False
+    """Whether most of the rest of the run comes after it."""
     beside: str = ""
     """A function apart from it that holds most of the other work."""
     callee: str = ""

@@ -45,7 +45,7 @@ static int current_stack(const ucontext_t *context) {
 
 static void charge(int frame, enum state state, int64_t cpu_ns) {
   int64_t region = region_of(current_state());
-  add_sample((struct entry){region, frame, state, !sampled.is_main, {1, sampled.owed[state], cpu_ns}});
+  add_sample((struct entry){region, frame, state, !sampled.is_main, {1, sampled.owed[state], cpu_ns}, sampled.wall});
   sampled.owed[state] = 0;
 }
 

@@ -9,7 +9,7 @@ enum state { RUNNING, BLOCKED, SLEEPING, WAITING, IN_FILE, IN_MPI, IN_MPI_IO };
 struct name { uint64_t hash; int32_t kind, at, length, number; };
 struct frame { uint64_t hash; int32_t parent, name; uint32_t offset, function; };
 struct amounts { int64_t samples, ns, cpu_ns; };
-struct entry { int64_t region; int32_t frame; int16_t state, is_beside_main; struct amounts amounts; };
+struct entry { int64_t region; int32_t frame; int16_t state, is_beside_main; struct amounts amounts; int64_t last_seen; };
 
 static struct samples {
   int64_t names, text_length, frames, entries, whole_stacks, was_displaced;

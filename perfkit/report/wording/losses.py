@@ -12,7 +12,6 @@ from perfkit.store.schema import TRANSPORTS, UNMARKED, WAITING
 from perfkit.units import amount, capital, number, short_path
 
 _PYTHON_RECEIVES = ("MPI_Mprobe", "MPI_Mrecv")
-_SOUNDS_LIKE_SET_UP = re.compile(r"(?i)(?<!f)init|set_?up|create").search
 
 
 def detail(loss: Any) -> str:
@@ -24,11 +23,10 @@ def detail(loss: Any) -> str:
 
 
 def set_up_advice(loss: Any) -> str:
-    """Samples do not show when a function ran. Its name only prompts the question."""
-    names = list(filter(_SOUNDS_LIKE_SET_UP, (loss.under, loss.culprit)))
-    if not names or loss.sign in ("calls", "mpi") or pd.notna(loss.occurs):
+    """Samples show when a function ran, but not whether a longer run would repeat it."""
+    if not loss.is_early or pd.notna(loss.occurs):
         return ""
-    advice = f" If `{names[0]}` is set-up, it matters less in a longer run"
+    advice = " Most other work comes after it. If it is set-up, it matters less in a longer run"
     if not loss.beside:
         return f"{advice}."
     return f"{advice}; --region {shlex.quote(loss.beside)} shows the main work without it."

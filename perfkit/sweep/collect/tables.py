@@ -123,7 +123,7 @@ class RunTables:
     def _with_samples(self, part: _Part) -> Iterator[Arrays]:
         rank, tree, stretches, times = part
         if tree.process.samples and stretches:
-            moved = self.profile.add(rank, tree.process.samples(), tree, times.seconds)
+            moved = self.profile.add(rank, tree.process.samples(), tree, stretches, times.seconds)
             yield [rank, np.fromiter(moved, int), 0, np.fromiter(moved.values(), float)]
         yield part.rows(times)
 

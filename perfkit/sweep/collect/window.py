@@ -9,6 +9,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from statistics import median
+from typing import Any
+
+import numpy as np
 
 from perfkit.store.records import Process, Rank, Snapshot
 
@@ -64,6 +67,13 @@ def find_window(ranks: Sequence[Rank]) -> Window:
         before_mpi=max(0, min(edges[1], closed) - opened),
         after_mpi=max(0, closed - max(edges[-2], opened)),
     )
+
+
+def on_run_clock(times: Any, stretches: Sequence[Stretch]) -> Any:
+    """A rank's times as seconds into the whole program, held within its `stretches`."""
+    own = np.array([(stretch.start, stretch.last.time) for stretch in stretches])
+    shifts = np.array([[stretch.shift] for stretch in stretches])
+    return np.interp(times, own.ravel(), (own + shifts).ravel())
 
 
 def clock_offsets(ranks: Sequence[Rank], process: int = 0) -> list[float]:

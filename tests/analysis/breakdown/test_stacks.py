@@ -49,7 +49,7 @@ def test_a_stack_that_two_repeats_share_is_one_row_with_their_mean():
     table = table.assign(
         libraries=[["solver"] * len(own) for own in table["functions"]],
         samples=table["seconds"] * 4 / 0.004,
-        **dict.fromkeys(["cpu_seconds", "slowest_seconds"], table["seconds"]),
+        **dict.fromkeys(["cpu_seconds", "slowest_seconds", "last_seen"], table["seconds"]),
         **{"region": "", "category": None, "concurrent": True, "activity": "native"},
     )
     found = stack_points(runs.assign(processes=4), table)

@@ -231,7 +231,8 @@ def sampled(folder, profile, events=()):
             stacks.append((run, *place, False, names, libraries, 1000 * seconds, *[seconds] * 3))
     columns = "run region category activity concurrent functions libraries samples"
     columns += " seconds cpu_seconds slowest_seconds"
-    tables["stacks"] = pd.DataFrame(stacks, columns=columns.split())
+    stacks = pd.DataFrame(stacks, columns=columns.split())
+    tables["stacks"] = stacks.assign(last_seen=stacks.groupby("run")["seconds"].cumsum())
     tables["mpi"] = pd.DataFrame(calls, columns=["run", "rank", *COLUMNS["mpi"]])
     if events:
         cells = [(2, rank, *event) for rank in range(4) for event in events]
@@ -254,8 +255,9 @@ def test_the_verdict_names_function_caller_and_library_and_looks_past_wrappers(t
     ]
     assert found.verdict[1].endswith(
         "`transform` (app, under `init_grid`) does not scale: 4.00 s per rank, where ideal scaling "
-        "gives 1.00 s. Most of its time is in libfftw3 (`apply`). If `init_grid` is set-up, it "
-        "matters less in a longer run; --region solve shows the main work without it."
+        "gives 1.00 s. Most of its time is in libfftw3 (`apply`). Most other work comes after it. "
+        "If it is set-up, it matters less in a longer run; --region solve shows the main work "
+        "without it."
     )
 
 

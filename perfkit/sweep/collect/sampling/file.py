@@ -15,7 +15,10 @@ _FRAME = np.dtype(
     [("hash", "u8"), ("parent", "i4"), ("name", "i4"), ("offset", "u4"), ("function", "u4")]
 )
 _ENTRY = np.dtype(
-    [("region", "i8"), ("frame", "i4"), ("state", "i2"), ("beside", "i2"), ("amounts", "3i8")]
+    [
+        *(("region", "i8"), ("frame", "i4"), ("state", "i2"), ("beside", "i2")),
+        *(("amounts", "3i8"), ("last_seen", "i8")),
+    ]
 )
 _ENTRIES = 1 << 16
 LAYOUT: Any = np.dtype(

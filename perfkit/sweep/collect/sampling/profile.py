@@ -28,6 +28,7 @@ from perfkit.sweep.collect.sampling.file import (
 from perfkit.sweep.collect.sampling.naming import Stack, Stacks, Traits
 from perfkit.sweep.collect.sampling.symbols import Function
 from perfkit.sweep.collect.tree import RegionTree
+from perfkit.sweep.collect.window import Stretch, on_run_clock
 
 _OF_STATE = {
     BLOCKED: Activity.BLOCKED,
@@ -70,19 +71,25 @@ class Profile:
         self.ranks: list[tuple[int, Any, Any]] = []
         """A rank, its keys' numbers, and their samples, seconds and CPU seconds."""
         self.is_whole, self.was_displaced = True, False
+        self._last_seen = np.empty(0)
         self.not_sampled = self.stacks.number(Stack((Function(NOT_SAMPLED, ""),)))
         # Ranks have much the same stacks in the same regions.
         self._group, self._unseen = cache(self._new_group), cache(self._new_unseen)
         self._number = cache(lambda group: self.keys.setdefault(_key(group), len(self.keys)))
 
-    def add(self, rank: int, samples: Samples, tree: RegionTree, seconds: Any) -> dict[int, float]:
-        """`seconds` are the tree's self times in the window.
+    def add(
+        self, rank: int, samples: Samples, tree: RegionTree, window: Sequence[Stretch], seconds: Any
+    ) -> dict[int, float]:
+        """`seconds` are the tree's self times in the `window`.
 
         They lose the time that moves to children, which is returned by branch number.
         """
         timed = np.append(seconds * tree.on_main, 0)
         work = np.append(~tree.in_mpi, False) & (timed > 0)
-        rows, amounts = self._rows(samples, tree, beside_only=False)
+        stacks = self._named(samples)
+        if not tree.process.head.get("emulated"):
+            self._note_seen(stacks, on_run_clock(samples.entries["last_seen"] / 1e9, window))
+        rows, amounts = _rows(samples, stacks, tree, beside_only=False)
         rows, amounts = with_callbacks(rows, amounts, timed[work].sum(), self.stacks)
         groups, amounts = self._grouped(rows, amounts)
         if self.waits_are_communication:
@@ -110,27 +117,28 @@ class Profile:
 
     def add_helper(self, rank: int, samples: Samples, tree: RegionTree) -> None:
         """Another process of the rank counts as a thread beside its main one."""
-        self._keep(rank, *self._grouped(*self._rows(samples, tree, beside_only=True)))
+        rows, amounts = _rows(samples, self._named(samples), tree, beside_only=True)
+        self._keep(rank, *self._grouped(rows, amounts))
+
+    def last_seen(self) -> Any:
+        """For each stack, when any rank last had it; NaN where that is not known."""
+        unknown = len(self.stacks.stacks) - len(self._last_seen)
+        return np.append(self._last_seen, np.full(unknown, np.nan))
+
+    def _note_seen(self, stacks: Any, times: Any) -> None:
+        self._last_seen = self.last_seen()
+        np.fmax.at(self._last_seen, stacks, times)
 
     def _keep(self, rank: int, groups: Sequence[_Group], amounts: Any) -> None:
         kept = amounts[:, 1] > 1e-9
         numbers = list(map(self._number, compress(groups, kept.tolist())))
         self.ranks.append((rank, np.array(numbers, np.int32), amounts[kept]))
 
-    def _rows(
-        self, samples: Samples, tree: RegionTree, *, beside_only: bool
-    ) -> tuple[list[Row], Any]:
+    def _named(self, samples: Samples) -> Any:
+        """The number of each entry's stack."""
         self.is_whole &= samples.whole_stacks
         self.was_displaced |= samples.was_displaced
-        entries, stacks = samples.entries, np.array(self.stacks.of_entries(samples), int)
-        regions, region = np.unique(entries["region"] * (not beside_only), return_inverse=True)
-        beside = entries["beside"] | beside_only
-        code = ((stacks * len(regions) + region) * 8 + entries["state"]) * 2 + beside
-        _, first, inverse = np.unique(code, return_index=True, return_inverse=True)
-        amounts = np.column_stack([np.bincount(inverse, a, len(first)) for a in samples.amounts.T])
-        columns = (column[first].tolist() for column in (entries["state"], beside, stacks))
-        branches = map(tree.branch, regions[region[first]].tolist())
-        return list(zip(branches, *columns, strict=True)), amounts.astype(float)
+        return np.array(self.stacks.of_entries(samples), int)
 
     def _grouped(self, rows: Sequence[Row], amounts: Any) -> tuple[list[_Group], Any]:
         traits = self.stacks.traits
@@ -167,6 +175,20 @@ class Profile:
         is_known = branch.category == "communication"
         activity = Activity.COMMUNICATION if is_known else Activity.UNKNOWN
         return _Group(branch, branch.path, activity, None, self.not_sampled)
+
+
+def _rows(
+    samples: Samples, stacks: Any, tree: RegionTree, *, beside_only: bool
+) -> tuple[list[Row], Any]:
+    entries = samples.entries
+    regions, region = np.unique(entries["region"] * (not beside_only), return_inverse=True)
+    beside = entries["beside"] | beside_only
+    code = ((stacks * len(regions) + region) * 8 + entries["state"]) * 2 + beside
+    _, first, inverse = np.unique(code, return_index=True, return_inverse=True)
+    amounts = np.column_stack([np.bincount(inverse, a, len(first)) for a in samples.amounts.T])
+    columns = (column[first].tolist() for column in (entries["state"], beside, stacks))
+    branches = map(tree.branch, regions[region[first]].tolist())
+    return list(zip(branches, *columns, strict=True)), amounts.astype(float)
 
 
 def _with_awaited_collectives(

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from scipy.sparse import csr_array
 
 from perfkit.store.regions import lineage
@@ -21,6 +22,7 @@ class ProfileTables:
         self.ranks, self.unmarked = ranks, unmarked
         self.keys: list[Key] = list(profile.keys)
         self.stacks = _with_callers_of_unseen(profile)
+        self.last_seen = profile.last_seen()[[key.stack for key in self.keys]]
         numbers, keys, amounts = zip(*profile.ranks, strict=True)
         places = np.repeat(numbers, list(map(len, keys))), np.concatenate(keys)
         shape = ranks, len(self.keys)
@@ -69,6 +71,7 @@ class ProfileTables:
             "seconds": self.seconds.sum(axis=0) / self.ranks,
             "cpu_seconds": self.cpu.sum(axis=0) / self.ranks,
             "slowest_seconds": np.ravel(self.seconds[on, numbers]),
+            "last_seen": pa.array(self.last_seen, from_pandas=True),
         }
 
     def _functions(self) -> dict[str, Any]:
