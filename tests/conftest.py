@@ -9,6 +9,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 os.environ["SLURM_CONF"] = os.devnull  # no test may reach a cluster but its own
+os.environ.setdefault("UCX_MEM_EVENTS", "no")  # patching libc can take 0.4 s of every MPI_Init
 
 
 @pytest.fixture

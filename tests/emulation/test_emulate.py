@@ -253,8 +253,8 @@ def test_a_control_group_limits_the_memory(tmp_path):
 
 def test_mpich_whose_waiting_ranks_must_be_made_to_yield(pypi_mpich, here):
     program = compiled("folded.c", here, pypi_mpich)
-    [run] = succeeded(sweep(program, "halves", 0.01, ranks=8, emulate=True)).source.records
-    assert run.seconds == within(0.08)
+    [run] = succeeded(sweep(program, "halves", 0.03, ranks=8, emulate=True)).source.records
+    assert run.seconds == within(0.24)
 
 
 @pytest.mark.slow

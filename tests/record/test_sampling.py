@@ -71,7 +71,8 @@ def test_a_program_that_scales_has_no_culprit_and_sampling_can_be_turned_off(her
     assert study.functions.empty and study.runs["io"].isna().all()
 
 
-def test_fortran(here):
+def test_fortran_while_ucx_patches_libc(here, monkeypatch):
+    monkeypatch.delenv("UCX_MEM_EVENTS")
     [(name, loss)] = named(
         sweep(compiled("sampled.f90", here, options=["-fno-inline"]), ranks=[1, 2])
     ).items()

@@ -32,6 +32,7 @@ def mpi(request, monkeypatch):
         monkeypatch.setenv("FI_PROVIDER_PATH", f"{prefix}/lib")
     monkeypatch.setenv("FI_PROVIDER", "tcp"), monkeypatch.setenv("FI_TCP_IFACE", "lo")
     monkeypatch.setenv("UCX_TLS", "self,sm,tcp"), monkeypatch.setenv("UCX_NET_DEVICES", "lo")
+    monkeypatch.delenv("UCX_MEM_EVENTS")
     return prefix
 
 
