@@ -12,6 +12,7 @@ always grant the huge pages that perfkit asks for.
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import time
@@ -94,10 +95,14 @@ def main() -> None:
     if given.launched:
         measure()
         return
+    from perfkit.sweep.launch.line import AS_ROOT
+
     print("| Operation | perfkit, µs | mpi4jax, µs | mpi4py, µs | perfkit / mpi4py |")
     print("|---" * 5 + "|", flush=True)
     launch = ["mpiexec", "--bind-to", "core", "-n", "2"]
-    subprocess.run([*launch, given.python, __file__, "--launched"], check=True)
+    subprocess.run(
+        [*launch, given.python, __file__, "--launched"], check=True, env=os.environ | AS_ROOT
+    )
 
 
 if __name__ == "__main__":

@@ -47,19 +47,8 @@ def environment(job: Job, prefix: Path) -> list | None:
         if not job.packages:
             return None
         print(f"Installing {job.packages} in {prefix}", flush=True)
-        run(
-            [
-                "micromamba",
-                "create",
-                "-y",
-                "-p",
-                prefix,
-                "-c",
-                "conda-forge",
-                *job.packages.split(),
-            ],
-            HERE,
-        )
+        create = ["micromamba", "create", "-y", "-p", prefix, "-c", "conda-forge"]
+        run(["env", *job.install_with.split(), *create, *job.packages.split()], HERE)
     return ["micromamba", "run", "-p", prefix]
 
 

@@ -21,6 +21,8 @@ class Job:
     """The command for `perf`, on one rank, if the sweep's own has placeholders."""
     remedy: str = ""
     """A shell command that changes the inputs as the verdict suggests, for a second sweep."""
+    install_with: str = ""
+    """Environment variables for micromamba."""
 
 
 def qe_timer(name: str) -> str:
@@ -88,6 +90,7 @@ JOBS = {
         "--ranks 1,2 --log md.log --match first",
         water_box("gmx_mpi"),
         "gromacs",
+        install_with="CONDA_OVERRIDE_CUDA=12.9",  # the package asks for a driver, and runs without
     ),
     "threads": Job(
         "gromacs=*=nompi_h*",

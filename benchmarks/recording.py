@@ -19,9 +19,9 @@ from collections import Counter
 from pathlib import Path
 
 import perfkit
+from perfkit.sweep.launch.line import AS_ROOT
 
 PROGRAMS = Path(__file__).resolve().parent.parent / "tests" / "programs"
-AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 BARE = {
     **AS_ROOT,
     "OMPI_MCA_pml": "ob1",
@@ -189,8 +189,8 @@ def main():
     parts = {part.__name__: part for part in (regions, calls, counts, hypre)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["regions", "calls", "hypre"])
-    parser.add_argument("--talp", type=os.path.abspath)
-    parser.add_argument("--mpip", type=os.path.abspath)
+    for peer in ("--talp", "--mpip"):  # the loader would pass over a missing one
+        parser.add_argument(peer, type=lambda path: Path(path).resolve(strict=True))
     parser.add_argument("--mpicc", default="/usr/bin/mpicc.openmpi")
     parser.add_argument("--mpiexec", default="/usr/bin/mpiexec.openmpi")
     parser.add_argument("--side", default=240, help="of the Hypre problem; choose it for 8 ms")
