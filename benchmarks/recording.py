@@ -3,7 +3,8 @@
     python benchmarks/recording.py [regions] [calls] [hypre] --talp libdlb_mpi.so --mpip libmpiP.so
 
 Build the two for this environment's MPI: bsc-pm/dlb with `--with-mpi`, and LLNL/mpiP with
-`--enable-stackdepth=0` and `make shared`. `counts` compares calls with Debian's EZTrace instead:
+`--enable-stackdepth=0 --disable-libunwind` and `make shared`. `counts` compares calls with Debian's
+EZTrace instead:
 
     apt-get install eztrace libopenmpi-dev otf2-tools
 """

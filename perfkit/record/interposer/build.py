@@ -29,6 +29,7 @@ PARTS = (
     "next accesses ticks clock record trace regions memory lifetime objects unwind stacks "
     "python_stack sampler timers"
 )
+FREQUENT = ("Send", "Recv", "Isend", "Irecv", "Wait", "Waitall", "Allreduce")
 FLAGS = ["-O2", "-std=gnu11", "-shared", "-fPIC", "-fvisibility=hidden", "-ftls-model=initial-exec"]
 FLAGS += ["-Wl,-z,now"]  # so that no call goes through the loader, in any context
 FLAGS += ["-Wl,--as-needed"]  # in case CC is a wrapper that adds an MPI
@@ -105,14 +106,17 @@ def _wrapper(name: str, number: int, arity: int) -> list[str]:
     """Fortran bindings call the PMPI names directly, so there is a wrapper for both names."""
     signature = f"({', '.join(f'word a{i}' for i in range(arity)) or 'void'})"
     values = ", ".join(f"a{i}" for i in range(arity)) or "0"
-    lines = []
+    lines, path = [], "intercept"
+    if name.removeprefix("MPI_") in FREQUENT:
+        path = f"intercept_{name}"
+        lines.append(f"PATH({path}, {number})")
     for symbol in (name, f"P{name}"):
         lines += [
             f'EXPORT int wrap_{symbol}{signature} __asm__("{symbol}");',
             f"int wrap_{symbol}{signature} {{",
             f'  static struct entry_point entry = {{"{symbol}", {int(name.endswith("_c"))}}};',
             f"  word arguments[{MOST_ARGUMENTS}] = {{{values}}};",
-            f"  return intercept({number}, &entry, arguments, __builtin_return_address(0));",
+            f"  return {path}({number}, &entry, arguments, __builtin_return_address(0));",
             "}",
         ]
     return lines

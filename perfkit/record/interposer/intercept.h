@@ -9,7 +9,7 @@
 #include "placement.h"
 #include "folding.h"
 
-static inline int call_real(const struct call *call) {
+INLINED int call_real(const struct call *call) {
   struct entry_point *entry = call->entry;
   if (!entry->next && !(entry->next = next_definition(entry->name))) return MPI_ERR_OTHER;
   word *a = call->arguments;
@@ -92,7 +92,7 @@ static int finalize(struct event *event) {
 }
 
 /* Where the caller ignores statuses, put in our own. Keep the requests that the call will clear. */
-static inline void prepare(struct call *call, MPI_Status *status) {
+INLINED void prepare(struct call *call, MPI_Status *status) {
   static __thread void *spare;
   static __thread int spare_length;
   if (HAS(status) && ARGUMENT(MPI_Status *, status) == MPI_STATUS_IGNORE)
@@ -107,7 +107,7 @@ static inline void prepare(struct call *call, MPI_Status *status) {
     call->arguments[HAS(statuses) - 1] = (word)(call->requests + length);
 }
 
-static inline void account(struct call *call, bool succeeded, void *caller) {
+INLINED void account(struct call *call, bool succeeded, void *caller) {
   struct event *event = &call->event;
   bool poll = HAS(flag) || HAS(done);
   bool in_vain = succeeded && poll && !*(HAS(flag) ? ARGUMENT(int *, flag) : ARGUMENT(int *, done));
@@ -128,7 +128,7 @@ static inline void account(struct call *call, bool succeeded, void *caller) {
   if (!call->traced) add_event(event);
 }
 
-static int intercept(int number, struct entry_point *entry, word *arguments, void *caller) {
+INLINED int handle(int number, struct entry_point *entry, word *arguments, void *caller) {
   struct call *call = &(struct call){&functions[number], arguments, entry->large, {.function = number}, .entry = entry};
   enum kind kind = call->function->kind;
   if (kind == INIT && !inside_mpi) return initialize(call);
@@ -177,3 +177,10 @@ static int intercept(int number, struct entry_point *entry, word *arguments, voi
   if (kind != FILE_IO) resume_clock();
   return result;
 }
+
+/* The most frequent functions each get a copy, from which the compiler drops what concerns others. */
+#define PATH(name, which) \
+  static __attribute__((noinline)) int name(int number, struct entry_point *entry, word *arguments, void *caller) { \
+    return handle(which, entry, arguments, caller); \
+  }
+PATH(intercept, number)

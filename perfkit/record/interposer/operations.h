@@ -58,7 +58,7 @@ static int64_t payload_of_many_types(const struct call *call) {
   return bytes;
 }
 
-static inline int64_t payload(const struct call *call) {
+INLINED int64_t payload(const struct call *call) {
   if (HAS(types)) return payload_of_many_types(call);
   if (!HAS(type) || (HAS(root) && ARGUMENT(int, root) < 0)) return 0;
   if (HAS(dest) ? ARGUMENT(int, dest) == MPI_PROC_NULL : HAS(source) && ARGUMENT(int, source) == MPI_PROC_NULL) return 0;
@@ -82,7 +82,7 @@ static inline int64_t payload(const struct call *call) {
   return count * size;
 }
 
-static inline void report(struct call *call, const struct event *operation) {
+INLINED void report(struct call *call, const struct event *operation) {
   if (operation->operation == SEND && operation->peer >= 0) {
     struct peer *peer = peer_in((struct communicator *)operation->comm, operation->peer);
     peer->messages++, peer->bytes += operation->bytes;
@@ -94,7 +94,7 @@ static inline void report(struct call *call, const struct event *operation) {
   call->traced = true;
 }
 
-static inline void begin_operation(struct call *call, enum operation kind, int peer, int tag, int64_t bytes) {
+INLINED void begin_operation(struct call *call, enum operation kind, int peer, int tag, int64_t bytes) {
   struct communicator *comm = communicator(ARGUMENT(MPI_Comm, comm));
   struct event operation = {.operation = kind, .comm = (intptr_t)comm, .peer = peer, .tag = tag, .bytes = bytes};
   bool persistent = call->function->kind == PERSISTENT;
@@ -140,7 +140,7 @@ static void complete_requests(struct call *call) {
 }
 
 /* Report the call's operations and return its bytes. */
-static inline int64_t report_operations(struct call *call) {
+INLINED int64_t report_operations(struct call *call) {
   enum kind kind = call->function->kind;
   if (HAS(width) || HAS(widths)) return report_neighbours(call);
   int64_t bytes = payload(call);

@@ -35,6 +35,8 @@ static struct record {
   } saved[MARKS];
 } *record;
 
+#define INLINED static inline __attribute__((always_inline)) /* on the path of every MPI call */
+
 static char record_path[4200];
 static int64_t trace_capacity, batched;
 static bool forked;
@@ -126,7 +128,7 @@ static inline void **lookup(struct map *map, uint64_t key) {
 }
 
 /* NULL if there is no room for it. */
-static inline struct total *total_of(int64_t region, int function, int caller) {
+INLINED struct total *total_of(int64_t region, int function, int caller) {
   static struct map totals;
   uint64_t key = mix(0, region) + ((uint64_t)function << 32 | caller);
   struct total **total = (struct total **)lookup(&totals, key);
@@ -138,7 +140,7 @@ static inline struct total *total_of(int64_t region, int function, int caller) {
   return *total;
 }
 
-static inline void add_total(int64_t region, int function, int caller, int64_t bytes, int64_t ns) {
+INLINED void add_total(int64_t region, int function, int caller, int64_t bytes, int64_t ns) {
   struct total *total = total_of(region, function, caller);
   if (total) total->calls++, total->bytes += bytes, total->ns += ns;
 }

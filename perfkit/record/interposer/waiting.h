@@ -1,7 +1,7 @@
 /* What others must know of a wait while it lasts: the rank's supervisor, which says where a run
    has stalled, and a main thread that waits for threads inside MPI. */
 
-static inline void begin_waiting(const struct call *call) {
+INLINED void begin_waiting(const struct call *call) {
   record->call_region = call->event.region, record->in_call = call->event.function;
   record->call_start = work_scale ? read_clock(CLOCK_MONOTONIC) : call->event.start;
   record->waiting = call->function->kind != FILE_IO;
