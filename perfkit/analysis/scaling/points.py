@@ -83,7 +83,9 @@ def is_lone_layout(points: pd.DataFrame) -> pd.Series:
 
 def t_quantile(freedom: Any) -> Any:
     """Standard errors in half of an interval. NaN without a degree of freedom."""
-    from scipy.special import stdtrit  # a sweep that never asks saves a quarter of a second
+    if not np.any(freedom > 0):
+        return freedom * np.nan
+    from scipy.special import stdtrit  # which takes a quarter of a second
 
     return stdtrit(freedom, (1 + CONFIDENCE) / 2)
 
