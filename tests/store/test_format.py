@@ -45,11 +45,12 @@ def test_a_study_stored_in_format_1_opens_whole():
 def test_a_study_stored_in_format_2_opens_whole():
     """tests/store/format2 is a real traced and sampled sweep, with its paths shortened."""
     study = perfkit.load(PROJECT / "tests" / "store" / "format2")
-    rows = {"timings": 14, "regions": 10, "ranks": 3, "steps": 6, "counters": 3, "mpi": 12}
+    rows = {"timings": 13, "regions": 9, "ranks": 3, "steps": 6, "counters": 3, "mpi": 12}
     rows |= {"messages": 3, "timeline": 42, "events": 27, "waits": 1}
-    rows |= {"samples": 12, "stacks": 11, "functions": 15}
+    rows |= {"samples": 9, "stacks": 8, "functions": 9}
     assert {name: len(study.table(name)) for name in rows} == rows
-    assert study.scaling()["seconds"].tolist() == pytest.approx([0.200854, 0.210910], abs=1e-6)
+    assert study.scaling()["seconds"].tolist() == pytest.approx([0.200422, 0.200529], abs=1e-6)
+    assert study.table("stacks")["last_seen"].max() == pytest.approx(0.650718, abs=1e-6)
     assert study.runs["timer"].tolist() == ["window", "window"]
     assert study.source.records[1].metrics == {"rate": 10}
     loss = study.diagnose()[0].losses[0]
