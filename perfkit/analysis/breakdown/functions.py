@@ -33,6 +33,7 @@ _IS_BASIC_NAME = re.compile(
     r"|(.*\.)?<(\w+comp|genexpr)>"
 ).fullmatch
 _SAMPLED_REGIONS = (*TRANSPORTS, "MPI-IO", "POSIX-IO", OPENMP_WAIT, UNMARKED)
+_AUTOMATIC = {"import", "compile", "interpreter"}
 _FRAMES = ["functions", "libraries"]
 LONGEST_TICK, CALL_STEP = 0.01, 0.001  # seconds that one sample stands for
 TYPICAL, MOST_TYPICAL = 0.05, 5
@@ -42,6 +43,11 @@ SMALLEST_NODE = 0.002  # of a call tree's time
 @lru_cache(maxsize=1 << 16)
 def is_basic(function: str, library: str) -> bool:
     return bool(_IS_BASIC_LIBRARY(library) or _IS_BASIC_NAME(function))
+
+
+def is_automatic(stack: Any) -> bool:
+    """Whether it lies in an import, a compilation, or the interpreter's own start or end."""
+    return not _AUTOMATIC.isdisjoint(stack.region.split("/"))
 
 
 def _changeable(frames: Frames) -> Any:

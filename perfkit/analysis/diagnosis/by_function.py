@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from perfkit.analysis.breakdown.functions import is_basic
+from perfkit.analysis.breakdown.functions import is_automatic, is_basic
 from perfkit.analysis.diagnosis.culprits import (
     ENTRIES,
     Culprit,
@@ -18,7 +18,7 @@ from perfkit.analysis.diagnosis.culprits import (
     with_threads_in_waits,
 )
 from perfkit.analysis.diagnosis.excess import Excess
-from perfkit.analysis.diagnosis.frequency import AUTOMATIC, precedes_most_work
+from perfkit.analysis.diagnosis.frequency import precedes_most_work
 from perfkit.store.schema import Activity
 
 NEARLY_ALL = 0.8
@@ -77,7 +77,7 @@ def _overhead(loss: Any, stacks: Rows, search: Search) -> Iterator[Any]:
     found = search(
         Excess(s, s.seconds, 0, s.variance)
         for s in stacks
-        if s.category == "overhead" and AUTOMATIC.isdisjoint(s.region.split("/"))
+        if s.category == "overhead" and not is_automatic(s)
     )
     return _divided(loss, found, lambda one: _row(loss, one, stacks, loss.kind, loss.reference))
 

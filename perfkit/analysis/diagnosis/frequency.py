@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from perfkit.analysis.breakdown.functions import is_automatic
 from perfkit.analysis.diagnosis.excess import Total, by_chain
 from perfkit.frames import by_series, rows
 from perfkit.store.schema import UNMARKED
@@ -14,7 +15,6 @@ from perfkit.store.schema import UNMARKED
 FEWEST_CALLS = 10
 """With fewer MPI calls than this, a trace shows no steps."""
 OVER = 0.8  # of a function's excess
-AUTOMATIC = {"import", "compile", "interpreter"}
 
 
 def with_frequency(
@@ -48,7 +48,7 @@ def precedes_most_work(culprit: Total, stacks: Sequence[Any]) -> bool:
     if not excess.size:
         return False
     after = _last_seen(stacks) - float(times[np.argmax(excess.cumsum() > OVER * excess.sum())])
-    whole = sum(s.seconds for s in stacks if AUTOMATIC.isdisjoint(s.region.split("/")))
+    whole = sum(s.seconds for s in stacks if not is_automatic(s))
     return bool(after > max((whole - culprit.seconds) / 2, whole / 10))
 
 
